@@ -1,0 +1,148 @@
+import { type Bytes, toBytes, toText } from "./bytes.js";
+import { type Build, decodeString, Scanner } from "./scanner.js";
+
+const NEEDS_ENCODING = /[^ !#-[\]-~]/;
+const quote = (text: string): Bytes => (NEEDS_ENCODING.test(text) ? toBytes(JSON.stringify(text)) : `"${text}"`);
+
+/** Members to set, or with `undefined` to remove. */
+export type Edits = Record<string, Json | undefined>;
+
+/**
+ * A JSON value as the bytes that arrived. Reading a member opens one level, and an edit rebuilds one level around the
+ * untouched bytes of the others: numbers, unknown fields and key order survive. Values are immutable.
+ */
+export class Json {
+  static readonly EMPTY = new Json("{}", [], []);
+  static readonly NULL = new Json("null");
+  private static readonly build: Build<Json> = (text, keys, values) => new Json(text, keys, values);
+
+  /** `text` must be valid JSON with no spacing around it. */
+  constructor(
+    readonly text: Bytes,
+    private keys?: string[],
+    private values?: Json[],
+  ) {}
+
+  /** Throws a Fault unless `text` is JSON; see Scanner for `strict`. */
+  static parse(text: Bytes, maxDepth: number, strict: boolean): Json {
+    return new Scanner(text, Json.build, maxDepth, strict).document();
+  }
+
+  static of(value: unknown): Json {
+    return new Json(typeof value === "string" ? quote(value) : toBytes(JSON.stringify(value)));
+  }
+
+  static array(items: Json[]): Json {
+    return new Json(`[${items.map((item) => item.text).join(",")}]`, undefined, items);
+  }
+
+  static object(members: Edits): Json {
+    return Json.EMPTY.with(members);
+  }
+
+  get isObject(): boolean {
+    return this.keys !== undefined || this.text.charCodeAt(0) === 0x7b;
+  }
+
+  get isArray(): boolean {
+    return this.keys === undefined && this.text.charCodeAt(0) === 0x5b;
+  }
+
+  get string(): string | undefined {
+    return this.text.charCodeAt(0) === 0x22 ? decodeString(this.text) : undefined;
+  }
+
+  get number(): number | undefined {
+    const first = this.text.charCodeAt(0);
+    return first === 0x2d || (first >= 0x30 && first <= 0x39) ? Number(this.text) : undefined;
+  }
+
+  /** The value as objects. For reading only: large integers are rounded. */
+  get value(): unknown {
+    return JSON.parse(toText(this.text));
+  }
+
+  /** The start of the text, for an error message. */
+  get excerpt(): string {
+    return toText(this.text.slice(0, 200));
+  }
+
+  /** An array's items; none for any other value. */
+  get items(): Json[] {
+    return this.isArray ? this.open() : [];
+  }
+
+  /** An object's members; none for any other value. */
+  get entries(): [string, Json][] {
+    return this.isObject ? this.open().map((value, index) => [this.keys![index]!, value]) : [];
+  }
+
+  /** An object's member. Of a repeated key the last counts, as in JSON.parse. */
+  get(key: string): Json | undefined {
+    if (!this.isObject) return undefined;
+    const values = this.open();
+    const keys = this.keys!;
+    for (let index = keys.length - 1; index >= 0; index--) if (keys[index] === key) return values[index];
+    return undefined;
+  }
+
+  /** This object with members replaced in place, added at the end, or removed. An edited key occurs once. */
+  with(edits: Edits): Json {
+    if (!this.isObject) return this;
+    const names = Object.keys(edits);
+    const done: boolean[] = [];
+    const keys: string[] = [];
+    const values: Json[] = [];
+    const old = this.open();
+    let changed = false;
+    for (let index = 0; index < old.length; index++) {
+      const key = this.keys![index]!;
+      const edit = names.indexOf(key);
+      const value = edit < 0 ? old[index] : done[edit] ? undefined : edits[key];
+      if (edit >= 0) done[edit] = true;
+      changed ||= value !== old[index];
+      if (value) values[keys.push(key) - 1] = value;
+    }
+    for (let edit = 0; edit < names.length; edit++) {
+      const value = done[edit] ? undefined : edits[names[edit]!];
+      if (value) values[keys.push(names[edit]!) - 1] = value;
+    }
+    return changed || keys.length !== old.length ? Json.join(keys, values) : this;
+  }
+
+  /** This object or array with each member passed through `change`; `undefined` removes it. */
+  map(change: (value: Json, key: string) => Json | undefined): Json {
+    if (!this.isObject && !this.isArray) return this;
+    const old = this.open();
+    const next = old.map((value, index) => change(value, this.keys?.[index] ?? ""));
+    if (next.every((value, index) => value === old[index])) return this;
+    const values = next.filter((value) => value !== undefined);
+    const keys = this.keys?.filter((_, index) => next[index]);
+    return keys ? Json.join(keys, values) : Json.array(values);
+  }
+
+  /** This object with the member at `key`, if it has one, passed through `change`. */
+  edit(key: string, change: (value: Json) => Json | undefined): Json {
+    const old = this.get(key);
+    const value = old && change(old);
+    return value === old ? this : this.with({ [key]: value });
+  }
+
+  private open(): Json[] {
+    if (!this.values) ({ keys: this.keys, values: this.values } = Json.parse(this.text, Infinity, false));
+    return this.values!;
+  }
+
+  private static join(keys: string[], values: Json[]): Json {
+    let text = "{";
+    for (let index = 0; index < keys.length; index++) {
+      text += `${index ? "," : ""}${quote(keys[index]!)}:${values[index]!.text}`;
+    }
+    return new Json(`${text}}`, keys, values);
+  }
+}
+
+/** A value that is sent many times, with its bytes ready for the socket. */
+export class Prepared extends Json {
+  readonly buffer = Buffer.from(this.text, "latin1");
+}

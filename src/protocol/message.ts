@@ -1,0 +1,100 @@
+import type { Bytes } from "./bytes.js";
+import { Fault } from "./fault.js";
+import { Json } from "./json.js";
+
+/** A JSON-RPC message: a request (method and id), a notification (method) or a response (outcome). */
+export interface Message {
+  id: Json | undefined;
+  method: string | undefined;
+  params: Json;
+  outcome: Outcome | undefined;
+}
+
+export type Outcome = Json | Fault;
+
+const present = (value: Json | undefined) => (value?.text === "null" ? undefined : value);
+
+/** Reads what a server sent, forgiving a missing version and null members. */
+export function readMessage(json: Json): Message {
+  const id = present(json.get("id"));
+  const method = json.get("method")?.string;
+  const params = json.get("params");
+  return {
+    id,
+    method,
+    params: params?.isObject ? params : Json.EMPTY,
+    outcome: method === undefined ? readOutcome(json) : undefined,
+  };
+}
+
+function readOutcome(json: Json): Outcome | undefined {
+  const error = present(json.get("error"));
+  if (error) return Fault.fromWire(error);
+  const result = json.get("result");
+  if (!result || result.isObject) return result;
+  return present(result) ? new Fault("upstream_error", `the result is no object: ${result.excerpt}`) : Json.EMPTY;
+}
+
+const ID = /^(?:"|-?\d+$)/;
+
+/** The id of what may be a malformed message, if a reply can carry it. */
+export function idOf(json: Json): Json | undefined {
+  const id = json.get("id");
+  return id && ID.test(id.text) ? id : undefined;
+}
+
+/** Reads what a client sent, and throws unless it is well-formed. */
+export function checkMessage(json: Json): Message {
+  const problem = problemOf(json);
+  if (problem) throw new Fault("invalid_request", `not a JSON-RPC message: ${problem}`);
+  return readMessage(json);
+}
+
+function problemOf(json: Json): string | undefined {
+  if (!json.isObject) return "expected an object";
+  if (json.get("jsonrpc")?.string !== "2.0") return '"jsonrpc" must be "2.0"';
+  const method = json.get("method");
+  if (!method) return json.get("result") || json.get("error") ? undefined : 'it has no "method", "result" or "error"';
+  if (!method.text.startsWith('"')) return '"method" must be a string';
+  if (json.get("id") && !idOf(json)) return '"id" must be a string or an integer';
+  const params = json.get("params");
+  if (params && !params.isObject) return '"params" must be an object';
+  return params?.get("_meta")?.isObject === false ? '"params._meta" must be an object' : undefined;
+}
+
+/** A string member of `params` that the method cannot do without. */
+export function required(params: Json | undefined, key: string): string {
+  const value = params?.get(key)?.string;
+  if (value === undefined) throw new Fault("invalid_params", `"${key}" must be a string`);
+  return value;
+}
+
+const call = (method: string, params: Json) =>
+  `"method":${Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
+
+export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
+  `{"jsonrpc":"2.0","id":${id},${call(method, params)}`;
+
+export const notification = (method: string, params = Json.EMPTY): Bytes => `{"jsonrpc":"2.0",${call(method, params)}`;
+
+/** A response up to its result, which a closing brace follows. */
+export const resultHead = (id: Json): Bytes => `{"jsonrpc":"2.0","id":${id.text},"result":`;
+
+export const response = (id: Json, outcome: Outcome): Bytes =>
+  outcome instanceof Fault
+    ? `{"jsonrpc":"2.0","id":${id.text},"error":${errorOf(outcome).text}}`
+    : `${resultHead(id)}${outcome.text}}`;
+
+export const errorOf = (fault: Fault): Json =>
+  fault.wire ?? Json.of({ code: fault.rpcCode, message: fault.message, data: fault.data });
+
+const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)"/;
+const RESPONSE_START = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"/;
+const TRAILING_ID = /,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
+
+/** The id of a response that cannot be read whole, where one of its two ends shows it. */
+export function salvageId(text: Bytes): number | undefined {
+  const head = text.slice(0, 100);
+  const found = LEADING_ID.exec(head) ?? (RESPONSE_START.test(head) ? TRAILING_ID.exec(text.slice(-100)) : null);
+  return found ? Number(found[1]) : undefined;
+}
