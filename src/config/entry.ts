@@ -1,0 +1,210 @@
+import { validateHeaderName, validateHeaderValue } from "node:http";
+import { isAbsolute, resolve } from "node:path";
+import { reasonOf } from "../protocol/fault.js";
+import { commandWords, isBridge, withoutCmd } from "./command.js";
+import { digest } from "./digest.js";
+import { type Environment, inheritedPart, launcherPart, pick } from "./environment.js";
+import type { Fields } from "./fields.js";
+import type { Declared } from "./file.js";
+import { Mask, SECRET_NAME, secretsIn } from "./mask.js";
+import type { Source, Variables } from "./source.js";
+import { Expander, type Layer, Skip, type Supplied } from "./variables.js";
+
+export const GROUPS = ["global", "workspace", "manual"] as const;
+export type Group = (typeof GROUPS)[number];
+
+export interface Command {
+  transport: "stdio";
+  command: string;
+  args: string[];
+  cwd: string;
+  /** What the entry sets, or with null unsets. */
+  env: Record<string, string | null | undefined>;
+  /** What launchers need. It differs from shell to shell, and is no part of a catalog's identity. */
+  launcher: Environment;
+}
+
+export interface Remote {
+  transport: "streamable-http" | "sse";
+  url: string;
+  headers: Record<string, string>;
+}
+
+/** A server that can be mounted: normalised, with its variables resolved. */
+export interface Entry {
+  name: string;
+  group: Group;
+  fields: Fields;
+  scope: NonNullable<Fields["scope"]>;
+  launch: Command | Remote;
+  /** Equal exactly when the running server would be the same. */
+  key: string;
+  /** Of a workspace entry: what its approval covers. */
+  fingerprint?: string;
+  mask: Mask;
+  supplied: Supplied[];
+}
+
+export interface Skipped {
+  name: string;
+  group: Group;
+  skip: Skip;
+}
+
+export type Resolved = Entry | Skipped;
+
+/** Everything outside an entry that its meaning depends on. */
+export interface Surroundings {
+  group: Group;
+  /** Relative paths start here. */
+  folder: string;
+  workspace: string | undefined;
+  layers: Layer[];
+  /** What a child may inherit from. */
+  environment: Environment;
+  source: Source;
+  tokens: string[];
+  isGateway: (url: URL) => boolean;
+}
+
+const OWN = new Skip("self", "it points at this gateway");
+
+export function resolveEntry({ name, fields, problem }: Declared, around: Surroundings): Resolved {
+  const { group } = around;
+  if (!fields) {
+    const skip = new Skip("invalid", `${problem?.message} (line ${problem?.line}, column ${problem?.column})`);
+    return { name, group, skip };
+  }
+  const resolver = new Resolver(fields, around);
+  try {
+    const launch = fields.command ? resolver.command(fields.command) : resolver.remote(fields.url ?? "");
+    const description = fields.description && resolver.describe(fields.description);
+    const local = resolver.expander.usedWorkspace ? "workspace" : "shared";
+    return {
+      name,
+      group,
+      fields: { ...fields, description },
+      scope: fields.scope ?? (group === "global" ? local : "session"),
+      launch,
+      key: digest([launch, fields.era]),
+      mask: resolver.mask(),
+      supplied: resolver.expander.supplied,
+    };
+  } catch (error) {
+    const skip = error instanceof Skip ? error : new Skip("invalid", resolver.mask().text(reasonOf(error)));
+    return { name, group, skip };
+  }
+}
+
+export const sorted = <T>(map: Record<string, T> = {}) => Object.entries(map).toSorted(([a], [b]) => (a < b ? -1 : 1));
+
+class Resolver {
+  readonly expander: Expander;
+  private readonly secrets: string[] = [];
+
+  constructor(
+    private readonly fields: Fields,
+    private readonly around: Surroundings,
+  ) {
+    this.expander = new Expander(around.layers, around.folder, around.workspace);
+  }
+
+  command(written: string): Command {
+    const { fields, around } = this;
+    const { folder } = around;
+    const writtenArgs = (fields.args ?? []).map(String);
+    if (isBridge([...commandWords(written, folder, (word) => word), ...writtenArgs])) throw OWN;
+    const words = [
+      ...commandWords(written, folder, (word) => this.expand(word)),
+      ...writtenArgs.map((arg) => this.expand(arg)),
+    ];
+    this.secrets.push(...secretsIn(words));
+    // In the global file, "." is where the agent works, not where the file lies.
+    const here = (path: string) =>
+      around.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
+    const [command = "", ...args] = withoutCmd(words, folder);
+    const environment = pick(around.environment, (_, value) => !this.holdsToken(value));
+    const inherited = inheritedPart(environment, fields.inheritEnv);
+    const own = { ...Object.fromEntries(this.envFile()), ...this.values(fields.env) };
+    const launcher = launcherPart(environment);
+    for (const [name, value = ""] of Object.entries({ ...launcher, ...inherited })) {
+      const asked = Array.isArray(fields.inheritEnv) && name in inherited;
+      if (asked || SECRET_NAME.test(name)) this.secrets.push(value);
+      else if (value.includes("@")) this.secrets.push(...secretsIn([value]));
+    }
+    return {
+      transport: "stdio",
+      command: /[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command,
+      args: args.map(here),
+      cwd: resolve(folder, here(this.expand(fields.cwd ?? ""))),
+      env: { ...inherited, ...own },
+      launcher,
+    };
+  }
+
+  remote(written: string): Remote {
+    // Before expanding: the entry that `setup` writes names a token and a folder that only the client knows.
+    if (URL.canParse(written) && this.around.isGateway(new URL(written))) throw OWN;
+    const text = this.expand(written).trim();
+    this.secrets.push(...secretsIn([text]));
+    const url = URL.canParse(text) ? new URL(text) : undefined;
+    if (!url || !/^https?:$/.test(url.protocol)) throw new Error('"url" must start with http:// or https://');
+    if (this.around.isGateway(url)) throw OWN;
+    if (url.username || url.password) {
+      throw new Error('"url" must not hold a user or password; send an Authorization header with "headers"');
+    }
+    const headers: Record<string, string> = {};
+    for (const [name, value] of Object.entries(this.values(this.fields.headers))) {
+      validateHeaderName(name);
+      validateHeaderValue(name, (headers[name.toLowerCase()] = String(value).trim()));
+    }
+    return { transport: this.fields.type === "sse" ? "sse" : "streamable-http", url: url.href, headers };
+  }
+
+  /** A description is only shown, so a variable that is missing does not cost the server. */
+  describe(written: string): string {
+    const expander = new Expander(this.around.layers, this.around.folder, this.around.workspace);
+    try {
+      const text = expander.expand(written);
+      return new Mask(expander.supplied.map(({ value }) => value)).config(text);
+    } catch {
+      return written;
+    }
+  }
+
+  mask(): Mask {
+    return new Mask([...this.secrets, ...this.expander.supplied.map(({ value }) => value)]);
+  }
+
+  private expand(written: string): string {
+    const text = this.expander.expand(written);
+    if (text.includes("\0")) throw new Error("a value holds a NUL character");
+    if (this.holdsToken(text)) throw new Error("it holds one of the gateway's own tokens, which no server is given");
+    return text;
+  }
+
+  private values(written: Fields["env"]): Record<string, string | null> {
+    return Object.fromEntries(
+      sorted(written).map(([name, value]) => {
+        if (value === null) return [name, null];
+        const text = this.expand(String(value));
+        this.secrets.push(text, ...secretsIn([text]));
+        return [name, text];
+      }),
+    );
+  }
+
+  private envFile(): Variables {
+    if (!this.fields.envFile) return new Map();
+    const path = resolve(this.around.folder, this.expand(this.fields.envFile));
+    const all = this.around.source.variables(path);
+    if (!all) throw new Error(`its envFile ${path} does not exist`);
+    const variables = new Map([...all].filter(([, value]) => !this.holdsToken(value)));
+    for (const value of variables.values()) this.secrets.push(value, ...secretsIn([value]));
+    return variables;
+  }
+
+  private holdsToken(value: string): boolean {
+    return this.around.tokens.some((token) => (token.length < 8 ? value === token : value.includes(token)));
+  }
+}

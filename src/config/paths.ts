@@ -1,0 +1,37 @@
+import { realpathSync, statSync } from "node:fs";
+import { isAbsolute, relative } from "node:path";
+import { Fault } from "../protocol/fault.js";
+
+/** The real path of a folder. */
+export function realFolder(path: string): string {
+  try {
+    if (statSync(path).isDirectory()) return realpathSync.native(path);
+  } catch {
+    // Reported below, as for a file.
+  }
+  throw new Fault("workspace_not_found", `${JSON.stringify(path)} is not a folder`);
+}
+
+/** The real path of what exists; any other path as it is. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+export function isWithin(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return !/^\.\.(?:[\\/]|$)/.test(way) && !isAbsolute(way);
+}
+
+/** What changes whenever a file does; empty if the path is no file. */
+export function stampOf(path: string): string {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isFile() ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "";
+  } catch {
+    return "";
+  }
+}

@@ -1,0 +1,110 @@
+import { isIP } from "node:net";
+import { availableParallelism } from "node:os";
+import { join, resolve } from "node:path";
+import envPaths from "env-paths";
+import { Fault } from "../protocol/fault.js";
+import { realFolder } from "./paths.js";
+import { EXAMPLES, readAmount, showAmount, type Unit } from "./units.js";
+
+/** Every limit: its unit, default and meaning. Its flag is the name in kebab case. */
+export const LIMITS = {
+  maxRequest: ["size", "32MiB", "a request to /mcp or /api/call"],
+  maxMessage: ["size", "64MiB", "a message from a server"],
+  maxConfig: ["size", "1MiB", "a config or .env file"],
+  maxUpload: ["size", "256KiB", "an uploaded .mcp.json"],
+  maxBacklog: ["size", "16MiB", "unread data waiting for one client stream or one server"],
+  maxDepth: ["count", "512", "JSON nesting"],
+  maxSessions: ["count", "10000", "sessions"],
+  maxProcesses: ["count", "128", "live server processes"],
+  maxStarting: ["count", String(Math.max(4, availableParallelism())), "servers starting at once"],
+  maxCalls: ["count", "1024", "calls in flight in one session"],
+  startTimeout: ["duration", "60s", "a server's start"],
+  callTimeout: ["duration", "10m", "a call with no progress"],
+  listTimeout: ["duration", "8s", "a list's wait for a server with no cached catalog"],
+  catalogAge: ["duration", "1h", "a cached catalog's age before a list has it checked"],
+  sessionIdle: ["duration", "30m", "silence before a session gives up its processes"],
+  sessionKeep: ["duration", "7d", "how long an idle session stays resumable"],
+  drainTimeout: ["duration", "10s", "the wait for calls in flight at shutdown"],
+} as const satisfies Record<string, readonly [Unit, string, string]>;
+
+export type Limit = keyof typeof LIMITS;
+
+/** The flags of `patchbay serve`, in camel case. */
+export interface Options extends Partial<Record<Limit, string | number>> {
+  host?: string;
+  port?: number | string;
+  home?: string;
+  config?: string;
+  workspace?: string;
+  trust?: string[];
+  toolNames?: string;
+  guard?: string;
+  allowHost?: string[];
+  auth?: boolean;
+  poll?: boolean;
+  logLevel?: string;
+  /** The daemon's environment; `process.env` by default. */
+  env?: NodeJS.ProcessEnv;
+}
+
+export type Settings = ReturnType<typeof resolveSettings>;
+
+export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+/** A limit as a refusal names it: "32 MiB (--max-request)". */
+export const showLimit = (settings: Settings, limit: Limit): string =>
+  `${showAmount(settings[limit], LIMITS[limit][0])} (${flagOf(limit)})`;
+
+export const isLoopback = (host: string): boolean =>
+  host === "localhost" || host === "::1" || host === "[::1]" || (isIP(host) === 4 && host.startsWith("127."));
+
+export function foldersOf(home: string | undefined): { config: string; state: string; cache: string } {
+  if (home) return { config: resolve(home, "config"), state: resolve(home, "state"), cache: resolve(home, "cache") };
+  const { config, data, cache } = envPaths("patchbay", { suffix: "" });
+  return { config, state: data, cache };
+}
+
+function check(name: string, value: unknown, valid: boolean, expected: string): void {
+  if (!valid) throw new Fault("invalid_config", `${flagOf(name)} must be ${expected}, not ${JSON.stringify(value)}`);
+}
+
+function readLimits(options: Options): Record<Limit, number> {
+  const given: Record<string, unknown> = { ...options };
+  const limits = Object.entries(LIMITS).map(([name, [unit, fallback]]) => {
+    const value = given[name] ?? fallback;
+    const amount = typeof value === "string" || typeof value === "number" ? readAmount(value, unit) : undefined;
+    check(name, value, amount !== undefined, EXAMPLES[unit]);
+    return [name, amount];
+  });
+  return Object.fromEntries(limits);
+}
+
+export function resolveSettings(options: Options) {
+  const { host = "127.0.0.1", port = 7420, toolNames = "{server}__{tool}", guard = "any" } = options;
+  const { auth = true, poll = false, logLevel = "info", env = process.env } = options;
+  const template = /^(?=.*\{tool\})(?=.*\{(?:server|mount)\})(?:[\w-]|\{(?:server|mount|tool)\})+$/;
+  const levels = ["trace", "debug", "info", "warn", "error", "silent"];
+  check("port", port, /^\d+$/.test(String(port)) && Number(port) < 65_536, "a port from 0 to 65535");
+  check("toolNames", toolNames, template.test(toolNames), "{tool} and {server} or {mount}, joined by A-Z a-z 0-9 _ -");
+  check("guard", guard, guard === "any" || guard === "affected", '"any" or "affected"');
+  check("logLevel", logLevel, levels.includes(logLevel), `one of ${levels.join(", ")}`);
+  check("host", host, auth || isLoopback(host), "a loopback address with --no-auth");
+  const folders = foldersOf(options.home);
+  const workspace = options.workspace === undefined ? undefined : realFolder(options.workspace);
+  return {
+    ...readLimits(options),
+    host,
+    port: Number(port),
+    folders,
+    config: resolve(options.config ?? join(folders.config, ".mcp.json")),
+    workspace,
+    trust: [...(options.trust ?? []).map(realFolder), ...(workspace ? [workspace] : [])],
+    toolNames,
+    guard,
+    allowHost: options.allowHost ?? [],
+    auth,
+    poll,
+    logLevel,
+    env,
+  };
+}
