@@ -1,0 +1,172 @@
+import type { Entry } from "../config/entry.js";
+import type { Bytes } from "../protocol/bytes.js";
+import { type Era, META, withMeta } from "../protocol/era.js";
+import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import { type Message, notification, type Outcome, readMessage, salvageId } from "../protocol/message.js";
+import { Exchange } from "./exchange.js";
+import type { Job, Peer } from "./job.js";
+import { Questions } from "./questions.js";
+import type { Tail } from "./tail.js";
+import type { Receiver, Services, Transport } from "./transport.js";
+
+/** The upstream that a connection serves. */
+export interface Host {
+  readonly entry: Entry;
+  /** The client capabilities that the server is offered. */
+  readonly offer: Json;
+  /** Its root, where the client has none of its own. */
+  readonly workspace: string | undefined;
+  readonly tail: Tail;
+  /** The one client that can be meant when no call is in flight, if there is such. */
+  owner(): Peer | undefined;
+  /** A list changed, or a resource was updated. */
+  notice(method: string, params: Json): void;
+  /** The connection ended by itself. */
+  lost(connection: Connection, fault: Fault): void;
+}
+
+const JSON_START = /^(?:\xef\xbb\xbf)?\s*(?=[{[])/;
+
+/** One open line to a server: matches replies to requests. Closing it settles every job. */
+export class Connection implements Receiver {
+  era: Era = "legacy";
+  /** The server's answer to `initialize` or `server/discover`. */
+  greeting = Json.EMPTY;
+  /** Why it is closed, once it is. */
+  fault: Fault | undefined;
+  /** Makes a new session with a server that forgot the old one. */
+  renew = (): Promise<void> => Promise.resolve();
+  /** A `subscriptions/listen` request was acknowledged. */
+  acknowledged = (_id: number): void => {};
+  readonly transport: Transport;
+  readonly exchanges = new Map<number, Exchange>();
+  readonly questions = new Questions(this);
+  private lastId = 0;
+
+  constructor(
+    readonly host: Host,
+    readonly services: Services,
+    open: (receiver: Receiver) => Transport,
+  ) {
+    this.transport = open(this);
+  }
+
+  /** Starts a job, which may be settled before this returns. */
+  start(job: Job, era = this.era): Exchange {
+    const exchange = new Exchange(this, job, era === "modern");
+    exchange.send();
+    return exchange;
+  }
+
+  /** A request of the gateway's own. */
+  request(method: string, params = Json.EMPTY, era = this.era): Promise<Json> {
+    const timeout = this.host.entry.fields.startTimeout ?? this.services.settings.startTimeout;
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Outcome) => (outcome instanceof Fault ? reject(outcome) : resolve(outcome));
+      this.start({ method, params, timeout, settle }, era);
+    });
+  }
+
+  async notify(method: string, params?: Json): Promise<void> {
+    if (!this.fault) await this.transport.send(notification(method, params));
+  }
+
+  track(exchange: Exchange): number {
+    this.exchanges.set(++this.lastId, exchange);
+    return this.lastId;
+  }
+
+  awaits(id: number): boolean {
+    return this.exchanges.has(id);
+  }
+
+  forget(id: number): void {
+    this.exchanges.delete(id);
+    this.transport.abort?.(id);
+  }
+
+  receive(text: Bytes, carrier?: number): boolean {
+    if (this.fault) return true;
+    try {
+      const start = text.charCodeAt(0) === 0x7b ? 0 : JSON_START.exec(text)?.[0].length;
+      if (start === undefined) return this.noise(text);
+      const json = Json.parse(text.slice(start), this.services.settings.maxDepth, false);
+      if (json.isObject) return this.dispatch(readMessage(json), carrier) || this.noise(text);
+      return json.items.filter((item) => this.dispatch(readMessage(item), carrier)).length > 0 || this.noise(text);
+    } catch (error) {
+      const id = salvageId(text);
+      if (id === undefined) return this.noise(text);
+      this.undelivered(
+        id,
+        new Fault("upstream_failed", `the server's reply is unreadable: ${Fault.from(error).message}`),
+      );
+      return true;
+    }
+  }
+
+  undelivered(id: number, fault: Fault, status?: number): void {
+    this.answer(id, status ? new Fault(fault.code, fault.message, { status }) : fault);
+  }
+
+  lost(fault: Fault): void {
+    if (this.fault) return;
+    this.fault = fault;
+    this.host.lost(this, fault);
+    void this.close();
+  }
+
+  close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
+    this.fault ??= fault;
+    this.questions.close();
+    for (const id of this.exchanges.keys()) this.answer(id, this.fault);
+    return this.transport.close();
+  }
+
+  private dispatch({ id, method, params, outcome }: Message, carrier: number | undefined): boolean {
+    if (outcome) {
+      // Some servers answer with the id as a string.
+      if (id) this.answer(id.number ?? Number(id.string), outcome);
+      return id !== undefined;
+    }
+    if (method === undefined) return false;
+    if (id) this.questions.request(id, method, params, carrier);
+    else this.notice(method, params, carrier);
+    return true;
+  }
+
+  private answer(id: number, outcome: Outcome): void {
+    const exchange = this.exchanges.get(id);
+    if (!exchange) return;
+    this.exchanges.delete(id);
+    const { caller } = exchange.job;
+    if (caller && outcome instanceof Fault) {
+      for (const elicitation of outcome.wire?.get("data")?.get("elicitations")?.items ?? [])
+        this.questions.expect(elicitation, caller);
+    }
+    exchange.answered(outcome);
+  }
+
+  private notice(method: string, params: Json, carrier: number | undefined): void {
+    if (method === "notifications/progress") {
+      const token = params.get("progressToken");
+      this.exchanges.get(token?.number ?? Number(token?.string))?.progress(params);
+    } else if (method === "notifications/cancelled") {
+      const id = params.get("requestId") ?? Json.NULL;
+      if (this.era === "legacy") this.questions.withdraw(id);
+      else this.undelivered(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
+    } else if (method === "notifications/subscriptions/acknowledged") {
+      this.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? carrier ?? 0);
+    } else if (method.endsWith("/list_changed") || method === "notifications/resources/updated") {
+      this.host.notice(method, withMeta(params, { [META.subscription]: undefined }));
+    } else if (!this.questions.notice(method, params, carrier)) {
+      this.host.tail.push(`${params.text}\n`);
+    }
+  }
+
+  /** A banner or a stray print goes to the server's log. */
+  private noise(text: Bytes): false {
+    this.host.tail.push(`${text}\n`);
+    return false;
+  }
+}

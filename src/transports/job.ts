@@ -1,0 +1,38 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { Json } from "../protocol/json.js";
+import type { Outcome } from "../protocol/message.js";
+import type { Mirror } from "../protocol/mirrors.js";
+
+/** A client, as far as a server's own messages need to know it. */
+export interface Peer {
+  readonly capabilities: Json;
+  /** Progress, a log line or any other notice. The peer drops what it did not ask for. */
+  notify(method: string, params: Json): void;
+  /** Puts a server's question. Rejects with a Fault. */
+  ask(method: string, params: Json, signal: AbortSignal): Promise<Json>;
+}
+
+/** The client behind one request. */
+export interface Caller extends Peer {
+  /** The same object for all requests that are certainly one client's. */
+  readonly identity: object;
+  /** Takes `input_required` results. */
+  readonly modern: boolean;
+  readonly info?: Json | undefined;
+  /** The least severe log level that it asked for. */
+  readonly level?: number | undefined;
+  /** A modern request's HTTP headers. */
+  readonly headers?: IncomingHttpHeaders;
+}
+
+/** A request for a server, in the one form that is free of eras. Without a caller it is the gateway's own. */
+export interface Job {
+  readonly method: string;
+  readonly params: Json;
+  readonly caller?: Caller;
+  readonly mirrors?: Mirror[] | undefined;
+  /** Milliseconds without progress before it is given up. */
+  readonly timeout: number;
+  /** Called once, unless the job is cancelled first. */
+  settle(outcome: Outcome): void;
+}
