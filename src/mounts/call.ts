@@ -1,0 +1,109 @@
+import { mapUris } from "../protocol/content.js";
+import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import type { Outcome } from "../protocol/message.js";
+import type { Mirror } from "../protocol/mirrors.js";
+import type { Exchange } from "../transports/exchange.js";
+import type { Caller, Job } from "../transports/job.js";
+import type { Item } from "./catalog.js";
+import type { Mount, Session } from "./session.js";
+
+const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
+
+/** A client's request, as `mounts` sees it. */
+export interface Requester extends Caller {
+  /** The call made for it, once it is routed. */
+  call?: Call | undefined;
+  /** The client no longer wants it. */
+  readonly abandoned: boolean;
+  /** `item`: the tool that answered. */
+  settle(outcome: Outcome, item?: Item): void;
+}
+
+/** Where a request goes, under the name that it has there. */
+export interface Target {
+  mount: Mount;
+  name: string;
+  exposed: string;
+  item?: Item;
+}
+
+/** A request on its way through one mount. It stays with the upstream that it was made for, whatever changes. */
+export class Call implements Job {
+  readonly since = Date.now();
+  readonly timeout: number;
+  mirrors: Mirror[] | undefined;
+  exchange: Exchange | undefined;
+  done = false;
+  /** It waits for a modern client to come back with an answer, and does not count as running. */
+  parked = false;
+  private retried = false;
+
+  constructor(
+    readonly session: Session,
+    readonly target: Target,
+    readonly method: string,
+    readonly params: Json,
+    readonly caller: Requester,
+  ) {
+    this.timeout = target.mount.entry.fields.timeout ?? session.hub.settings.callTimeout;
+    this.mirrors = target.item?.mirrors;
+  }
+
+  start(): void {
+    this.caller.call = this;
+    this.session.calls.add(this);
+    this.target.mount.upstream.accept(this);
+  }
+
+  settle(outcome: Outcome): void {
+    if (this.done) return;
+    const { mount, item, name, exposed } = this.target;
+    if (outcome instanceof Fault) {
+      if (outcome.data?.upstreamCode === -32020 && item && !this.retried) return void this.retry(outcome);
+      // The gateway advertises completions for all its servers.
+      if (this.method === "completion/complete" && outcome.rpcCode === -32601) return this.settle(NO_COMPLETIONS);
+      this.end(outcome.code, outcome.message);
+      return this.caller.settle(mount.upstream.explain(outcome));
+    }
+    const { resources } = this.session;
+    const result = mapUris(outcome, (uri) => (uri === name && !item ? exposed : resources.expose(mount.id, uri)));
+    this.end(result.get("isError")?.text === "true" ? "tool_error" : "ok");
+    this.caller.settle(result, item);
+  }
+
+  /** The client gave up, and gets no reply. */
+  cancel(reason: string): void {
+    if (!this.done) this.end("cancelled", reason);
+  }
+
+  private end(outcome: string, reason = ""): void {
+    const { session, target, method } = this;
+    const { events } = session.hub;
+    this.done = true;
+    this.exchange?.cancel(reason);
+    session.calls.delete(this);
+    target.mount.upstream.finish(this, outcome === "ok" || outcome === "tool_error" || outcome === "upstream_error");
+    session.eased();
+    if (!events.listenerCount("call")) return;
+    events.emit("call", {
+      sessionId: session.id,
+      server: target.mount.entry.name,
+      method,
+      name: target.name,
+      ms: Date.now() - this.since,
+      outcome,
+    });
+  }
+
+  /** The server refused the mirrored headers without running the call: its schema may have changed. */
+  private async retry(refusal: Fault): Promise<void> {
+    const { mount, name } = this.target;
+    const { run } = mount.upstream;
+    this.retried = true;
+    await run?.relist(["tools"]);
+    this.mirrors = run?.catalog?.lists.tools.items.find((tool) => tool.name === name)?.mirrors;
+    if (run?.open) run.send(this);
+    else this.settle(refusal);
+  }
+}

@@ -1,0 +1,84 @@
+import { EventEmitter } from "node:events";
+import type { Logger } from "pino";
+import type { Config } from "../config/config.js";
+import type { Settings } from "../config/settings.js";
+import type { Services } from "../transports/transport.js";
+import { within } from "../transports/within.js";
+import type { Events } from "./events.js";
+import { Guard } from "./guard.js";
+import { Pool } from "./pool.js";
+import { Reconciler } from "./reconciler.js";
+import { Session } from "./session.js";
+import { Sessions } from "./sessions.js";
+import { Tables } from "./table.js";
+
+/** The parts of `mounts`, wired together. */
+export class Hub {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly events: Events = new EventEmitter();
+  readonly tables = new Tables();
+  readonly reconciler = new Reconciler(this);
+  readonly guard = new Guard(this);
+  readonly pool: Pool;
+  readonly sessions: Sessions;
+  /** Holds the global entries for as long as they stand. */
+  readonly daemon = new Session("~daemon", "daemon", this);
+  /** Shutdown has begun. */
+  draining = false;
+
+  constructor(
+    services: Services,
+    readonly config: Config,
+  ) {
+    this.settings = services.settings;
+    this.log = services.log;
+    this.events.setMaxListeners(0);
+    this.pool = new Pool(services, this.events);
+    this.sessions = new Sessions(this);
+    Object.assign(this.daemon, { workspace: this.settings.workspace, unloaded: true });
+    config.onChange = (workspace) => this.reconciler.follow(workspace);
+  }
+
+  /** The sessions that hold mounts. */
+  awake(): Session[] {
+    return [this.daemon, ...this.sessions.all()].filter(({ groups }) => groups);
+  }
+
+  /** The session that a REST request names, or the daemon's. */
+  session(id: string | undefined): Session {
+    return id === undefined ? this.daemon : this.sessions.get(id);
+  }
+
+  /** Runs `look` on a session that lasts only that long. */
+  async visit<T>(workspace: string, look: (session: Session) => Promise<T>): Promise<T> {
+    const session = this.sessions.private(workspace);
+    try {
+      this.look(session);
+      session.touch();
+      return await look(session);
+    } finally {
+      this.sessions.end(session);
+    }
+  }
+
+  /** Looks at a session's files without waiting for the watcher. */
+  look({ workspace }: Session): void {
+    this.config.look(undefined);
+    if (workspace !== undefined) this.config.look(workspace);
+  }
+
+  /** Lets calls in flight finish, within the bound, and then stops everything. */
+  async close(): Promise<void> {
+    this.draining = true;
+    this.config.close();
+    const drain = async (session: Session) => {
+      while ([...session.calls].some(({ parked }) => !parked)) await session.easing();
+    };
+    await within(Promise.all(this.awake().map(drain)), this.settings.drainTimeout);
+    this.sessions.close();
+    const stopped = this.pool.close();
+    for (const session of this.awake()) for (const listener of session.listeners) listener.close();
+    await stopped;
+  }
+}

@@ -1,0 +1,60 @@
+import { type Entry, GROUPS, type Resolved } from "../config/entry.js";
+import { SHARED_OFFER } from "../protocol/capabilities.js";
+import { Json } from "../protocol/json.js";
+import { showsMounts } from "./names.js";
+import type { Wanted } from "./pool.js";
+import type { Groups, Session } from "./session.js";
+
+export interface Planned {
+  id: string;
+  entry: Entry;
+  /** Why it is not mounted. */
+  off: "disabled" | "shadowed" | undefined;
+}
+
+const ROOTS = Json.of({ listChanged: true });
+
+/** An entry hides its namesakes below even when broken or disabled: a call must never fall through to another server. */
+const hides = (entry: Resolved) =>
+  !("skip" in entry) || (entry.skip.code !== "untrusted" && entry.skip.code !== "self");
+
+/** Every usable entry of a session's groups, in a stable order, and whether it is mounted. */
+export function plan(session: Session, groups: Groups): Planned[] {
+  const hiding = showsMounts(session.hub.settings.toolNames)
+    ? []
+    : GROUPS.flatMap((group) => groups[group].entries.filter(hides));
+  const uppermost = new Map(hiding.map(({ name, group }) => [name, group]));
+  return GROUPS.flatMap((group) =>
+    groups[group].entries.flatMap((entry): Planned[] => {
+      if ("skip" in entry) return [];
+      const shadowed = (uppermost.get(entry.name) ?? group) !== group;
+      return [
+        {
+          id: `${group}:${entry.name}`,
+          entry,
+          off: shadowed ? "shadowed" : entry.fields.disabled ? "disabled" : undefined,
+        },
+      ];
+    }),
+  );
+}
+
+/** The upstream that an entry needs in a session. */
+export function wantedFor(session: Session, entry: Entry): Wanted {
+  const { id, workspace } = session;
+  if (entry.scope !== "session") {
+    return {
+      entry,
+      owner: entry.scope === "shared" ? "" : (workspace ?? ""),
+      offer: SHARED_OFFER,
+      workspace: undefined,
+    };
+  }
+  const offer = session.offer ?? SHARED_OFFER;
+  return {
+    entry,
+    owner: id,
+    offer: workspace === undefined || offer.get("roots") ? offer : offer.with({ roots: ROOTS }),
+    workspace,
+  };
+}

@@ -1,0 +1,190 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { showAmount, timerDelay } from "../config/units.js";
+import { Fault, reasonOf } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import type { Connection } from "../transports/connection.js";
+import { Handshake } from "../transports/handshake.js";
+import { Standing } from "../transports/standing.js";
+import { within } from "../transports/within.js";
+import type { Call } from "./call.js";
+import { ALL_KINDS, type Catalog, eachKind, fetchList, type Kind, KINDS, type List, NO_ITEMS } from "./catalog.js";
+import type { Occupant } from "./starts.js";
+import type { Upstream } from "./upstream.js";
+
+/** How long a start waits for the lists other than tools; they may follow later. */
+const OTHER_LISTS_MS = 3000;
+/** The least time between two fetches that notices cause. */
+const RELIST_MS = 20;
+/** A server that asks for roots as it starts gives no sign of having applied them, and a waiting call would overtake them. */
+const ROOTS_SETTLE_MS = 100;
+
+interface Line {
+  connection: Connection;
+  standing: Standing;
+}
+
+/** One life of an upstream's server, from its start to its end. */
+export class Run implements Occupant {
+  readonly ready: Promise<void>;
+  catalog: Catalog | undefined;
+  /** The fetch that will cover every notice so far. */
+  relisting: Promise<void> | undefined;
+  /** It was greeted in the lesser of its eras, and is better started anew. */
+  misjudged = false;
+  line: Line | undefined;
+  /**
+   * A remote server of both eras may put its questions to legacy clients only in a legacy session. If it keeps such
+   * sessions, legacy clients' calls use one; `null` if it does not.
+   */
+  private legacyLine: Line | Promise<void> | null | undefined;
+  private readonly handshakes: Handshake[] = [];
+  private readonly abort = new AbortController();
+  private readonly outdated = new Set<Kind>();
+  private stopping?: Promise<void>;
+
+  constructor(
+    private readonly upstream: Upstream,
+    after: Promise<unknown>,
+    urgent: boolean,
+  ) {
+    const { starts } = upstream.pool;
+    const local = upstream.entry.launch.transport === "stdio";
+    const stopped = new Promise<never>((_, reject) =>
+      this.abort.signal.addEventListener("abort", () => reject(this.abort.signal.reason)),
+    );
+    const started = after.then(() => (local ? starts.run(this, urgent, () => this.start()) : this.start()));
+    started.catch(() => this.stopping?.then(() => starts.leave(this)));
+    this.ready = Promise.race([started, stopped]);
+  }
+
+  get open(): boolean {
+    return this.catalog !== undefined && !this.stopping;
+  }
+
+  get spare(): boolean {
+    return this.stopping !== undefined || !this.upstream.needed;
+  }
+
+  async giveWay(): Promise<void> {
+    await this.ready.catch(() => {});
+    await (this.stopping ?? (this.spare && this.upstream.stop()));
+  }
+
+  send(call: Call): void {
+    const { caller } = call;
+    let line = this.line!;
+    if (call.done) return;
+    if (!caller.modern && line.connection.era === "modern" && this.legacyLine !== null) {
+      this.legacyLine ??= this.openLegacyLine();
+      if (this.legacyLine instanceof Promise) return void this.legacyLine.then(() => this.send(call));
+      line = this.legacyLine;
+    }
+    const setting = caller.modern && caller.level === undefined ? undefined : line.standing.want(caller.level);
+    if (setting) void setting.then(() => this.send(call));
+    else call.exchange = line.connection.start(call);
+  }
+
+  /** Fetches lists anew. Notices that come during a fetch are covered by one more. */
+  relist(kinds: Kind[]): Promise<void> {
+    const queued = this.outdated.size > 0;
+    for (const kind of kinds) this.outdated.add(kind);
+    if (queued && this.relisting) return this.relisting;
+    const before = this.relisting?.then(() => sleep(RELIST_MS)) ?? this.ready;
+    const relisting = before
+      .then(() => this.fetchOutdated())
+      .catch(() => {})
+      .then(() => {
+        if (this.relisting === relisting) this.relisting = undefined;
+      });
+    return (this.relisting = relisting);
+  }
+
+  /** True if the connection is the one that this run stands or falls with. */
+  dependsOn(connection: Connection): boolean {
+    if (this.legacyLine && "connection" in this.legacyLine && this.legacyLine.connection === connection)
+      this.legacyLine = undefined;
+    return this.open && this.line?.connection === connection;
+  }
+
+  stop(fault: Fault): Promise<void> {
+    this.stopping ??= Promise.resolve()
+      .then(() => Promise.all(this.handshakes.map((handshake) => handshake.close())))
+      .then(() => this.upstream.pool.starts.leave(this));
+    this.abort.abort(fault);
+    return this.stopping;
+  }
+
+  private async start(): Promise<void> {
+    const { upstream, abort } = this;
+    abort.signal.throwIfAborted();
+    const limit = upstream.entry.fields.startTimeout ?? upstream.pool.services.settings.startTimeout;
+    const late = `it did not start within ${showAmount(limit, "duration")} (the entry's "startTimeout", or --start-timeout)`;
+    const timer = setTimeout(() => abort.abort(new Fault("timeout", late + upstream.tail.quote())), timerDelay(limit));
+    try {
+      const handshake = this.handshake();
+      const { connection, standing } = (this.line = this.lineOn(await handshake.connect(upstream.catalog?.verdict)));
+      await standing.watchLists();
+      const lists = eachKind(() => NO_ITEMS);
+      await Promise.all(ALL_KINDS.map(async (kind) => (lists[kind] = await this.firstList(connection, kind))));
+      if (upstream.calls.size) await connection.questions.rootsAnswered?.then(() => sleep(ROOTS_SETTLE_MS));
+      if (connection.fault) throw connection.fault;
+      const { era, greeting, transport } = connection;
+      this.misjudged = handshake.lateEra !== undefined;
+      this.catalog = {
+        verdict: { era: handshake.lateEra ?? era, transport: transport.kind },
+        capabilities: greeting.get("capabilities") ?? Json.EMPTY,
+        instructions: greeting.get("instructions")?.string,
+        lists,
+      };
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private async firstList(connection: Connection, kind: Kind): Promise<List> {
+    if (kind === "tools") return fetchList(connection, kind, this.upstream.warn);
+    const list = await within(
+      this.tryList(kind).then((found) => found ?? NO_ITEMS),
+      OTHER_LISTS_MS,
+    );
+    if (!list) void this.relist([kind]);
+    return list ?? NO_ITEMS;
+  }
+
+  private tryList(kind: Kind): Promise<List | undefined> {
+    const { connection } = this.line!;
+    return fetchList(connection, kind, this.upstream.warn).catch((error: unknown) => {
+      if (!connection.fault) this.upstream.warn(`${KINDS[kind].method} failed: ${reasonOf(error)}`);
+      return undefined;
+    });
+  }
+
+  private async fetchOutdated(): Promise<void> {
+    const kinds = [...this.outdated];
+    this.outdated.clear();
+    const fetchOne = async (kind: Kind) => {
+      const list = await this.tryList(kind);
+      if (!list || !this.catalog || !this.open || list.hash === this.catalog.lists[kind].hash) return;
+      this.catalog = { ...this.catalog, lists: { ...this.catalog.lists, [kind]: list } };
+      this.upstream.listed(this.catalog);
+    };
+    await Promise.all(kinds.map(fetchOne));
+  }
+
+  private async openLegacyLine(): Promise<void> {
+    const { launch, fields } = this.upstream.entry;
+    const worthTrying = launch.transport !== "stdio" && fields.era !== "modern";
+    const connection = await (worthTrying ? this.handshake().legacySession() : undefined);
+    this.legacyLine = connection ? this.lineOn(connection) : null;
+  }
+
+  private handshake(): Handshake {
+    const handshake = new Handshake(this.upstream, this.upstream.pool.services, this.abort.signal);
+    this.handshakes.push(handshake);
+    return handshake;
+  }
+
+  private lineOn(connection: Connection): Line {
+    return { connection, standing: new Standing(connection, () => void this.relist(ALL_KINDS)) };
+  }
+}

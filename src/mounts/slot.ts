@@ -1,0 +1,89 @@
+import type { Mask } from "../config/mask.js";
+import type { Settings } from "../config/settings.js";
+import type { Fault } from "../protocol/fault.js";
+import { backoff, within } from "../transports/within.js";
+import type { Address, CatalogCache } from "./cache.js";
+import type { Catalog } from "./catalog.js";
+
+/** How often a server that fails is started again without being asked. */
+export const MAX_RETRIES = 5;
+
+export interface Member {
+  /** Has the server fill the slot. False if this member cannot, so that another is asked. */
+  fill(): Promise<boolean>;
+  slotChanged(): void;
+}
+
+/** The one catalog of all upstreams that would start the same server. However many need it, one fetches it. */
+export class Slot {
+  catalog: Catalog | undefined;
+  /** Why the last fetch failed. */
+  fault: Fault | undefined;
+  /** What a list waits for. */
+  pending: Promise<unknown> | undefined;
+  readonly members = new Set<Member>();
+  private fetching: Promise<void> | undefined;
+  private checkedAt = 0;
+  private failures = 0;
+  private retry?: NodeJS.Timeout;
+
+  constructor(
+    readonly address: Address,
+    private readonly mask: Mask,
+    private readonly cache: CatalogCache,
+    private readonly settings: Settings,
+  ) {
+    const cached = cache.read(address, mask);
+    this.catalog = cached?.catalog;
+    this.checkedAt = cached?.fetchedAt ?? 0;
+  }
+
+  /** Fetches a missing catalog. With `listed`, also an old one, or one whose fetch failed a while ago. */
+  ensure(listed: boolean): void {
+    const age = Date.now() - this.checkedAt;
+    if (!this.catalog && !this.fault) this.fetch(!this.fetching);
+    else if (listed && age > (this.catalog ? this.settings.catalogAge : backoff(this.failures + 1))) this.fetch(false);
+  }
+
+  refresh(): void {
+    this.failures = 0;
+    this.fetch(true);
+  }
+
+  publish(catalog: Catalog): void {
+    this.catalog = catalog;
+    this.fault = undefined;
+    this.failures = 0;
+    this.checkedAt = Date.now();
+    this.cache.write(this.address, catalog, this.mask);
+    this.changed();
+  }
+
+  fail(fault: Fault): void {
+    this.fault = fault;
+    this.checkedAt = Date.now();
+    clearTimeout(this.retry);
+    if (!this.catalog && ++this.failures <= MAX_RETRIES && fault.code !== "needs_login") {
+      this.retry = setTimeout(() => this.catalog ?? this.fetch(false), backoff(this.failures + 2)).unref();
+    }
+    this.changed();
+  }
+
+  private fetch(awaited: boolean): void {
+    this.checkedAt = Date.now();
+    this.fetching ??= this.askMembers().finally(() => (this.fetching = undefined));
+    if (!awaited) return;
+    this.pending ??= within(this.fetching, this.settings.listTimeout).then(() => {
+      this.pending = undefined;
+      this.changed();
+    });
+  }
+
+  private async askMembers(): Promise<void> {
+    for (const member of this.members) if (await member.fill()) return;
+  }
+
+  private changed(): void {
+    for (const member of this.members) member.slotChanged();
+  }
+}

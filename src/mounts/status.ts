@@ -1,0 +1,46 @@
+import { shellWord } from "../config/config.js";
+import { GROUPS } from "../config/entry.js";
+import { Json } from "../protocol/json.js";
+import type { Session } from "./session.js";
+
+export const STATUS_NAME = "patchbay__status";
+
+export const STATUS_TOOL = Json.of({
+  name: STATUS_NAME,
+  description:
+    "Some configured MCP servers are unavailable. Call this to learn which, why, and the command with which the user can mend it.",
+  inputSchema: { type: "object", properties: {} },
+  annotations: { readOnlyHint: true },
+});
+
+function* problems(session: Session): Generator<string> {
+  for (const group of GROUPS) {
+    const { error, entries = [] } = session.groups?.[group] ?? {};
+    if (error) yield `${error}. The last good entries stay until the file is mended.`;
+    for (const entry of entries) {
+      if ("skip" in entry && entry.skip.code !== "self")
+        yield `${entry.name} (${group}) is skipped: ${entry.skip.message}`;
+    }
+  }
+  for (const { entry, upstream } of session.mounts.values()) {
+    const { fault } = upstream;
+    if (!fault && !upstream.overdue) continue;
+    const where = session.isAgent && entry.group !== "global" ? ` --session ${shellWord(session.id)}` : "";
+    if (!fault) yield `${entry.name} is still starting; its tools appear when it is ready.`;
+    else if (fault.code === "needs_login") yield upstream.explain(fault).message;
+    else
+      yield `${upstream.explain(fault).message}\nOnce that is mended, run: patchbay restart ${shellWord(entry.name)}${where}`;
+  }
+}
+
+export const needsStatus = (session: Session): boolean => !problems(session).next().done;
+
+/** What the status tool answers. */
+export function statusReport(session: Session): string {
+  const found = [...problems(session)];
+  if (found.length) return found.map((problem) => `- ${problem}`).join("\n");
+  if (session.mounts.size)
+    return `Nothing is wrong. Mounted: ${[...session.mounts.values()].map(({ entry }) => entry.name).join(", ")}.`;
+  const files = GROUPS.flatMap((group) => session.groups?.[group].file ?? []);
+  return `No server is mounted. Add one to ${files.join(" or ")}; it appears here within a second.`;
+}
