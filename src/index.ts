@@ -1,0 +1,79 @@
+import type { FastifyInstance } from "fastify";
+import { Config } from "./config/config.js";
+import { lockHome } from "./config/lock.js";
+import { createLog } from "./config/log.js";
+import { type Options, resolveSettings, type Settings } from "./config/settings.js";
+import { ensureTokens, type Tokens } from "./config/tokens.js";
+import { Hub } from "./mounts/hub.js";
+import { errnoOf, Fault, reasonOf } from "./protocol/fault.js";
+import { Access } from "./server/access.js";
+import { buildApp } from "./server/app.js";
+import { Processes } from "./transports/processes.js";
+
+export type { Options, Tokens };
+
+export interface Gateway {
+  /** Where it listens, such as `http://127.0.0.1:7420`. The MCP endpoint is `/mcp` below it. */
+  readonly url: string;
+  readonly tokens: Tokens;
+  /** Lets calls in flight finish, within `drainTimeout`, and then stops every server. */
+  close(): Promise<void>;
+  /** Ends every server process at once, for a program that is about to exit. */
+  kill(): void;
+}
+
+/** Starts a gateway. Resolves once it listens. */
+export async function createGateway(options: Options = {}): Promise<Gateway> {
+  const settings = resolveSettings(options);
+  const { state } = settings.folders;
+  const log = createLog(settings.logLevel);
+  const lock = await lockHome(state);
+  const processes = new Processes(state, log);
+  let hub: Hub | undefined;
+  let app: FastifyInstance | undefined;
+  let closing: Promise<void> | undefined;
+
+  const kill = () => {
+    processes.close();
+    lock.release();
+  };
+  const close = async () => {
+    await hub?.close();
+    await app?.close();
+    kill();
+  };
+
+  try {
+    const tokens = ensureTokens(state, settings.env);
+    const access = new Access(settings, tokens);
+    await processes.endLeftovers();
+    hub = new Hub({ settings, log, processes }, new Config(settings, Object.values(tokens), log));
+    app = buildApp(hub, access);
+    const url = await listen(app, settings);
+    hub.config.isGateway = (other) =>
+      other.port === url.port &&
+      /^\/mcp\/?$/.test(other.pathname) &&
+      (access.isOwnHost(other.host) || other.hostname === "0.0.0.0");
+    hub.daemon.touch();
+    lock.announce(url.origin);
+    log.info({ url: url.origin, config: settings.config }, "listening");
+    return { url: url.origin, tokens, close: () => (closing ??= close()), kill };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+async function listen(app: FastifyInstance, { host, port }: Settings): Promise<URL> {
+  try {
+    const bound = new URL(await app.listen({ host, port })).port;
+    const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[host] ?? host;
+    return new URL(`http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound}`);
+  } catch (error) {
+    const inUse = `port ${port} on ${host} is already in use; stop what listens there, or choose another with --port`;
+    throw new Fault(
+      "unavailable",
+      errnoOf(error) === "EADDRINUSE" ? inUse : `cannot listen on ${host}:${port}: ${reasonOf(error)}`,
+    );
+  }
+}

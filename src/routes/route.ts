@@ -1,0 +1,86 @@
+import { isUtf8 } from "node:buffer";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { about, checker, flag, name, SchemaError, type Valid } from "../config/schema.js";
+import type { Hub } from "../mounts/hub.js";
+import { Fault, type FaultCode } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+
+export interface Context {
+  hub: Hub;
+  request: FastifyRequest;
+  reply: FastifyReply;
+  /** The body as it arrived. */
+  body: Json;
+  /** The client has hung up. */
+  gone: () => boolean;
+}
+
+interface Input {
+  properties: Record<string, { type?: unknown }>;
+  required: readonly string[];
+}
+
+export interface Route<I extends Input = Input> {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  url: string;
+  summary: string;
+  /** The fields of the path, the query and the body together. */
+  input: I;
+  /** The schema of a JSON answer, or the media type of any other. */
+  output: object | string;
+  /** Besides those of bad input and access. */
+  errors?: FaultCode[];
+  /** Needs no token. */
+  open?: boolean;
+  /** Takes bodies as large as `/mcp` does. */
+  large?: boolean;
+}
+
+export interface Served extends Route {
+  serve: (hub: Hub, request: FastifyRequest, reply: FastifyReply) => Promise<unknown>;
+}
+
+export const sessionId = about(name, "The session; without it, the global servers alone");
+export const LEAVE = {
+  wait: about({ type: "number", minimum: 0, maximum: 3600 } as const, "Seconds to wait for running agents"),
+  force: about(flag, "Go ahead, and cancel the calls on servers that stop"),
+};
+
+/** A request's body as checked JSON. */
+export function readBody(body: unknown, maxDepth: number): Json {
+  const bytes = Buffer.isBuffer(body) ? body : Buffer.alloc(0);
+  if (!isUtf8(bytes)) throw new Fault("parse_error", "the body is not valid UTF-8");
+  return Json.parse(bytes.toString("latin1"), maxDepth, true);
+}
+
+/** Binds a handler to its route. It gets input that passed the route's schema. */
+export function route<const I extends Input>(
+  definition: Route<I>,
+  handle: (input: Valid<I>, context: Context) => unknown,
+): Served {
+  const check = checker(definition.input);
+  const { properties } = definition.input;
+  const fromText = ([key, value]: [string, unknown]) => {
+    const literal = properties[key]?.type !== "string" && /^(?:true|false|\d+(?:\.\d+)?)$/.test(String(value));
+    return value === "" ? [] : [[key, literal ? JSON.parse(String(value)) : value]];
+  };
+  async function serve(hub: Hub, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
+    const body =
+      Buffer.isBuffer(request.body) && request.body.length ? readBody(request.body, hub.settings.maxDepth) : Json.EMPTY;
+    if (!body.isObject) throw new Fault("invalid_request", "the body must be a JSON object");
+    // A tool's arguments stay bytes, and null stands for a field left out.
+    const fields = body.map((value, key) =>
+      value.text === "null" ? undefined : key === "arguments" && value.isObject ? Json.EMPTY : value,
+    );
+    const query = Object.fromEntries(Object.entries(request.query ?? {}).flatMap(fromText));
+    let input: Valid<I>;
+    try {
+      input = check(Object.assign(query, fields.value, request.params));
+    } catch (error) {
+      throw error instanceof SchemaError ? new Fault("invalid_request", error.message) : error;
+    }
+    const answer = await handle(input, { hub, request, reply, body, gone: () => reply.raw.destroyed });
+    return answer instanceof Json ? reply.type("application/json").send(Buffer.from(answer.text, "latin1")) : answer;
+  }
+  return { ...definition, serve };
+}

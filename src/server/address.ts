@@ -1,0 +1,34 @@
+import type { IncomingMessage } from "node:http";
+import { workspaceOf } from "../mounts/sessions.js";
+import { toText } from "../protocol/bytes.js";
+
+/** Which session a request asks for, by its URL or its headers. */
+export interface Address {
+  name: string | undefined;
+  /** A real path. */
+  workspace: string | undefined;
+}
+
+const REMEMBERED_MS = 1000;
+
+/** Reads addresses. Modern clients repeat theirs with every request, so each is remembered for a moment. */
+export class Addresses {
+  private readonly recent = new Map<string, Address>();
+
+  of({ url = "", headers }: IncomingMessage): Address {
+    const session = String(headers["patchbay-session"] ?? "");
+    const folder = String(headers["patchbay-workspace"] ?? "");
+    const key = session || folder ? `${url}\n${session}\n${folder}` : url;
+    let address = this.recent.get(key);
+    if (address) return address;
+    const query = new URLSearchParams(/\?(.*)/.exec(url)?.[1]);
+    const path = query.get("workspace") || toText(folder);
+    address = {
+      name: query.get("session") || toText(session) || undefined,
+      workspace: path ? workspaceOf(path) : undefined,
+    };
+    if (!this.recent.size) setTimeout(() => this.recent.clear(), REMEMBERED_MS).unref();
+    this.recent.set(key, address);
+    return address;
+  }
+}

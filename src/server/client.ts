@@ -1,0 +1,189 @@
+import type { ServerResponse } from "node:http";
+import { fileURLToPath } from "node:url";
+import { realFolder } from "../config/paths.js";
+import type { Call, Requester } from "../mounts/call.js";
+import type { Item } from "../mounts/catalog.js";
+import type { ClientRecord } from "../mounts/records.js";
+import type { Listener, Session } from "../mounts/session.js";
+import { type Bytes, toBytes } from "../protocol/bytes.js";
+import { legacyResult } from "../protocol/content.js";
+import { Fault } from "../protocol/fault.js";
+import { Json, Prepared } from "../protocol/json.js";
+import { notification, type Outcome, request } from "../protocol/message.js";
+import { EventStream } from "../routes/stream.js";
+import type { Peer } from "../transports/job.js";
+import { reaches } from "./methods.js";
+import type { Outlet } from "./reply.js";
+
+const ROOTS_MS = 2000;
+/** What is kept for a client that has no stream open. */
+const OUTBOX_MESSAGES = 64;
+const OUTBOX_BYTES = 16_384;
+
+/** A legacy client: everything that belongs to one `Mcp-Session-Id`. */
+export class LegacyClient implements Listener, Peer {
+  readonly capabilities: Json;
+  readonly info: Json | undefined;
+  readonly requests = new Set<LegacyRequest>();
+  private stream: EventStream | undefined;
+  private readonly outbox = new Set<Bytes>();
+  private readonly asked = new Map<string, { text?: Bytes | undefined; settle: (outcome: Outcome) => void }>();
+  private locating: Promise<void> | undefined;
+
+  constructor(
+    readonly clientId: string,
+    readonly session: Session,
+    readonly record: ClientRecord,
+  ) {
+    this.capabilities = new Json(toBytes(record.capabilities));
+    this.info = record.info === undefined ? undefined : new Json(toBytes(record.info));
+    session.listeners.add(this);
+  }
+
+  get peer(): Peer {
+    return this;
+  }
+
+  notify(method: string, params: Json, via?: Outlet): void {
+    if (method === "notifications/message" && !reaches(params, this.record.level ?? 0)) return;
+    const text = notification(method, params);
+    if (via?.open) via.event(text);
+    else if (this.stream) this.stream.send(text);
+    else if (
+      method.endsWith("/list_changed") ||
+      (this.outbox.size < OUTBOX_MESSAGES && text.length < OUTBOX_BYTES && method !== "notifications/progress")
+    ) {
+      this.outbox.add(Buffer.from(text, "latin1").toString("latin1"));
+    }
+  }
+
+  ask(method: string, params: Json, signal: AbortSignal, via?: Outlet): Promise<Json> {
+    // Not a counter: an answer to a question from before a restart must not pass for that of a new one.
+    const id = Json.of(`patchbay-${Math.random().toString(36).slice(2)}`);
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Outcome) => {
+        this.asked.delete(id.text);
+        signal.removeEventListener("abort", withdraw);
+        if (outcome instanceof Fault) reject(outcome);
+        else resolve(outcome);
+      };
+      const withdraw = () => {
+        if (!this.asked.get(id.text)?.text) this.notify("notifications/cancelled", Json.object({ requestId: id }), via);
+        settle(new Fault("cancelled", "the question was withdrawn"));
+      };
+      signal.addEventListener("abort", withdraw);
+      this.asked.set(id.text, { text: request(id.text, method, params), settle });
+      this.sendQuestions(via);
+    });
+  }
+
+  answered(id: Json, outcome: Outcome): void {
+    this.asked.get(id.text)?.settle(outcome);
+  }
+
+  /** Sends the questions that wait for a stream, on any that is open. */
+  sendQuestions(via?: Outlet): void {
+    if (!this.asked.size) return;
+    const outlet = via?.open
+      ? via
+      : this.stream
+        ? undefined
+        : [...this.requests].find((each) => each.outlet.open)?.outlet;
+    for (const question of outlet || this.stream ? this.asked.values() : []) {
+      if (question.text && outlet) outlet.event(question.text);
+      else if (question.text) this.stream?.send(question.text);
+      question.text = undefined;
+    }
+  }
+
+  /** While its session has no workspace and its first root may give one: resolves once that is settled. */
+  locate(via?: Outlet): Promise<void> | undefined {
+    const { session } = this;
+    if (session.located || !this.capabilities.get("roots")) return undefined;
+    return (this.locating ??= this.ask("roots/list", Json.EMPTY, AbortSignal.timeout(ROOTS_MS), via)
+      .then((answer) => realFolder(fileURLToPath(answer.get("roots")?.items[0]?.get("uri")?.string ?? "")))
+      .catch(() => undefined)
+      .then((folder) => session.hub.sessions.locate(session, folder)));
+  }
+
+  /** Opens its stream for what belongs to no request. A newer one replaces the older, which may be dead. */
+  attach(response: ServerResponse): void {
+    const { session } = this;
+    this.stream?.end();
+    const stream = (this.stream = new EventStream(response, session.hub.settings.maxBacklog));
+    session.streams++;
+    response.once("close", () => {
+      session.streams--;
+      session.eased();
+      if (this.stream === stream) this.stream = undefined;
+    });
+    for (const text of this.outbox) stream.send(text);
+    this.outbox.clear();
+    this.sendQuestions();
+  }
+
+  close(): void {
+    const gone = new Fault("cancelled", "the client's session has ended");
+    this.session.listeners.delete(this);
+    this.session.resources.unsubscribe(this);
+    for (const each of this.requests) (each.call ?? each).settle(gone);
+    for (const { settle } of this.asked.values()) settle(gone);
+    this.stream?.end();
+  }
+}
+
+/** One request of a legacy client. Losing its connection does not cancel it. */
+export class LegacyRequest implements Requester {
+  readonly modern = false;
+  call: Call | undefined;
+  abandoned = false;
+
+  constructor(
+    readonly identity: LegacyClient,
+    readonly id: Json,
+    private readonly params: Json,
+    readonly outlet: Outlet,
+  ) {
+    identity.requests.add(this);
+  }
+
+  get capabilities(): Json {
+    return this.identity.capabilities;
+  }
+
+  get info(): Json | undefined {
+    return this.identity.info;
+  }
+
+  get level(): number | undefined {
+    return this.identity.record.level;
+  }
+
+  notify(method: string, params: Json): void {
+    if (method === "notifications/progress") {
+      const progressToken = this.params.get("_meta")?.get("progressToken");
+      if (!progressToken) return;
+      params = params.with({ progressToken });
+    }
+    this.identity.notify(method, params, this.outlet);
+  }
+
+  ask(method: string, params: Json, signal: AbortSignal): Promise<Json> {
+    return this.identity.ask(method, params, signal, this.outlet);
+  }
+
+  settle(outcome: Outcome, item?: Item): void {
+    const { requests, record } = this.identity;
+    if (!requests.delete(this)) return;
+    this.abandoned = true;
+    const asIs = outcome instanceof Fault || outcome instanceof Prepared;
+    this.outlet.answer(this.id, asIs ? outcome : legacyResult(outcome, record.version, item?.wrapped ?? false));
+  }
+
+  cancel(reason: string): void {
+    this.abandoned = true;
+    this.identity.requests.delete(this);
+    this.call?.cancel(reason);
+    this.outlet.drop();
+  }
+}

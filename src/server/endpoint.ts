@@ -1,0 +1,104 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Hub } from "../mounts/hub.js";
+import { META, MODERN } from "../protocol/era.js";
+import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import { checkMessage, idOf, type Message } from "../protocol/message.js";
+import { readBody } from "../routes/route.js";
+import { Addresses } from "./address.js";
+import { LegacyEdge } from "./legacy.js";
+import { ModernEdge } from "./modern.js";
+import { Reply } from "./reply.js";
+
+const claimsModern = ({ params }: Message) => params.get("_meta")?.get(META.version) !== undefined;
+
+function checkAccept({ headers: { accept } }: IncomingMessage, types: string[]): void {
+  if (accept === undefined || types.every((type) => accept.includes(type)) || accept.includes("*/*")) return;
+  throw new Fault("not_acceptable", `the Accept header must list ${types.join(" and ")}`);
+}
+
+const POST_TYPES = ["application/json", "text/event-stream"];
+
+/** `/mcp`: tells each request's era, and hands it to that edge. */
+export class Endpoint {
+  private readonly legacy: LegacyEdge;
+  private readonly modern: ModernEdge;
+  private readonly addresses = new Addresses();
+
+  constructor(private readonly hub: Hub) {
+    this.legacy = new LegacyEdge(hub);
+    this.modern = new ModernEdge(hub);
+  }
+
+  serve(request: IncomingMessage, response: ServerResponse, body: unknown): void {
+    const { settings } = this.hub;
+    const reply = new Reply(response, settings.maxBacklog);
+    let json = Json.NULL;
+    try {
+      if (request.method !== "POST") return this.serveSession(request, reply);
+      checkAccept(request, POST_TYPES);
+      json = readBody(body, settings.maxDepth);
+      if (json.isArray) this.serveBatch(json, request, reply);
+      else this.serveOne(checkMessage(json), request, reply);
+      reply.expectDelay();
+    } catch (error) {
+      this.refuse(json.get("method") && idOf(json), reply, error);
+    }
+  }
+
+  private refuse(id: Json | undefined, reply: Reply, error: unknown): void {
+    if (!(error instanceof Fault)) this.hub.log.error({ err: error }, "a request failed unexpectedly");
+    reply.refuse(id ?? Json.NULL, Fault.from(error));
+  }
+
+  private serveOne(message: Message, request: IncomingMessage, reply: Reply): void {
+    const { id, method, params } = message;
+    const { headers } = request;
+    const version = headers["mcp-protocol-version"];
+    const modernHeader = typeof version === "string" && version >= MODERN && /^\d{4}-/.test(version);
+    if (id && method !== undefined && !params.get("requestState")) this.checkRunning();
+    if (id && method === "initialize" && !(claimsModern(message) && modernHeader)) {
+      if (modernHeader)
+        throw new Fault(
+          "header_mismatch",
+          `initialize belongs to versions before ${MODERN}, but the version header says ${version}`,
+        );
+      this.legacy
+        .initialize(id, params, this.addresses.of(request), reply)
+        .catch((error: unknown) => this.refuse(id, reply, error));
+    } else if (method === undefined || !(claimsModern(message) || (modernHeader && !headers["mcp-session-id"]))) {
+      this.legacy.post([message], false, headers, reply);
+    } else if (id) this.modern.post(id, method, params, headers, this.addresses.of(request), reply);
+    else reply.response.writeHead(202, { "content-length": 0 }).end();
+  }
+
+  private serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
+    const messages = json.items.map(checkMessage);
+    if (!messages.length) throw new Fault("invalid_request", "the batch is empty");
+    if (messages.some(claimsModern)) throw new Fault("invalid_request", `protocol version ${MODERN} has no batches`);
+    if (messages.some(({ method }) => method === "initialize"))
+      throw new Fault("invalid_request", "initialize must be sent alone");
+    this.checkRunning();
+    this.legacy.post(messages, true, request.headers, reply);
+  }
+
+  /** GET and DELETE belong to legacy sessions. */
+  private serveSession(request: IncomingMessage, reply: Reply): void {
+    const { method, headers } = request;
+    if ((method !== "GET" && method !== "DELETE") || headers["mcp-protocol-version"] === MODERN) {
+      reply.headers = { allow: "POST" };
+      throw new Fault("method_not_allowed", `${method} is not served here; send JSON-RPC by POST`);
+    }
+    if (method === "GET") {
+      checkAccept(request, ["text/event-stream"]);
+      this.checkRunning();
+      return this.legacy.listen(headers, reply.response);
+    }
+    this.legacy.end(headers);
+    reply.response.writeHead(200, { "content-length": 0 }).end();
+  }
+
+  private checkRunning(): void {
+    if (this.hub.draining) throw new Fault("unavailable", "the daemon is shutting down; try again shortly");
+  }
+}

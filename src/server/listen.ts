@@ -1,0 +1,49 @@
+import type { Listener, Session } from "../mounts/session.js";
+import type { Bytes } from "../protocol/bytes.js";
+import { META, stamp, withMeta } from "../protocol/era.js";
+import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import { notification } from "../protocol/message.js";
+import type { Reply } from "./reply.js";
+
+/** Serves `subscriptions/listen`: the acknowledgement first, then the notices asked for, each tagged with its id. */
+export function listen(session: Session, id: Json, params: Json, reply: Reply): void {
+  const filter = params.get("notifications");
+  if (!filter?.isObject) throw new Fault("invalid_params", '"notifications" must be an object');
+  const lists = ["tools", "prompts", "resources"].filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
+  const wanted = new Set([
+    ...lists.map((list) => `notifications/${list}/list_changed`),
+    "notifications/resources/updated",
+  ]);
+  const uris = new Set(filter.get("resourceSubscriptions")?.items.flatMap((uri) => uri.string ?? []));
+  const tagged = (owner: Json) => withMeta(owner, { [META.subscription]: id });
+  let early: Set<Bytes> | undefined = new Set();
+
+  const listener: Listener = {
+    notify(method, notice) {
+      if (!wanted.has(method)) return;
+      const text = notification(method, tagged(notice));
+      if (early) early.add(text);
+      else reply.event(text);
+    },
+    close: () => reply.answer(id, stamp(tagged(Json.EMPTY), "subscriptions/listen")),
+  };
+  session.listeners.add(listener);
+  session.streams++;
+  reply.response.once("close", () => {
+    session.listeners.delete(listener);
+    session.resources.unsubscribe(listener);
+    session.streams--;
+    session.eased();
+  });
+
+  void Promise.allSettled([...uris].map((uri) => session.resources.subscribe(listener, uri))).then(() => {
+    const notifications = Json.of({
+      ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
+      resourceSubscriptions: filter.get("resourceSubscriptions") && session.resources.followedBy(listener),
+    });
+    reply.event(notification("notifications/subscriptions/acknowledged", tagged(Json.object({ notifications }))));
+    for (const text of early ?? []) reply.event(text);
+    early = undefined;
+  });
+}
