@@ -1,0 +1,151 @@
+// The official servers and the official SDK's clients.
+import { join } from "node:path";
+import * as v2 from "@modelcontextprotocol/client";
+import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import {
+  CallToolResultSchema,
+  CreateMessageRequestSchema,
+  ElicitRequestSchema,
+  ListRootsRequestSchema,
+} from "@modelcontextprotocol/sdk/types.js";
+import { expect, onTestFinished, test } from "vitest";
+import { ERAS, gateway, inRepo, official, scratch, workspace, write } from "./support/world.js";
+
+const info = { name: "test", version: "1" };
+const capabilities = { sampling: {}, elicitation: { form: {}, url: {} }, roots: {} };
+const HANDLERS = [
+  [CreateMessageRequestSchema, () => ({ role: "assistant", model: "m", content: { type: "text", text: "sampled" } })],
+  [ElicitRequestSchema, () => ({ action: "decline" })],
+  [ListRootsRequestSchema, () => ({ roots: [] })],
+];
+
+async function sdkClient(era, transport, asks = true) {
+  const options = { capabilities: asks ? capabilities : {} };
+  const client =
+    era === "modern"
+      ? new v2.Client(info, { ...options, versionNegotiation: { mode: { pin: "2026-07-28" } } })
+      : new LegacyClient(info, options);
+  for (const [schema, handler] of asks ? HANDLERS : [])
+    client.setRequestHandler(era === "modern" ? schema.shape.method.value : schema, handler);
+  onTestFinished(() => client.close());
+  await client.connect(transport);
+  return client;
+}
+
+function through(era, bay, query, asks) {
+  const Transport = era === "modern" ? v2.StreamableHTTPClientTransport : StreamableHTTPClientTransport;
+  const requestInit = { headers: { authorization: `Bearer ${bay.tokens.agent}` } };
+  return sdkClient(
+    era,
+    new Transport(new URL(`${bay.url}/mcp?${new URLSearchParams(query).toString()}`), { requestInit }),
+    asks,
+  );
+}
+
+test("both SDK lines list and call memory, filesystem and everything", async () => {
+  const here = workspace({ files: official("filesystem", "."), everything: official("everything") });
+  write(join(here, "note.txt"), "héllo");
+  const bay = await gateway(
+    { memory: { ...official("memory"), env: { MEMORY_FILE_PATH: join(scratch(), "memory.jsonl") } } },
+    { trust: [here], listTimeout: "25s" },
+  );
+  const [legacy, modern] = await Promise.all(ERAS.map((era) => through(era, bay, { workspace: here }, false)));
+  await legacy.callTool({
+    name: "memory__create_entities",
+    arguments: { entities: [{ name: "Ada", entityType: "person", observations: [] }] },
+  });
+  for (const client of [legacy, modern]) {
+    const call = async (name, args) => (await client.callTool({ name, arguments: args })).content[0].text;
+    expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(
+      expect.arrayContaining(["memory__read_graph", "files__read_text_file", "everything__echo"]),
+    );
+    expect(await call("memory__read_graph", {})).toContain("Ada");
+    expect(await call("files__read_text_file", { path: join(here, "note.txt") })).toBe("héllo");
+    expect(await call("everything__get-sum", { a: 1, b: 2 })).toContain("3");
+  }
+});
+
+test("a filesystem server that only has roots has them by its first call", async () => {
+  const here = workspace({ files: official("filesystem") });
+  const bay = await gateway({}, { trust: [here], listTimeout: "25s" });
+  await (await through("modern", bay, { workspace: here, session: "warm" }, false)).listTools();
+  const client = await through("modern", bay, { workspace: here, session: "lazy" }, false);
+  expect((await client.callTool({ name: "files__list_allowed_directories", arguments: {} })).content[0].text).toContain(
+    here,
+  );
+});
+
+const ARGUMENTS = {
+  echo: { message: "é 😀" },
+  "get-annotated-message": { messageType: "error", includeImage: true },
+  "get-structured-content": { location: "Chicago" },
+  "get-sum": { a: 1, b: 2.5 },
+  "gzip-file-as-resource": { name: "x.gz", data: "data:text/plain;base64,aGk=" },
+  "trigger-long-running-operation": { duration: 0.02, steps: 2 },
+  "trigger-sampling-request": { prompt: "hi" },
+  "trigger-url-elicitation": { url: "https://example.com/in", elicitationId: "e" },
+  "simulate-research-query": { topic: "x" },
+  "args-prompt": { city: "Oslo" },
+  "completable-prompt": { department: "Engineering", name: "Alice" },
+  "resource-prompt": { resourceType: "Text", resourceId: "1" },
+};
+
+/** An answer without era stamps, and without the time of day that some texts hold. */
+function comparable(answer) {
+  const { resultType: _, ttlMs: _ttl, cacheScope: _scope, _meta, ...rest } = answer;
+  const text = JSON.stringify(rest, (name, value) =>
+    name === "blob" ? Buffer.from(value, "base64").toString("latin1") : value,
+  );
+  return JSON.parse(text.replace(/\d+:\d\d:\d\d(?:\W[AP]M)?/g, "TIME"));
+}
+
+test.for(ERAS)(
+  "everything that the everything server has is the same through the gateway, for a %s client",
+  async (era) => {
+    const env = { PATH: process.env.PATH };
+    const entry = official("everything");
+    const bay = await gateway(
+      { e: { ...entry, scope: "session", prefix: "", cwd: inRepo("") } },
+      { env, listTimeout: "25s" },
+    );
+    const unset = { HOME: undefined, LOGNAME: undefined, SHELL: undefined, TERM: undefined, USER: undefined };
+    const clients = await Promise.all([
+      sdkClient("legacy", new StdioClientTransport({ ...entry, env: { ...unset, ...env }, stderr: "ignore" })),
+      through(era, bay, {}),
+    ]);
+    const both = async (ask) => {
+      const [direct, relayed] = await Promise.all(clients.map((client) => ask(client).then(comparable)));
+      expect(relayed).toEqual(direct);
+      return direct;
+    };
+    // The modern SDK drops `execution`, and the legacy one refuses a task-only tool before sending it; so both ask rawly.
+    const { tools } = await both(async (client) => ({
+      tools: (await client.listTools()).tools.map(({ execution: _, ...tool }) => tool),
+    }));
+    expect(tools.length).toBeGreaterThan(14);
+    const links = [];
+    for (const { name } of tools) {
+      const params = { name, arguments: ARGUMENTS[name] ?? {} };
+      const { content } = await both((client) =>
+        client instanceof v2.Client
+          ? client.request({ method: "tools/call", params })
+          : client.request({ method: "tools/call", params }, CallToolResultSchema),
+      );
+      links.push(...content.filter(({ type }) => type === "resource_link"));
+    }
+    for (const { name } of (await both((client) => client.listPrompts())).prompts)
+      await both((client) => client.getPrompt({ name, arguments: ARGUMENTS[name] }));
+    await both((client) => client.listResourceTemplates());
+    const { resources } = await both((client) => client.listResources());
+    expect([resources.length > 5, links.length > 2]).toEqual([true, true]);
+    for (const { uri } of [...resources, ...links]) await both((client) => client.readResource({ uri }));
+    await both((client) =>
+      client.complete({
+        ref: { type: "ref/prompt", name: "completable-prompt" },
+        argument: { name: "department", value: "E" },
+      }),
+    );
+  },
+);

@@ -1,0 +1,164 @@
+// What a test sets up: scratch folders, servers and a gateway. Everything is removed when the test ends.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import supertest from "supertest";
+import { expect, onTestFinished } from "vitest";
+import { birthOf } from "../../dist/config/birth.js";
+import { createGateway } from "../../dist/index.js";
+import { Client } from "./client.js";
+
+export const inRepo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+export const CLI = inRepo("dist/cli/main.js");
+export const FIXTURE = inRepo("test/fixtures/server.js");
+export const ERAS = ["legacy", "modern"];
+
+export function scratch() {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "patchbay-")));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
+  return folder;
+}
+
+export function write(file, content) {
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(
+    file,
+    typeof content === "string" || Buffer.isBuffer(content) ? content : JSON.stringify({ mcpServers: content }),
+  );
+  return file;
+}
+
+const flagsOf = (options) =>
+  Object.entries(options).flatMap(([name, values]) =>
+    [values]
+      .flat()
+      .flatMap((value) => [`--${name}`, typeof value === "object" ? JSON.stringify(value) : String(value)]),
+  );
+
+/** An entry for the fixture server over stdio. */
+export const fixture = (options = {}, fields = {}) => ({
+  command: process.execPath,
+  args: [FIXTURE, ...flagsOf(options)],
+  ...fields,
+});
+
+export const official = (name, ...args) => ({
+  command: process.execPath,
+  args: [inRepo(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
+});
+
+/** Starts a Node program that the test owns. */
+export function start(args, options) {
+  const child = spawn(process.execPath, args, options);
+  const exited = once(child, "exit");
+  onTestFinished(async () => {
+    child.kill();
+    await exited;
+  });
+  return Object.assign(child, { exited });
+}
+
+export const firstLine = async (stream) => (await once(createInterface({ input: stream }), "line"))[0];
+
+/** An entry for the fixture server over any transport. */
+export async function served(options, fields = {}) {
+  if ((options.via ?? "stdio") === "stdio") return fixture(options, fields);
+  return { url: await firstLine(start(fixture(options).args).stdout), ...fields };
+}
+
+/** A loopback HTTP server; resolves to its origin. */
+export async function listen(handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+export const alive = (pid) => birthOf(pid) !== undefined;
+export const gone = (pid) => expect.poll(() => alive(pid)).toBe(false);
+
+/** A file in which fixture servers note their starts and exits. */
+export function journal() {
+  const file = join(scratch(), "journals", "journal");
+  mkdirSync(dirname(file));
+  const lines = () => (existsSync(file) ? readFileSync(file, "utf8").trim().split("\n") : []);
+
+  // A variable, because a file named in the arguments is part of what a cached catalog depends on.
+  return { env: { JOURNAL: file }, lines, starts: () => lines().filter((line) => line.startsWith("start")).length };
+}
+
+/** How a test talks to a gateway, in this process or another. */
+function handle(home, url, tokens) {
+  const api = (method, path, body) => supertest(url)[method](path).auth(tokens.admin, { type: "bearer" }).send(body);
+  const listing = async (sessionId) =>
+    (await api("get", `/api/mounts${sessionId ? `?sessionId=${encodeURIComponent(sessionId)}` : ""}`)).body;
+  return {
+    home,
+    url,
+    tokens,
+    api,
+    listing,
+    file: join(home, "config", ".mcp.json"),
+    post: (path, body = {}) => api("post", `/api/${path}`, body),
+    configure: (servers) => write(join(home, "config", ".mcp.json"), servers),
+    /** A server's row in the listing; of namesakes, the uppermost. */
+    async server(name, sessionId) {
+      const { manual, workspace, global } = await listing(sessionId);
+      return [...manual.servers, ...workspace.servers, ...global.servers].find((server) => server.name === name);
+    },
+    async connect(era, options) {
+      const client = new Client(url, tokens.agent, era, options);
+      onTestFinished(() => client.hangUp());
+      return client.open();
+    },
+  };
+}
+
+/** A gateway in this process, with these global servers. */
+export async function gateway(servers, { home = scratch(), ...options } = {}) {
+  if (servers) write(join(home, "config", ".mcp.json"), servers);
+  const own = await createGateway({ home, port: 0, logLevel: "silent", env: { PATH: process.env.PATH }, ...options });
+  onTestFinished(() => own.close());
+  return { ...handle(home, own.url, own.tokens), close: () => own.close(), own };
+}
+
+/** A gateway as users run it. */
+export async function daemon(servers, { home = scratch(), args = [], env, node = [] } = {}) {
+  if (servers) write(join(home, "config", ".mcp.json"), servers);
+  const child = start([...node, CLI, "serve", "--home", home, "--port", "0", ...args], {
+    env: { PATH: process.env.PATH, ...env },
+  });
+  let log = "";
+  child.stderr.on("data", (chunk) => (log += chunk));
+  onTestFinished(() => expect(log).not.toContain("unexpected"));
+  const banner = await Promise.race([firstLine(child.stdout), child.exited.then(() => log)]);
+  const url = /^Patchbay serves MCP at (.*)\/mcp$/.exec(banner)?.[1];
+  if (!url) throw new Error(banner);
+  const { version: _, ...tokens } = JSON.parse(readFileSync(join(home, "state", "tokens.json"), "utf8"));
+  return { ...handle(home, url, tokens), child, log: () => log, port: new URL(url).port };
+}
+
+export function workspace(servers) {
+  const folder = scratch();
+  if (servers) write(join(folder, ".mcp.json"), servers);
+  return folder;
+}
+
+/** Runs the CLI to its end. */
+export async function patchbay(home, args, { env, input = "", ...options } = {}) {
+  const child = start([CLI, ...args], {
+    env: { PATH: process.env.PATH, HOME: home, PATCHBAY_HOME: home, ...env },
+    ...options,
+  });
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"])
+    child[name].setEncoding("utf8").on("data", (chunk) => (output[name] += chunk));
+  child.stdin.on("error", () => {}).end(input);
+  const [code] = await once(child, "close");
+  return { code, ...output };
+}
