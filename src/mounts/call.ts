@@ -37,6 +37,9 @@ export class Call implements Job {
   done = false;
   /** It waits for a modern client to come back with an answer, and does not count as running. */
   parked = false;
+  /** Its numbers in the two rosters that hold it. */
+  inUpstream = 0;
+  private inSession = 0;
   private retried = false;
 
   constructor(
@@ -52,7 +55,7 @@ export class Call implements Job {
 
   start(): void {
     this.caller.call = this;
-    this.session.calls.add(this);
+    this.inSession = this.session.calls.add(this);
     this.target.mount.upstream.accept(this);
   }
 
@@ -82,7 +85,7 @@ export class Call implements Job {
     const { events } = session.hub;
     this.done = true;
     this.exchange?.cancel(reason);
-    session.calls.delete(this);
+    session.calls.take(this.inSession);
     target.mount.upstream.finish(this, outcome === "ok" || outcome === "tool_error" || outcome === "upstream_error");
     session.eased();
     if (!events.listenerCount("call")) return;

@@ -54,7 +54,7 @@ export class Guard {
       if (gone?.()) throw new Fault("cancelled", "the request was given up");
     }
     const calls = sessions
-      .flatMap((session) => [...session.calls])
+      .flatMap((session) => session.calls.all())
       .filter(({ target }) => target.mount.upstream.holders.size);
     change();
     for (const call of force ? calls : []) {

@@ -73,7 +73,7 @@ export class Hub {
     this.draining = true;
     this.config.close();
     const drain = async (session: Session) => {
-      while ([...session.calls].some(({ parked }) => !parked)) await session.easing();
+      while (session.calls.all().some(({ parked }) => !parked)) await session.easing();
     };
     await within(Promise.all(this.awake().map(drain)), this.settings.drainTimeout);
     this.sessions.close();

@@ -5,6 +5,7 @@ import type { Declared } from "../config/file.js";
 import { relayed, union } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json.js";
 import type { Peer } from "../transports/job.js";
+import { Roster } from "../transports/roster.js";
 import type { Call } from "./call.js";
 import type { Hub } from "./hub.js";
 import type { ClientRecord } from "./records.js";
@@ -63,7 +64,7 @@ export class Session implements Holder, Viewpoint {
   groups: Groups | undefined;
   /** Replaced, never changed. */
   mounts: ReadonlyMap<string, Mount> = new Map();
-  readonly calls = new Set<Call>();
+  readonly calls = new Roster<Call>();
   readonly listeners = new Set<Listener>();
   readonly view = new View(this);
   readonly resources = new Resources(this);
@@ -122,7 +123,7 @@ export class Session implements Holder, Viewpoint {
       tool,
       since: new Date(since).toISOString(),
     });
-    const calls = [...this.calls]
+    const calls = this.calls.all()
       .filter(({ parked }) => !parked)
       .map(({ since, target }) => blocker(since, target.exposed));
     return this.mark ? [blocker(this.mark.since), ...calls] : calls;

@@ -135,7 +135,7 @@ export class Sessions {
     session.ended = true;
     this.byId.delete(session.id);
     for (const clientId of session.clients.keys()) this.byClient.delete(clientId);
-    for (const call of session.calls) call.settle(new Fault("cancelled", "the session was ended"));
+    for (const call of session.calls.all()) call.settle(new Fault("cancelled", "the session was ended"));
     for (const listener of session.listeners) listener.close();
     this.hub.guard.mark(session, false);
     this.hub.reconciler.rest(session);

@@ -6,6 +6,7 @@ import { Fault } from "../protocol/fault.js";
 import type { Json } from "../protocol/json.js";
 import type { Connection, Host } from "../transports/connection.js";
 import type { Peer } from "../transports/job.js";
+import { Roster } from "../transports/roster.js";
 import { Tail } from "../transports/tail.js";
 import { backoff, within } from "../transports/within.js";
 import type { Call } from "./call.js";
@@ -36,7 +37,7 @@ export interface Holder {
 /** An entry's server, running or not: decides when it starts and stops. */
 export class Upstream implements Host, Member {
   readonly holders = new Set<Holder>();
-  readonly calls = new Set<Call>();
+  readonly calls = new Roster<Call>();
   readonly subscribers = new Subscribers();
   readonly tail: Tail;
   /** It has served a call, so it may hold state. */
@@ -127,7 +128,7 @@ export class Upstream implements Host, Member {
   }
 
   accept(call: Call): void {
-    this.calls.add(call);
+    call.inUpstream = this.calls.add(call);
     this.used = true;
     if (this.run?.open) this.run.send(call);
     else
@@ -138,7 +139,7 @@ export class Upstream implements Host, Member {
   }
 
   finish(call: Call, answered: boolean): void {
-    this.calls.delete(call);
+    this.calls.take(call.inUpstream);
     if (answered) this.failures = 0;
     if (!this.calls.size) this.rest();
   }
@@ -180,7 +181,7 @@ export class Upstream implements Host, Member {
     clearTimeout(this.timer);
     this.run = undefined;
     this.used = false;
-    for (const call of this.calls) call.settle(fault);
+    for (const call of this.calls.all()) call.settle(fault);
     if (run) {
       this.pool.track(this.lineage, run.stop(fault));
       this.changed();

@@ -161,7 +161,7 @@ export function revokeTrust(hub: Hub, workspace: string): void {
     const { groups } = session;
     if (!groups || session.workspace === undefined) continue;
     const isTrusted = config.trust.judge(session.workspace);
-    for (const call of session.calls) {
+    for (const call of session.calls.all()) {
       const { entry } = call.target.mount;
       if (entry.group === "workspace" && !isTrusted(entry))
         call.settle(new Fault("cancelled", "trust in its workspace was taken back"));

@@ -12,6 +12,7 @@ import { Json, Prepared } from "../protocol/json.js";
 import { notification, type Outcome, request } from "../protocol/message.js";
 import { EventStream } from "../routes/stream.js";
 import type { Peer } from "../transports/job.js";
+import { Roster } from "../transports/roster.js";
 import { reaches } from "./methods.js";
 import type { Outlet } from "./reply.js";
 
@@ -24,7 +25,7 @@ const OUTBOX_BYTES = 16_384;
 export class LegacyClient implements Listener, Peer {
   readonly capabilities: Json;
   readonly info: Json | undefined;
-  readonly requests = new Set<LegacyRequest>();
+  readonly requests = new Roster<LegacyRequest>();
   private stream: EventStream | undefined;
   private readonly outbox = new Set<Bytes>();
   private readonly asked = new Map<string, { text?: Bytes | undefined; settle: (outcome: Outcome) => void }>();
@@ -88,7 +89,7 @@ export class LegacyClient implements Listener, Peer {
       ? via
       : this.stream
         ? undefined
-        : [...this.requests].find((each) => each.outlet.open)?.outlet;
+        : this.requests.all().find((each) => each.outlet.open)?.outlet;
     for (const question of outlet || this.stream ? this.asked.values() : []) {
       if (question.text && outlet) outlet.event(question.text);
       else if (question.text) this.stream?.send(question.text);
@@ -126,7 +127,7 @@ export class LegacyClient implements Listener, Peer {
     const gone = new Fault("cancelled", "the client's session has ended");
     this.session.listeners.delete(this);
     this.session.resources.unsubscribe(this);
-    for (const each of this.requests) (each.call ?? each).settle(gone);
+    for (const each of this.requests.all()) (each.call ?? each).settle(gone);
     for (const { settle } of this.asked.values()) settle(gone);
     this.stream?.end();
   }
@@ -137,6 +138,7 @@ export class LegacyRequest implements Requester {
   readonly modern = false;
   call: Call | undefined;
   abandoned = false;
+  private readonly number: number;
 
   constructor(
     readonly identity: LegacyClient,
@@ -144,7 +146,7 @@ export class LegacyRequest implements Requester {
     private readonly params: Json,
     readonly outlet: Outlet,
   ) {
-    identity.requests.add(this);
+    this.number = identity.requests.add(this);
   }
 
   get capabilities(): Json {
@@ -174,7 +176,7 @@ export class LegacyRequest implements Requester {
 
   settle(outcome: Outcome, item?: Item): void {
     const { requests, record } = this.identity;
-    if (!requests.delete(this)) return;
+    if (!requests.take(this.number)) return;
     this.abandoned = true;
     const asIs = outcome instanceof Fault || outcome instanceof Prepared;
     this.outlet.answer(this.id, asIs ? outcome : legacyResult(outcome, record.version, item?.wrapped ?? false));
@@ -182,7 +184,7 @@ export class LegacyRequest implements Requester {
 
   cancel(reason: string): void {
     this.abandoned = true;
-    this.identity.requests.delete(this);
+    this.identity.requests.take(this.number);
     this.call?.cancel(reason);
     this.outlet.drop();
   }

@@ -140,7 +140,7 @@ export class LegacyEdge {
     if (method === "notifications/cancelled") {
       const id = params.get("requestId");
       const reason = params.get("reason")?.string ?? "the client cancelled";
-      for (const request of requests) {
+      for (const request of requests.all()) {
         if (request.id.text === id?.text || (id?.string !== undefined && request.id.string === id.string))
           request.cancel(reason);
       }

@@ -7,6 +7,7 @@ import { type Message, notification, type Outcome, readMessage, salvageId } from
 import { Exchange } from "./exchange.js";
 import type { Job, Peer } from "./job.js";
 import { Questions } from "./questions.js";
+import { Roster } from "./roster.js";
 import type { Tail } from "./tail.js";
 import type { Receiver, Services, Transport } from "./transport.js";
 
@@ -40,9 +41,8 @@ export class Connection implements Receiver {
   /** A `subscriptions/listen` request was acknowledged. */
   acknowledged = (_id: number): void => {};
   readonly transport: Transport;
-  readonly exchanges = new Map<number, Exchange>();
+  readonly exchanges = new Roster<Exchange>();
   readonly questions = new Questions(this);
-  private lastId = 0;
 
   constructor(
     readonly host: Host,
@@ -72,17 +72,12 @@ export class Connection implements Receiver {
     if (!this.fault) await this.transport.send(notification(method, params));
   }
 
-  track(exchange: Exchange): number {
-    this.exchanges.set(++this.lastId, exchange);
-    return this.lastId;
-  }
-
   awaits(id: number): boolean {
-    return this.exchanges.has(id);
+    return this.exchanges.get(id) !== undefined;
   }
 
   forget(id: number): void {
-    this.exchanges.delete(id);
+    this.exchanges.take(id);
     this.transport.abort?.(id);
   }
 
@@ -119,7 +114,7 @@ export class Connection implements Receiver {
   close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
     this.fault ??= fault;
     this.questions.close();
-    for (const id of this.exchanges.keys()) this.answer(id, this.fault);
+    for (const { id } of this.exchanges.all()) this.answer(id, this.fault);
     return this.transport.close();
   }
 
@@ -136,9 +131,8 @@ export class Connection implements Receiver {
   }
 
   private answer(id: number, outcome: Outcome): void {
-    const exchange = this.exchanges.get(id);
+    const exchange = this.exchanges.take(id);
     if (!exchange) return;
-    this.exchanges.delete(id);
     const { caller } = exchange.job;
     if (caller && outcome instanceof Fault) {
       for (const elicitation of outcome.wire?.get("data")?.get("elicitations")?.items ?? [])

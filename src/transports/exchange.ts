@@ -39,7 +39,7 @@ export class Exchange {
     const { connection, job, modern } = this;
     const { caller, method } = job;
     if (connection.fault) return this.finish(connection.fault);
-    const id = (this.id = connection.track(this));
+    const id = (this.id = connection.exchanges.add(this));
     const meta = params.get("_meta");
     const progressToken = meta?.get("progressToken") && new Json(String(id));
     let headers;

@@ -85,7 +85,7 @@ export class Questions {
     const carried = carrier === undefined ? undefined : exchanges.get(carrier);
     if (carried?.job.caller) return { peer: carried.job.caller, exchange: carried };
     let found: Exchange | undefined;
-    for (const exchange of carried ? [] : exchanges.values()) {
+    for (const exchange of carried ? [] : exchanges.all()) {
       const { caller } = exchange.job;
       if (!caller) continue;
       if (found && found.job.caller?.identity !== caller.identity) return {};
