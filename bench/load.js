@@ -29,12 +29,14 @@ const shared = Buffer.alloc(2 ** 20);
 /** One keep-alive HTTP/1.1 connection. */
 export async function httpLine(url, headers) {
   const { port, pathname, search, host } = new URL(url);
-  const start = `POST ${pathname}${search} HTTP/1.1\r\n${Object.entries({ host, ...headers }).map(([name, value]) => `${name}: ${value}\r\n`).join("")}`;
+  const start = `POST ${pathname}${search} HTTP/1.1\r\n${Object.entries({ host, ...headers })
+    .map(([name, value]) => `${name}: ${value}\r\n`)
+    .join("")}`;
   let reply, done;
   // `left`: body bytes still to come; otherwise text is gathered up to the end of the head or of a chunk's size line.
   let [inHead, chunked, left, text] = [true, false, 0, ""];
   function onRead(length, buffer) {
-    for (let at = 0; at < length; ) {
+    for (let at = 0; at < length;) {
       if (left) {
         const to = Math.min(length, at + left);
         reply.add(buffer, at, to);
@@ -73,7 +75,7 @@ export function stdioLines(command, args, options) {
   const waiting = [];
   let batch = "";
   child.stdout.on("data", (buffer) => {
-    for (let at = 0; at < buffer.length; ) {
+    for (let at = 0; at < buffer.length;) {
       const end = buffer.indexOf(10, at);
       const [reply, done] = waiting[0];
       reply.add(buffer, at, end < 0 ? buffer.length : end);
@@ -105,7 +107,8 @@ export async function drive(lines, workload, seconds) {
   const exchange = (line, whole, done) => {
     const id = ++lastId;
     line.send(workload.request(id), whole, (reply) => {
-      if (!reply.ok || !workload.check(reply.head + reply.tail, reply.size, id)) throw new Error(`a wrong reply to ${id}: ${reply.head}`);
+      if (!reply.ok || !workload.check(reply.head + reply.tail, reply.size, id))
+        throw new Error(`a wrong reply to ${id}: ${reply.head}`);
       done(reply);
     });
   };

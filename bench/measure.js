@@ -5,7 +5,8 @@ const SECONDS = Number(process.env.BENCH_SECONDS ?? 2);
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-export const round = (value) => (value >= 100 ? Math.round(value).toLocaleString("en") : value.toPrecision(value >= 10 ? 3 : 2));
+export const round = (value) =>
+  value >= 100 ? Math.round(value).toLocaleString("en") : value.toPrecision(value >= 10 ? 3 : 2);
 
 export async function turn(target, { connections, forTarget }, seconds = SECONDS) {
   const workload = forTarget(target);
@@ -24,7 +25,9 @@ export async function compare(entrants) {
   for (let count = 0; count < ROUNDS; count++) {
     for (const [index, [target, workload]] of entrants.entries()) turns[index].push(await turn(target, workload));
   }
-  return turns.map((all) => Object.fromEntries(Object.keys(all[0]).map((key) => [key, median(all.map((each) => each[key]))])));
+  return turns.map((all) =>
+    Object.fromEntries(Object.keys(all[0]).map((key) => [key, median(all.map((each) => each[key]))])),
+  );
 }
 
 export const COLUMNS = ["calls/s", "p50 ms", "p99 ms", "CPU µs/call", "resident MiB"];
@@ -34,5 +37,6 @@ export function printTable(title, rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => String(row[column]).length)));
   const lines = [rows[0], widths.map((width) => "-".repeat(width)), ...rows.slice(1)];
   console.log(`\n### ${title}\n`);
-  for (const row of lines) console.log(`| ${row.map((cell, column) => String(cell).padEnd(widths[column])).join(" | ")} |`);
+  for (const row of lines)
+    console.log(`| ${row.map((cell, column) => String(cell).padEnd(widths[column])).join(" | ")} |`);
 }

@@ -17,7 +17,13 @@ export const tools = (count) =>
   }));
 
 export function records(size) {
-  const record = (id) => ({ id, name: `user ${id}`, email: `user${id}@example.com`, tags: ["a", "b"], active: id % 2 === 0 });
+  const record = (id) => ({
+    id,
+    name: `user ${id}`,
+    email: `user${id}@example.com`,
+    tags: ["a", "b"],
+    active: id % 2 === 0,
+  });
   return Array.from({ length: Math.ceil(size / JSON.stringify(record(1000)).length) }, (_, id) => record(id));
 }
 
@@ -25,5 +31,7 @@ export function records(size) {
 export const recordsResult = (size) => ({ content: [{ type: "text", text: JSON.stringify(records(size)) }] });
 
 export const imageResult = (size) => ({
-  content: [{ type: "image", mimeType: "image/png", data: Buffer.alloc((size / 4) * 3, "not a picture").toString("base64") }],
+  content: [
+    { type: "image", mimeType: "image/png", data: Buffer.alloc((size / 4) * 3, "not a picture").toString("base64") },
+  ],
 });

@@ -8,14 +8,16 @@ import { WORKLOADS } from "./workloads.js";
 const FLOORS = { small: 8, single: 2.5, list: 50, records: 3, image: 8 };
 
 function peerStarters() {
-  if (Object.values(networkInterfaces()).every((addresses) => addresses.every(({ internal }) => internal))) return [mcpProxy, supergateway];
+  if (Object.values(networkInterfaces()).every((addresses) => addresses.every(({ internal }) => internal)))
+    return [mcpProxy, supergateway];
   console.log("\nsupergateway is left out: it listens on every interface, and there are others here than loopback.");
   return [mcpProxy];
 }
 
 export async function peers(only = Object.keys(FLOORS)) {
   const targets = [];
-  for (const start of [patchbay, ...peerStarters(), fastifyAlone, () => overStdio("upstream, direct", UPSTREAM.args)]) targets.push(await start());
+  for (const start of [patchbay, ...peerStarters(), fastifyAlone, () => overStdio("upstream, direct", UPSTREAM.args)])
+    targets.push(await start());
   for (const target of targets) await turn(target, WORKLOADS.small, 5);
   const ratios = [];
   for (const name of only) {
@@ -42,7 +44,11 @@ export async function startup() {
       runs.push({ ...target, ...usageOf(target.pid) });
       await target.stop();
     }
-    rows.push([runs[0].name, round(median(runs.map(({ readyMs }) => readyMs))), round(median(runs.map(({ rss }) => rss)))]);
+    rows.push([
+      runs[0].name,
+      round(median(runs.map(({ readyMs }) => readyMs))),
+      round(median(runs.map(({ rss }) => rss))),
+    ]);
   }
   printTable("Start and idle", [["", "ms to answer initialize", "resident MiB a second later"], ...rows]);
 }

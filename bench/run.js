@@ -9,7 +9,11 @@ if (!process.env.BENCH_ISOLATED && spawnSync("unshare", [...ISOLATE, "true"]).st
   process.exit(spawnSync("unshare", [...ISOLATE, ...process.argv], { stdio: "inherit", env }).status ?? 1);
 }
 
-const PARTS = { ...(await import("./peers.js")), ...(await import("./paths.js")), scale: (await import("./scale.js")).scale };
+const PARTS = {
+  ...(await import("./peers.js")),
+  ...(await import("./paths.js")),
+  scale: (await import("./scale.js")).scale,
+};
 console.log(`${cpus().length} × ${cpus()[0].model}, ${process.platform}, Node ${process.version}`);
 for (const wanted of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)) {
   const [part, cases] = wanted.split(":");

@@ -15,15 +15,27 @@ const timed = async (action) => {
 };
 const times = (count, action) => Promise.all(Array.from({ length: count }, (_, index) => action(index)));
 const list = async (url, headers) =>
-  (await (await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })).json()).result.tools;
-const childrenOf = (pid) => execFileSync("ps", ["-A", "-o", "ppid="], { encoding: "utf8" }).split("\n").filter((parent) => Number(parent) === pid).length;
+  (await (await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })).json())
+    .result.tools;
+const childrenOf = (pid) =>
+  execFileSync("ps", ["-A", "-o", "ppid="], { encoding: "utf8" })
+    .split("\n")
+    .filter((parent) => Number(parent) === pid).length;
 
 /** Six official servers in a workspace. */
 function officialWorkspace() {
   const folder = scratch();
-  const entry = (name, ...args) => ({ command: process.execPath, args: [here(`../node_modules/@modelcontextprotocol/server-${name}/dist/index.js`), ...args] });
-  const servers = [1, 2].flatMap((copy) => [entry("memory"), entry("filesystem", "."), entry("everything")].map((each) => ({ ...each, env: { COPY: copy } })));
-  writeFileSync(join(folder, ".mcp.json"), JSON.stringify(Object.fromEntries(servers.map((server, index) => [`s${index}`, server]))));
+  const entry = (name, ...args) => ({
+    command: process.execPath,
+    args: [here(`../node_modules/@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
+  });
+  const servers = [1, 2].flatMap((copy) =>
+    [entry("memory"), entry("filesystem", "."), entry("everything")].map((each) => ({ ...each, env: { COPY: copy } })),
+  );
+  writeFileSync(
+    join(folder, ".mcp.json"),
+    JSON.stringify(Object.fromEntries(servers.map((server, index) => [`s${index}`, server]))),
+  );
   return folder;
 }
 
@@ -41,10 +53,21 @@ async function agents() {
       assert.deepEqual(found, (complete ??= found));
       waits.push(ms);
     }
-    rows.push([cache, waits.length, complete.length, round(median(waits)), round(Math.max(...waits)), childrenOf(bay.pid), round(usageOf(bay.pid).rss)]);
+    rows.push([
+      cache,
+      waits.length,
+      complete.length,
+      round(median(waits)),
+      round(Math.max(...waits)),
+      childrenOf(bay.pid),
+      round(usageOf(bay.pid).rss),
+    ]);
     await bay.stop();
   }
-  printTable("Agents in a workspace of 6 official servers: from initialize to the first list", [["cache", "agents", "tools", "median ms", "slowest ms", "server processes", "resident MiB"], ...rows]);
+  printTable("Agents in a workspace of 6 official servers: from initialize to the first list", [
+    ["cache", "agents", "tools", "median ms", "slowest ms", "server processes", "resident MiB"],
+    ...rows,
+  ]);
   return { home, workspace };
 }
 
@@ -53,7 +76,9 @@ async function sessions({ home, workspace }) {
   const url = `${bay.url}?workspace=${workspace}`;
   const open = async () => {
     const headers = await initialize(url, bay.anonymous);
-    await (await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })).arrayBuffer();
+    await (
+      await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })
+    ).arrayBuffer();
     return headers;
   };
   await open();
@@ -68,8 +93,11 @@ async function sessions({ home, workspace }) {
     // From the write to the moment that the newest session can list the new server's tools.
     let longest = 0;
     const [, ms] = await timed(async () => {
-      writeFileSync(bay.config, JSON.stringify({ b: UPSTREAM, [`new${wanted}`]: { ...UPSTREAM, env: { COPY: wanted } } }));
-      for (let found = false; !found; ) {
+      writeFileSync(
+        bay.config,
+        JSON.stringify({ b: UPSTREAM, [`new${wanted}`]: { ...UPSTREAM, env: { COPY: wanted } } }),
+      );
+      for (let found = false; !found;) {
         longest = Math.max(longest, (await timed(async () => (await fetch(`${bay.origin}/healthz`)).text()))[1]);
         const listing = await (await fetch(`${bay.origin}/api/mounts`, { headers: bay.admin })).json();
         found = listing.global.servers.some(({ name, tools: own }) => name === `new${wanted}` && own.length);
@@ -78,13 +106,18 @@ async function sessions({ home, workspace }) {
     });
     rows.push([count.toLocaleString("en"), round(perSession), round(ms), round(longest)]);
   }
-  printTable("Idle sessions with 7 mounts each", [["sessions", "resident KiB a session", "ms for a config edit to show", "longest pause ms"], ...rows]);
+  printTable("Idle sessions with 7 mounts each", [
+    ["sessions", "resident KiB a session", "ms for a config edit to show", "longest pause ms"],
+    ...rows,
+  ]);
   await bay.stop();
 }
 
 /** BENCH_CATALOGS may name a JSON file of real tool definitions, as `{server: [tool]}`. */
 export function definitions() {
-  return process.env.BENCH_CATALOGS ? Object.values(JSON.parse(readFileSync(process.env.BENCH_CATALOGS, "utf8"))).flat() : tools(500);
+  return process.env.BENCH_CATALOGS
+    ? Object.values(JSON.parse(readFileSync(process.env.BENCH_CATALOGS, "utf8"))).flat()
+    : tools(500);
 }
 
 async function manyTools() {
@@ -92,7 +125,10 @@ async function manyTools() {
   const servers = Object.fromEntries(
     Array.from({ length: 100 }, (_, server) => {
       const file = join(home, `${server}.json`);
-      const own = Array.from({ length: 50 }, (_, index) => ({ ...all[(server * 50 + index) % all.length], name: index ? `tool_${index}` : "echo" }));
+      const own = Array.from({ length: 50 }, (_, index) => ({
+        ...all[(server * 50 + index) % all.length],
+        name: index ? `tool_${index}` : "echo",
+      }));
       writeFileSync(file, JSON.stringify(own));
       return [server ? `s${server}` : "b", { ...UPSTREAM, args: [...UPSTREAM.args, "--tools", file] }];
     }),
@@ -108,8 +144,13 @@ async function manyTools() {
   const [bay, warmMs] = await start();
   const workloads = [listOf(5000), WORKLOADS.small];
   const results = await compare(workloads.map((workload) => [bay, workload]));
-  printTable(`5,000 ${process.env.BENCH_CATALOGS ? "real" : "made-up"} tools over 100 servers`, [["", ...COLUMNS], ...results.map((result, index) => [workloads[index].title, ...cellsOf(result)])]);
-  console.log(`\nFrom the daemon's start to a complete list: ${round(coldMs)} ms on a cold cache, ${round(warmMs)} ms on a warm one.`);
+  printTable(`5,000 ${process.env.BENCH_CATALOGS ? "real" : "made-up"} tools over 100 servers`, [
+    ["", ...COLUMNS],
+    ...results.map((result, index) => [workloads[index].title, ...cellsOf(result)]),
+  ]);
+  console.log(
+    `\nFrom the daemon's start to a complete list: ${round(coldMs)} ms on a cold cache, ${round(warmMs)} ms on a warm one.`,
+  );
   await bay.stop();
 }
 

@@ -44,7 +44,12 @@ const accepts = (port) =>
     const socket = connect(port, "127.0.0.1", () => resolve(socket.destroy())).on("error", () => resolve(false));
   });
 
-export const INITIALIZE = { jsonrpc: "2.0", id: 0, method: "initialize", params: { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bench", version: "1" } } };
+export const INITIALIZE = {
+  jsonrpc: "2.0",
+  id: 0,
+  method: "initialize",
+  params: { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bench", version: "1" } },
+};
 
 /** Opens a legacy session; resolves to the headers that its requests need. */
 export async function initialize(url, given) {
@@ -53,7 +58,9 @@ export async function initialize(url, given) {
   await response.text();
   const id = response.headers.get("mcp-session-id");
   const headers = { ...given, "mcp-protocol-version": "2025-11-25", ...(id && { "mcp-session-id": id }) };
-  await (await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","method":"notifications/initialized"}' })).text();
+  await (
+    await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","method":"notifications/initialized"}' })
+  ).text();
   return headers;
 }
 
@@ -61,14 +68,23 @@ export async function initialize(url, given) {
 async function serve(name, argsFor, { env, headers: given } = {}) {
   const port = await freePort();
   const began = performance.now();
-  const child = spawn(process.execPath, argsFor(String(port)), { env: bareEnv(env), stdio: ["pipe", "ignore", "ignore"] });
+  const child = spawn(process.execPath, argsFor(String(port)), {
+    env: bareEnv(env),
+    stdio: ["pipe", "ignore", "ignore"],
+  });
   const owned = own(child);
   while (!(await accepts(port))) {
     if (child.exitCode !== null) throw new Error(`${name} exited with code ${child.exitCode}`);
     await sleep(5);
   }
   const origin = `http://127.0.0.1:${port}`;
-  const target = { name, ...owned, origin, url: `${origin}/mcp`, headers: await initialize(`${origin}/mcp`, { ...POST, ...given }) };
+  const target = {
+    name,
+    ...owned,
+    origin,
+    url: `${origin}/mcp`,
+    headers: await initialize(`${origin}/mcp`, { ...POST, ...given }),
+  };
   target.readyMs = performance.now() - began;
   target.open = function (more) {
     return httpLine(this.url, { ...this.headers, ...more });
@@ -81,20 +97,40 @@ export async function patchbay(servers = { b: UPSTREAM }, { home = scratch(), ar
   writeFileSync(config, JSON.stringify(servers));
   const node = process.env.BENCH_NODE_FLAGS?.split(" ") ?? [];
   const argsFor = (port) => [...node, CLI, "serve", "--home", home, "--config", config, "--port", port, ...args];
-  const target = await serve("Patchbay", argsFor, { env: TOKENS, headers: { authorization: `Bearer ${TOKENS.PATCHBAY_TOKEN}` } });
+  const target = await serve("Patchbay", argsFor, {
+    env: TOKENS,
+    headers: { authorization: `Bearer ${TOKENS.PATCHBAY_TOKEN}` },
+  });
   const anonymous = { ...POST, authorization: target.headers.authorization };
-  return Object.assign(target, { home, config, prefix: "b__", anonymous, admin: { ...POST, authorization: `Bearer ${TOKENS.PATCHBAY_ADMIN_TOKEN}` } });
+  return Object.assign(target, {
+    home,
+    config,
+    prefix: "b__",
+    anonymous,
+    admin: { ...POST, authorization: `Bearer ${TOKENS.PATCHBAY_ADMIN_TOKEN}` },
+  });
 }
 
 export const mcpProxy = () =>
-  serve("mcp-proxy", (port) => [here("node_modules/.bin/mcp-proxy"), "--host", "127.0.0.1", "--port", port, "--no-eventStore", "--", UPSTREAM.command, ...UPSTREAM.args]);
+  serve("mcp-proxy", (port) => [
+    here("node_modules/.bin/mcp-proxy"),
+    "--host",
+    "127.0.0.1",
+    "--port",
+    port,
+    "--no-eventStore",
+    "--",
+    UPSTREAM.command,
+    ...UPSTREAM.args,
+  ]);
 
 /** It listens on every interface, so it may only be started where there is none but loopback. */
 export const supergateway = () =>
   serve("supergateway", (port) => [
     here("node_modules/.bin/supergateway"),
-    ...["--stdio", [UPSTREAM.command, ...UPSTREAM.args].map((word) => JSON.stringify(word)).join(" ")],
-    ...["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port],
+    "--stdio",
+    [UPSTREAM.command, ...UPSTREAM.args].map((word) => JSON.stringify(word)).join(" "),
+    ...`--outputTransport streamableHttp --stateful --logLevel none --port ${port}`.split(" "),
   ]);
 
 export const fastifyAlone = () => serve("fastify alone", (port) => [here("floor.js"), port]);
@@ -108,5 +144,8 @@ export function overStdio(name, args, env) {
 export function usageOf(pid) {
   if (process.platform !== "linux") return { cpu: NaN, rss: NaN };
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
-  return { cpu: (Number(fields[11]) + Number(fields[12])) * 10, rss: Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024 };
+  return {
+    cpu: (Number(fields[11]) + Number(fields[12])) * 10,
+    rss: Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024,
+  };
 }

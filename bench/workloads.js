@@ -1,17 +1,31 @@
 import assert from "node:assert/strict";
 import { imageResult, records, recordsResult } from "./payloads.js";
 
-const ENVELOPE = '"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{"elicitation":{},"roots":{}}';
+const ENVELOPE =
+  '"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{"elicitation":{},"roots":{}}';
 const hasId = (ends, id) => ends.includes(`"id":${id},`) || ends.includes(`"id":${id}}`);
 
 /** Each takes the target, which says how its tools are named and which era it is spoken to in. */
-function workload(title, connections, method, name, { params = () => "", meta = "", mark = () => '"result"', atLeast = 0, verify }) {
+function workload(
+  title,
+  connections,
+  method,
+  name,
+  { params = () => "", meta = "", mark = () => '"result"', atLeast = 0, verify },
+) {
   const forTarget = ({ prefix = "", modern }) => {
     const subject = name && (method === "tools/call" ? prefix + name : name);
     const metas = [meta, modern && ENVELOPE].filter(Boolean).join();
-    const fixed = [subject && `"${method === "tools/call" ? "name" : "uri"}":"${subject}"`, metas && `"_meta":{${metas}}`].filter(Boolean).join();
+    const fixed = [
+      subject && `"${method === "tools/call" ? "name" : "uri"}":"${subject}"`,
+      metas && `"_meta":{${metas}}`,
+    ]
+      .filter(Boolean)
+      .join();
     return {
-      headers: modern ? { "mcp-protocol-version": "2026-07-28", "mcp-method": method, ...(subject && { "mcp-name": subject }) } : {},
+      headers: modern
+        ? { "mcp-protocol-version": "2026-07-28", "mcp-method": method, ...(subject && { "mcp-name": subject }) }
+        : {},
       request: (id) => `{"jsonrpc":"2.0","id":${id},"method":"${method}","params":{${fixed}${params(id)}}}`,
       check: (ends, size, id) => size >= atLeast && hasId(ends, id) && ends.includes(mark(id)),
       verify: verify && (({ result }, text) => verify(result, text)),
@@ -32,7 +46,10 @@ const sending = (size) => {
 };
 
 export const listOf = (count) =>
-  workload(`tools/list, ${count} tools`, 4, "tools/list", undefined, { atLeast: count * 100, verify: ({ tools }) => assert.equal(tools.length, count) });
+  workload(`tools/list, ${count} tools`, 4, "tools/list", undefined, {
+    atLeast: count * 100,
+    verify: ({ tools }) => assert.equal(tools.length, count),
+  });
 
 export const WORKLOADS = {
   small: workload("small call, 32 connections", 32, "tools/call", "echo", echo),

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
 import { lockHome } from "./config/lock.js";
@@ -18,6 +19,8 @@ export interface Gateway {
   readonly tokens: Tokens;
   /** Lets calls in flight finish, within `drainTimeout`, and then stops every server. */
   close(): Promise<void>;
+  /** Resolves once it has closed, by `close` or by `POST /api/stop`. */
+  readonly closed: Promise<void>;
   /** Ends every server process at once, for a program that is about to exit. */
   kill(): void;
 }
@@ -31,7 +34,6 @@ export async function createGateway(options: Options = {}): Promise<Gateway> {
   const processes = new Processes(state, log);
   let hub: Hub | undefined;
   let app: FastifyInstance | undefined;
-  let closing: Promise<void> | undefined;
 
   const kill = () => {
     processes.close();
@@ -57,7 +59,9 @@ export async function createGateway(options: Options = {}): Promise<Gateway> {
     hub.daemon.touch();
     lock.announce(url.origin);
     log.info({ url: url.origin, config: settings.config }, "listening");
-    return { url: url.origin, tokens, close: () => (closing ??= close()), kill };
+    const { events } = hub;
+    const closed = once(events, "stop").then(close);
+    return { url: url.origin, tokens, closed, close: () => (events.emit("stop"), closed), kill };
   } catch (error) {
     await close();
     throw error;

@@ -9,7 +9,7 @@ import { damaged, holds } from "./support/seeded.js";
 // Long runs reach the native search; quotes and backslashes test where it hands back.
 const string = fc.oneof(
   fc.string({ unit: "binary" }),
-  fc.array(fc.constantFrom('"', "\\", "\n", "é", "x".repeat(63), "y".repeat(70))).map((parts) => parts.join("")),
+  fc.array(fc.constantFrom('"', "\\", "\n", "é", "x".repeat(63), "y".repeat(130))).map((parts) => parts.join("")),
 );
 const name = fc.oneof(string, fc.constantFrom("params", "result", "_meta", "content", "__proto__"));
 const { value } = fc.letrec((tie) => ({
@@ -94,11 +94,11 @@ test("lines come out the same however the stream is cut", () => {
     const got = [];
     const lines = new Lines(
       8,
-      (line) => got.push(line),
+      (line) => got.push(String(line)),
       () => got.push("too long"),
     );
     const stream = written.map((line) => `${line}\n`).join("");
-    for (let at = 0; at < stream.length; at += size) lines.push(stream.slice(at, at + size));
+    for (let at = 0; at < stream.length; at += size) lines.push(Buffer.from(stream.slice(at, at + size)));
     expect(got).toEqual(written.map((line) => (line.length > 8 ? "too long" : line)));
   });
 });

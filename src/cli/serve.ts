@@ -65,9 +65,10 @@ function stopOnSignal(gateway: Gateway): void {
     // npm passes a terminal's Ctrl-C on to a process that has already had it.
     if (firstAt !== undefined && Date.now() - firstAt > 50) process.exit(1);
     firstAt ??= Date.now();
-    void gateway.close().then(() => process.exit(0));
+    void gateway.close();
   };
   process.on("SIGINT", stop).on("SIGTERM", stop).on("SIGHUP", stop);
+  void gateway.closed.then(() => process.exit(0));
   process.on("exit", () => gateway.kill());
 }
 

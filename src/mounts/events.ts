@@ -16,5 +16,7 @@ export type Events = EventEmitter<{
   mounts: [{ sessionId?: string }];
   session: [{ sessionId: string; state: "opened" | "idle" | "resumed" | "ended" }];
   call: [CallEvent];
+  /** An admin asked the daemon to stop. */
+  stop: [];
   start: [server: string, afterFailure: boolean];
 }>;

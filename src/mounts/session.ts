@@ -123,7 +123,8 @@ export class Session implements Holder, Viewpoint {
       tool,
       since: new Date(since).toISOString(),
     });
-    const calls = this.calls.all()
+    const calls = this.calls
+      .all()
       .filter(({ parked }) => !parked)
       .map(({ since, target }) => blocker(since, target.exposed));
     return this.mark ? [blocker(this.mark.since), ...calls] : calls;

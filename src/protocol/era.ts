@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Fault } from "./fault.js";
 import { type Edits, Json } from "./json.js";
+import { META } from "./keys.js";
 import { errorOf } from "./message.js";
 
 export type Era = "legacy" | "modern";
@@ -8,15 +9,6 @@ export type Era = "legacy" | "modern";
 export const MODERN = "2026-07-28";
 export const NEWEST_LEGACY = "2025-11-25";
 export const LEGACY = [NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
-
-export const META = {
-  version: "io.modelcontextprotocol/protocolVersion",
-  capabilities: "io.modelcontextprotocol/clientCapabilities",
-  client: "io.modelcontextprotocol/clientInfo",
-  level: "io.modelcontextprotocol/logLevel",
-  server: "io.modelcontextprotocol/serverInfo",
-  subscription: "io.modelcontextprotocol/subscriptionId",
-} as const;
 
 export const { version: VERSION }: { version: string } = createRequire(import.meta.url)("../../package.json");
 export const GATEWAY = Json.of({ name: "patchbay", version: VERSION });

@@ -21,11 +21,15 @@ export class Json {
     readonly text: Bytes,
     private keys?: string[],
     private values?: Json[],
+    /** Its text was joined from its members', and reading it would copy them all. */
+    private readonly joined = false,
   ) {}
 
-  /** Throws a Fault unless `text` is JSON; see Scanner for `strict`. */
-  static parse(text: Bytes, maxDepth: number, strict: boolean): Json {
-    return new Scanner(text, Json.build, maxDepth, strict).document();
+  /** Throws a Fault unless `source` is JSON; see Scanner for `strict`. */
+  static parse(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json {
+    const bytes = typeof source === "string" ? Buffer.from(source, "latin1") : source;
+    const text = typeof source === "string" ? source : source.toString("latin1");
+    return new Scanner(bytes, text, Json.build, maxDepth, strict).document();
   }
 
   static of(value: unknown): Json {
@@ -33,7 +37,7 @@ export class Json {
   }
 
   static array(items: Json[]): Json {
-    return new Json(`[${items.map((item) => item.text).join(",")}]`, undefined, items);
+    return new Json(`[${items.map((item) => item.text).join(",")}]`, undefined, items, true);
   }
 
   static object(members: Edits): Json {
@@ -41,11 +45,11 @@ export class Json {
   }
 
   get isObject(): boolean {
-    return this.keys !== undefined || this.text.charCodeAt(0) === 0x7b;
+    return this.values ? this.keys !== undefined : this.text.charCodeAt(0) === 0x7b;
   }
 
   get isArray(): boolean {
-    return this.keys === undefined && this.text.charCodeAt(0) === 0x5b;
+    return this.values ? this.keys === undefined : this.text.charCodeAt(0) === 0x5b;
   }
 
   get string(): string | undefined {
@@ -128,6 +132,17 @@ export class Json {
     return value === old ? this : this.with({ [key]: value });
   }
 
+  /** Its text in pieces that are each in memory already, so that a large value can be sent without a copy. */
+  pieces(): Bytes[] {
+    if (!this.joined || this.text.length < 4096) return [this.text];
+    const { keys } = this;
+    const members = this.open().flatMap((value, index) => [
+      (index ? "," : "") + (keys ? `${quote(keys[index]!)}:` : ""),
+      ...value.pieces(),
+    ]);
+    return keys ? ["{", ...members, "}"] : ["[", ...members, "]"];
+  }
+
   private open(): Json[] {
     if (!this.values) ({ keys: this.keys, values: this.values } = Json.parse(this.text, Infinity, false));
     return this.values!;
@@ -138,7 +153,7 @@ export class Json {
     for (let index = 0; index < keys.length; index++) {
       text += `${index ? "," : ""}${quote(keys[index]!)}:${values[index]!.text}`;
     }
-    return new Json(`${text}}`, keys, values);
+    return new Json(`${text}}`, keys, values, true);
   }
 }
 

@@ -17,7 +17,9 @@ const present = (value: Json | undefined) => (value?.text === "null" ? undefined
 /** Reads what a server sent, forgiving a missing version and null members. */
 export function readMessage(json: Json): Message {
   const id = present(json.get("id"));
-  const method = json.get("method")?.string;
+  const named = json.get("method");
+  // The constant is compared by its address and has its hash, which a fresh string does not.
+  const method = named?.text === '"tools/call"' ? "tools/call" : named?.string;
   const params = json.get("params");
   return {
     id,
@@ -45,21 +47,24 @@ export function idOf(json: Json): Json | undefined {
 
 /** Reads what a client sent, and throws unless it is well-formed. */
 export function checkMessage(json: Json): Message {
-  const problem = problemOf(json);
+  const message = readMessage(json);
+  const problem = problemOf(json, message);
   if (problem) throw new Fault("invalid_request", `not a JSON-RPC message: ${problem}`);
-  return readMessage(json);
+  return message;
 }
 
-function problemOf(json: Json): string | undefined {
+function problemOf(json: Json, { id, method, params, outcome }: Message): string | undefined {
   if (!json.isObject) return "expected an object";
-  if (json.get("jsonrpc")?.string !== "2.0") return '"jsonrpc" must be "2.0"';
-  const method = json.get("method");
-  if (!method) return json.get("result") || json.get("error") ? undefined : 'it has no "method", "result" or "error"';
-  if (!method.text.startsWith('"')) return '"method" must be a string';
-  if (json.get("id") && !idOf(json)) return '"id" must be a string or an integer';
-  const params = json.get("params");
-  if (params && !params.isObject) return '"params" must be an object';
-  return params?.get("_meta")?.isObject === false ? '"params._meta" must be an object' : undefined;
+  if (json.get("jsonrpc")?.text !== '"2.0"') return '"jsonrpc" must be "2.0"';
+  if (method === undefined)
+    return json.get("method")
+      ? '"method" must be a string'
+      : outcome
+        ? undefined
+        : 'it has no "method", "result" or "error"';
+  if (id ? !ID.test(id.text) : json.get("id")) return '"id" must be a string or an integer';
+  if (params === Json.EMPTY) return json.get("params") && '"params" must be an object';
+  return params.get("_meta")?.isObject === false ? '"params._meta" must be an object' : undefined;
 }
 
 /** A string member of `params` that the method cannot do without. */
@@ -70,7 +75,7 @@ export function required(params: Json | undefined, key: string): string {
 }
 
 const call = (method: string, params: Json) =>
-  `"method":${Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
+  `"method":${method === "tools/call" ? '"tools/call"' : Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
 
 export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
   `{"jsonrpc":"2.0","id":${id},${call(method, params)}`;

@@ -1,9 +1,9 @@
-import { isUtf8 } from "node:buffer";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { about, checker, flag, name, SchemaError, type Valid } from "../config/schema.js";
 import type { Hub } from "../mounts/hub.js";
 import { Fault, type FaultCode } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { readBody } from "./request.js";
 
 export interface Context {
   hub: Hub;
@@ -37,7 +37,7 @@ export interface Route<I extends Input = Input> {
 }
 
 export interface Served extends Route {
-  serve: (hub: Hub, request: FastifyRequest, reply: FastifyReply) => Promise<unknown>;
+  serve: (hub: Hub, request: FastifyRequest, reply: FastifyReply, body: Buffer | Fault) => Promise<unknown>;
 }
 
 export const sessionId = about(name, "The session; without it, the global servers alone");
@@ -45,13 +45,6 @@ export const LEAVE = {
   wait: about({ type: "number", minimum: 0, maximum: 3600 } as const, "Seconds to wait for running agents"),
   force: about(flag, "Go ahead, and cancel the calls on servers that stop"),
 };
-
-/** A request's body as checked JSON. */
-export function readBody(body: unknown, maxDepth: number): Json {
-  const bytes = Buffer.isBuffer(body) ? body : Buffer.alloc(0);
-  if (!isUtf8(bytes)) throw new Fault("parse_error", "the body is not valid UTF-8");
-  return Json.parse(bytes.toString("latin1"), maxDepth, true);
-}
 
 /** Binds a handler to its route. It gets input that passed the route's schema. */
 export function route<const I extends Input>(
@@ -64,9 +57,13 @@ export function route<const I extends Input>(
     const literal = properties[key]?.type !== "string" && /^(?:true|false|\d+(?:\.\d+)?)$/.test(String(value));
     return value === "" ? [] : [[key, literal ? JSON.parse(String(value)) : value]];
   };
-  async function serve(hub: Hub, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
-    const body =
-      Buffer.isBuffer(request.body) && request.body.length ? readBody(request.body, hub.settings.maxDepth) : Json.EMPTY;
+  async function serve(
+    hub: Hub,
+    request: FastifyRequest,
+    reply: FastifyReply,
+    bytes: Buffer | Fault,
+  ): Promise<unknown> {
+    const body = Buffer.isBuffer(bytes) && !bytes.length ? Json.EMPTY : readBody(bytes, hub.settings.maxDepth);
     if (!body.isObject) throw new Fault("invalid_request", "the body must be a JSON object");
     // A tool's arguments stay bytes, and null stands for a field left out.
     const fields = body.map((value, key) =>

@@ -1,19 +1,14 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { type Bytes, oneLine } from "../protocol/bytes.js";
+import { endWith, SLICE, watchStall } from "./response.js";
 
 const KEEP_ALIVE_MS = 10_000;
-/** How long a client may take nothing of a finished reply. */
-const STALL_MS = 30_000;
-
-/** Frees what a finished reply still holds if its client has stopped reading. */
-export function watchStall(response: ServerResponse): void {
-  if (response.writableLength) response.setTimeout(STALL_MS, () => response.destroy());
-}
 
 /** A server-sent event stream. A client that lets more than `maxBacklog` bytes pile up is cut off. */
 export class EventStream {
   private readonly keepAlive: NodeJS.Timeout;
   private batch = "";
+  private ended = false;
 
   constructor(
     private readonly response: ServerResponse,
@@ -37,23 +32,26 @@ export class EventStream {
     else this.write(`event: ${event}\ndata: ${oneLine(data)}\n\n`);
   }
 
-  end(): void {
+  /** `last`: the pieces of one more message. */
+  end(last?: Bytes[]): void {
     clearInterval(this.keepAlive);
-    if (this.response.writableEnded) return;
-    this.response.end(this.batch, "latin1");
+    if (this.ended) return;
+    const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
+    this.ended = true;
     this.batch = "";
-    watchStall(this.response);
+    if (pieces.some(({ length }) => length > SLICE)) return endWith(this.response, pieces);
+    watchStall(this.response.end(pieces.join(""), "latin1"));
   }
 
   /** Events that arrive together leave together. */
   private write(text: Bytes): void {
+    if (this.ended) return;
     if (!this.batch) process.nextTick(this.flush);
     this.batch += text;
   }
 
   private readonly flush = (): void => {
-    if (this.batch && !this.response.writableEnded && !this.response.destroyed)
-      this.response.write(this.batch, "latin1");
+    if (this.batch && !this.response.destroyed) this.response.write(this.batch, "latin1");
     this.batch = "";
   };
 }

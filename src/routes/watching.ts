@@ -18,6 +18,20 @@ const LOG = closed(
 export const WATCHING_ROUTES = [
   route(
     {
+      method: "POST",
+      url: "/api/stop",
+      summary: "Stop the daemon, as SIGTERM does",
+      input: closed({}),
+      output: closed({ pid: number }, "pid"),
+    },
+    (_, { hub, reply }) => {
+      reply.raw.once("close", () => hub.events.emit("stop"));
+      return { pid: process.pid };
+    },
+  ),
+
+  route(
+    {
       method: "GET",
       url: "/api/logs",
       summary: "The end of each server's stderr, masked",

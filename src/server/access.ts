@@ -7,6 +7,8 @@ import { Fault } from "../protocol/fault.js";
 /** Which token a route needs. */
 export type Need = "none" | "agent" | "admin";
 
+export const CHALLENGE = { "www-authenticate": 'Bearer realm="patchbay"' };
+
 /** The host name in a `Host` or `Origin` value, or in a flag. */
 function hostOf(value: string): string | undefined {
   const url = value.includes("://")

@@ -1,10 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Hub } from "../mounts/hub.js";
-import { META, MODERN } from "../protocol/era.js";
+import { MODERN } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { META } from "../protocol/keys.js";
 import { checkMessage, idOf, type Message } from "../protocol/message.js";
-import { readBody } from "../routes/route.js";
+import { readBody } from "../routes/request.js";
+import { TimedRoster } from "../transports/roster.js";
+import { CHALLENGE } from "./access.js";
 import { Addresses } from "./address.js";
 import { LegacyEdge } from "./legacy.js";
 import { ModernEdge } from "./modern.js";
@@ -24,13 +27,14 @@ export class Endpoint {
   private readonly legacy: LegacyEdge;
   private readonly modern: ModernEdge;
   private readonly addresses = new Addresses();
+  private readonly unanswered = new TimedRoster<Reply>();
 
   constructor(private readonly hub: Hub) {
     this.legacy = new LegacyEdge(hub);
     this.modern = new ModernEdge(hub);
   }
 
-  serve(request: IncomingMessage, response: ServerResponse, body: unknown): void {
+  serve(request: IncomingMessage, response: ServerResponse, body: Buffer | Fault): void {
     const { settings } = this.hub;
     const reply = new Reply(response, settings.maxBacklog);
     let json = Json.NULL;
@@ -40,10 +44,17 @@ export class Endpoint {
       json = readBody(body, settings.maxDepth);
       if (json.isArray) this.serveBatch(json, request, reply);
       else this.serveOne(checkMessage(json), request, reply);
-      reply.expectDelay();
+      reply.expectDelay(this.unanswered);
     } catch (error) {
       this.refuse(json.get("method") && idOf(json), reply, error);
     }
+  }
+
+  /** Refuses a request that may not be served at all. */
+  turnAway(response: ServerResponse, fault: Fault): void {
+    const reply = new Reply(response, 0);
+    if (fault.code === "unauthorized") reply.headers = CHALLENGE;
+    reply.refuse(Json.NULL, fault);
   }
 
   private refuse(id: Json | undefined, reply: Reply, error: unknown): void {
@@ -69,7 +80,7 @@ export class Endpoint {
     } else if (method === undefined || !(claimsModern(message) || (modernHeader && !headers["mcp-session-id"]))) {
       this.legacy.post([message], false, headers, reply);
     } else if (id) this.modern.post(id, method, params, headers, this.addresses.of(request), reply);
-    else reply.response.writeHead(202, { "content-length": 0 }).end();
+    else reply.accept();
   }
 
   private serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
@@ -95,7 +106,7 @@ export class Endpoint {
       return this.legacy.listen(headers, reply.response);
     }
     this.legacy.end(headers);
-    reply.response.writeHead(200, { "content-length": 0 }).end();
+    reply.accept(200);
   }
 
   private checkRunning(): void {

@@ -59,7 +59,7 @@ export class LegacyEdge {
       } else if (id) this.request(client, id, method, params, batched?.outlet() ?? reply);
       else this.notice(client, method, params);
     }
-    if (!requests) reply.response.writeHead(202, { "content-length": 0 }).end();
+    if (!requests) reply.accept();
   }
 
   listen(headers: IncomingHttpHeaders, response: ServerResponse): void {

@@ -1,8 +1,9 @@
 import type { Listener, Session } from "../mounts/session.js";
 import type { Bytes } from "../protocol/bytes.js";
-import { META, stamp, withMeta } from "../protocol/era.js";
+import { stamp, withMeta } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { META } from "../protocol/keys.js";
 import { notification } from "../protocol/message.js";
 import type { Reply } from "./reply.js";
 

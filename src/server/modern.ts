@@ -1,9 +1,10 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Hub } from "../mounts/hub.js";
 import type { Session } from "../mounts/session.js";
-import { LEGACY, META, MODERN, readLevel } from "../protocol/era.js";
+import { LEGACY, MODERN, readLevel } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { META } from "../protocol/keys.js";
 import { checkRequestHeaders } from "../protocol/mirrors.js";
 import type { Address } from "./address.js";
 import { listen } from "./listen.js";

@@ -3,10 +3,14 @@ import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
 import { type Json, Prepared } from "../protocol/json.js";
 import { type Outcome, response, resultHead } from "../protocol/message.js";
-import { EventStream, watchStall } from "../routes/stream.js";
+import { endWith, watchStall } from "../routes/response.js";
+import { EventStream } from "../routes/stream.js";
+import type { Timed, TimedRoster } from "../transports/roster.js";
 
 /** Clients give up on a reply whose first byte takes a minute. */
 const STREAM_AFTER_MS = 5000;
+/** From this size on, a result is not copied to join its envelope. */
+const LARGE = 16_384;
 
 /** Where the messages for one request go. */
 export interface Outlet {
@@ -20,10 +24,13 @@ export interface Outlet {
 }
 
 /** The reply to a POST: plain JSON, unless something must precede it or it takes long. */
-export class Reply implements Outlet {
+export class Reply implements Outlet, Timed {
   headers: OutgoingHttpHeaders | undefined;
+  due = Infinity;
+  /** Nothing more is to be written. */
+  finished = false;
   private stream: EventStream | undefined;
-  private timer: NodeJS.Timeout | undefined;
+  private waiting: { roster: TimedRoster<Reply>; id: number } | undefined;
 
   constructor(
     readonly response: ServerResponse,
@@ -31,17 +38,18 @@ export class Reply implements Outlet {
   ) {}
 
   get open(): boolean {
-    return !this.response.writableEnded && !this.response.destroyed;
+    return !this.finished && !this.response.destroyed;
   }
 
   /** Called once it is clear that the answer is not immediate. */
-  expectDelay(): void {
-    if (this.open && !this.stream) this.timer = setTimeout(startStream, STREAM_AFTER_MS, this);
+  expectDelay(roster: TimedRoster<Reply>): void {
+    if (!this.open || this.response.headersSent) return;
+    this.waiting = { roster, id: roster.add(this) };
+    roster.schedule(this, STREAM_AFTER_MS);
   }
 
-  streaming(): EventStream | undefined {
-    clearTimeout(this.timer);
-    return this.open ? (this.stream ??= new EventStream(this.response, this.maxBacklog, this.headers)) : undefined;
+  expire(): void {
+    this.streaming();
   }
 
   event(text: Bytes): void {
@@ -49,28 +57,32 @@ export class Reply implements Outlet {
   }
 
   answer(id: Json, outcome: Outcome, status = 200): void {
-    if (!(outcome instanceof Prepared) || this.stream || !this.open) return this.end(response(id, outcome), status);
+    if (outcome instanceof Fault || outcome.text.length < LARGE) return this.end(response(id, outcome), status);
     const head = resultHead(id);
-    this.begin(200, head.length + outcome.buffer.length + 1);
+    if (this.stream) return this.drop([head, ...outcome.pieces(), "}"]);
+    if (!this.begin(status, head.length + outcome.text.length + 1)) return;
+    if (!(outcome instanceof Prepared)) return endWith(this.response, [head, ...outcome.pieces(), "}"]);
     this.response.cork();
     this.response.write(head, "latin1");
     this.response.write(outcome.buffer);
-    this.response.end("}", "latin1");
-    watchStall(this.response);
+    watchStall(this.response.end("}", "latin1"));
   }
 
   end(text: Bytes, status = 200): void {
-    if (this.stream || !this.open) {
-      this.event(text);
-      return this.stream?.end();
-    }
-    this.begin(status, text.length);
-    this.response.end(text, "latin1");
-    watchStall(this.response);
+    if (this.stream) this.drop([text]);
+    else if (this.begin(status, text.length)) watchStall(this.response.end(text, "latin1"));
   }
 
-  drop(): void {
-    this.streaming()?.end();
+  /** Ends it as a stream, after one last message if there is one. */
+  drop(last?: Bytes[]): void {
+    this.streaming()?.end(last);
+    this.finished = true;
+  }
+
+  /** For notifications and responses, which get no answer. */
+  accept(status = 202): void {
+    this.finished = true;
+    this.response.writeHead(status, { "content-length": 0 }).end();
   }
 
   /** Refuses the request as a whole. The fault's own code is in `error.data.code`. */
@@ -78,13 +90,21 @@ export class Reply implements Outlet {
     this.answer(id, new Fault(fault.code, fault.message, { code: fault.code, ...fault.data }), fault.status);
   }
 
-  private begin(status: number, length: number): void {
-    clearTimeout(this.timer);
-    this.response.writeHead(status, { "content-type": "application/json", "content-length": length, ...this.headers });
+  private streaming(): EventStream | undefined {
+    this.waiting?.roster.take(this.waiting.id);
+    return this.open ? (this.stream ??= new EventStream(this.response, this.maxBacklog, this.headers)) : undefined;
+  }
+
+  /** False if it is too late. */
+  private begin(status: number, length: number): boolean {
+    this.waiting?.roster.take(this.waiting.id);
+    if (!this.open) return false;
+    this.finished = true;
+    const headers = { "content-type": "application/json", "content-length": length };
+    this.response.writeHead(status, this.headers ? { ...headers, ...this.headers } : headers);
+    return true;
   }
 }
-
-const startStream = (reply: Reply) => reply.streaming();
 
 /** The reply to a 2025-03-26 batch: one array, or an event for each answer if anything else has to be sent. */
 export class BatchReply {

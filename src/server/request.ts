@@ -83,8 +83,8 @@ export class ModernRequest implements Requester {
 
   /** Hanging up is how a modern client cancels. */
   watch(): void {
-    const { response } = this.round.reply;
-    response.on("close", () => response.writableEnded || this.abandon("the client hung up"));
+    const { reply } = this.round;
+    reply.response.on("close", () => reply.finished || this.abandon("the client hung up"));
   }
 
   abandon(reason: string): void {

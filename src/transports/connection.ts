@@ -1,13 +1,13 @@
 import type { Entry } from "../config/entry.js";
-import type { Bytes } from "../protocol/bytes.js";
-import { type Era, META, withMeta } from "../protocol/era.js";
+import { type Era, withMeta } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { META } from "../protocol/keys.js";
 import { type Message, notification, type Outcome, readMessage, salvageId } from "../protocol/message.js";
 import { Exchange } from "./exchange.js";
 import type { Job, Peer } from "./job.js";
 import { Questions } from "./questions.js";
-import { Roster } from "./roster.js";
+import { TimedRoster } from "./roster.js";
 import type { Tail } from "./tail.js";
 import type { Receiver, Services, Transport } from "./transport.js";
 
@@ -41,7 +41,7 @@ export class Connection implements Receiver {
   /** A `subscriptions/listen` request was acknowledged. */
   acknowledged = (_id: number): void => {};
   readonly transport: Transport;
-  readonly exchanges = new Roster<Exchange>();
+  readonly exchanges = new TimedRoster<Exchange>();
   readonly questions = new Questions(this);
 
   constructor(
@@ -72,6 +72,10 @@ export class Connection implements Receiver {
     if (!this.fault) await this.transport.send(notification(method, params));
   }
 
+  get inFlight(): number {
+    return this.exchanges.size;
+  }
+
   awaits(id: number): boolean {
     return this.exchanges.get(id) !== undefined;
   }
@@ -81,17 +85,17 @@ export class Connection implements Receiver {
     this.transport.abort?.(id);
   }
 
-  receive(text: Bytes, carrier?: number): boolean {
+  receive(bytes: Buffer, carrier?: number): boolean {
     if (this.fault) return true;
     try {
-      const start = text.charCodeAt(0) === 0x7b ? 0 : JSON_START.exec(text)?.[0].length;
-      if (start === undefined) return this.noise(text);
-      const json = Json.parse(text.slice(start), this.services.settings.maxDepth, false);
-      if (json.isObject) return this.dispatch(readMessage(json), carrier) || this.noise(text);
-      return json.items.filter((item) => this.dispatch(readMessage(item), carrier)).length > 0 || this.noise(text);
+      const start = bytes[0] === 0x7b ? 0 : JSON_START.exec(bytes.toString("latin1", 0, 1000))?.[0].length;
+      if (start === undefined) return this.noise(bytes);
+      const json = Json.parse(start ? bytes.subarray(start) : bytes, this.services.settings.maxDepth, false);
+      if (json.isObject) return this.dispatch(readMessage(json), carrier) || this.noise(bytes);
+      return json.items.filter((item) => this.dispatch(readMessage(item), carrier)).length > 0 || this.noise(bytes);
     } catch (error) {
-      const id = salvageId(text);
-      if (id === undefined) return this.noise(text);
+      const id = salvageId(bytes.toString("latin1"));
+      if (id === undefined) return this.noise(bytes);
       this.undelivered(
         id,
         new Fault("upstream_failed", `the server's reply is unreadable: ${Fault.from(error).message}`),
@@ -114,6 +118,7 @@ export class Connection implements Receiver {
   close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
     this.fault ??= fault;
     this.questions.close();
+    this.exchanges.stop();
     for (const { id } of this.exchanges.all()) this.answer(id, this.fault);
     return this.transport.close();
   }
@@ -159,8 +164,8 @@ export class Connection implements Receiver {
   }
 
   /** A banner or a stray print goes to the server's log. */
-  private noise(text: Bytes): false {
-    this.host.tail.push(`${text}\n`);
+  private noise(bytes: Buffer): false {
+    this.host.tail.push(`${bytes.toString("latin1")}\n`);
     return false;
   }
 }

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { randomId } from "../config/digest.js";
-import { showAmount, timerDelay } from "../config/units.js";
+import { showAmount } from "../config/units.js";
 import { QUESTIONS, refusal, relayed } from "../protocol/capabilities.js";
-import { GATEWAY, isInterim, LEVELS, META, MODERN, recode, unstamp, withMeta } from "../protocol/era.js";
+import { GATEWAY, isInterim, LEVELS, MODERN, recode, unstamp, withMeta } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { META } from "../protocol/keys.js";
 import { type Outcome, request } from "../protocol/message.js";
 import { mirrorHeaders, unknownHeaders } from "../protocol/mirrors.js";
 import type { Connection } from "./connection.js";
@@ -21,7 +22,7 @@ export class Exchange {
   /** The id of the current round's request, which is also its progress token. */
   id = 0;
   over = false;
-  private timer: NodeJS.Timeout | undefined;
+  due = Infinity;
   private questions?: AbortController;
   private asking = 0;
   private rounds = 0;
@@ -58,12 +59,11 @@ export class Exchange {
       params = params.with({ _meta: legacyMeta(meta, progressToken) });
       if (params.get("inputResponses")) params = params.with({ inputResponses: undefined });
     }
-    this.arm();
     void connection.transport.send(request(id, method, params), id, headers);
+    this.arm();
   }
 
   answered(outcome: Outcome): void {
-    clearTimeout(this.timer);
     if (this.over) return;
     const { caller, method } = this.job;
     if (outcome instanceof Fault) return this.finish(this.modern && caller ? forCaller(outcome, caller) : outcome);
@@ -74,7 +74,7 @@ export class Exchange {
 
   progress(params: Json): void {
     if (this.over) return;
-    this.timer?.refresh();
+    this.arm();
     const progress = params.get("progress")?.number ?? 0;
     const shift = (this.shift ??= progress > this.lastProgress ? 0 : this.lastProgress - progress + 1);
     this.lastProgress = progress + shift;
@@ -95,7 +95,7 @@ export class Exchange {
       return await caller.ask(method, params, withdrawn ? AbortSignal.any([signal, withdrawn]) : signal);
     } finally {
       this.asking--;
-      if (!this.over) this.arm();
+      this.arm();
     }
   }
 
@@ -104,13 +104,18 @@ export class Exchange {
     if (this.over) return;
     const { connection, id } = this;
     this.over = true;
-    clearTimeout(this.timer);
     this.questions?.abort();
     if (!connection.awaits(id)) return;
     if (this.modern && connection.transport.abort) return connection.forget(id);
     void connection.notify("notifications/cancelled", Json.of({ requestId: id, reason }));
-    if (this.job.caller) this.timer = setTimeout(() => connection.forget(id), AFTERMATH_MS).unref();
+    if (this.job.caller) connection.exchanges.schedule(this, AFTERMATH_MS);
     else connection.forget(id);
+  }
+
+  expire(): void {
+    if (this.over) return this.connection.forget(this.id);
+    const reason = `no reply or progress for ${showAmount(this.limit, "duration")} (the entry's "timeout", or --call-timeout)`;
+    this.fail(new Fault("timeout", `${this.job.method} timed out: ${reason}`));
   }
 
   fail(fault: Fault): void {
@@ -124,20 +129,25 @@ export class Exchange {
     this.job.settle(outcome);
   }
 
+  private get limit(): number {
+    return this.asking ? Math.max(this.job.timeout, this.connection.services.settings.callTimeout) : this.job.timeout;
+  }
+
   private arm(): void {
-    clearTimeout(this.timer);
-    const limit = this.asking
-      ? Math.max(this.job.timeout, this.connection.services.settings.callTimeout)
-      : this.job.timeout;
-    if (limit !== Infinity) this.timer = setTimeout(expire, timerDelay(limit), this, limit);
+    if (!this.over) this.connection.exchanges.schedule(this, this.limit);
   }
 
   /** A legacy client cannot retry, so the server's questions go to it as requests, and the gateway retries. */
   private async nextRound(interim: Json, caller: Caller): Promise<void> {
     if (++this.rounds > MAX_ROUNDS)
       throw new Fault("upstream_failed", `the server still wants input after ${MAX_ROUNDS} rounds`);
+    // Between rounds it has no request out, but must still expire, and be settled if the connection ends.
+    const { exchanges } = this.connection;
+    const waiting = (this.id = exchanges.add(this));
     const requests = interim.get("inputRequests")?.entries ?? [];
-    const answers = await Promise.all(requests.map(([, question]) => this.relay(caller, question)));
+    const answers = await Promise.all(requests.map(([, question]) => this.relay(caller, question))).finally(() =>
+      exchanges.take(waiting),
+    );
     if (!requests.length) await sleep(IDLE_ROUND_MS);
     if (this.over) return;
     const responses = Object.fromEntries(requests.map(([key], index) => [key, answers[index]]));
@@ -156,11 +166,6 @@ export class Exchange {
     const byUrl = params.get("mode")?.string === "url";
     return this.ask(caller, method, byUrl ? params.with({ elicitationId: Json.of(randomId(8)) }) : params);
   }
-}
-
-function expire(exchange: Exchange, limit: number): void {
-  const reason = `no reply or progress for ${showAmount(limit, "duration")} (the entry's "timeout", or --call-timeout)`;
-  exchange.fail(new Fault("timeout", `${exchange.job.method} timed out: ${reason}`));
 }
 
 function legacyMeta(meta: Json, progressToken: Json | undefined): Json | undefined {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
-import { headerOf, isEventStream, type Remote, type Response } from "./remote.js";
+import { headerOf, isEventStream, type Remote, type Response, Stop } from "./remote.js";
 import type { Receiver, Transport } from "./transport.js";
 import { backoff, within } from "./within.js";
 
@@ -21,9 +21,9 @@ export class HttpTransport implements Transport {
   version?: string;
   session?: string;
   private renewing?: Promise<void>;
-  private listening?: AbortController;
-  /** The requests whose replies are awaited. */
-  private readonly open = new Map<number, AbortController>();
+  private listening?: Stop;
+  /** The requests whose replies are awaited. Not a Map, for the reason that Roster gives. */
+  private readonly open: Record<number, Stop> = {};
 
   constructor(
     private readonly remote: Remote,
@@ -31,31 +31,31 @@ export class HttpTransport implements Transport {
   ) {}
 
   async send(text: Bytes, id?: number, headers?: Record<string, string>): Promise<void> {
-    const abort = new AbortController();
-    if (id !== undefined) this.open.set(id, abort);
+    const abort = new Stop();
+    if (id !== undefined) this.open[id] = abort;
     try {
-      await this.post(text, id, { ...POST_HEADERS, ...headers }, abort.signal);
+      await this.post(text, id, { ...POST_HEADERS, ...headers }, abort);
     } catch (error) {
       if (id !== undefined) this.receiver.undelivered(id, this.remote.explain(error));
     } finally {
-      if (id !== undefined) this.open.delete(id);
+      if (id !== undefined) delete this.open[id];
     }
   }
 
   abort(id: number): void {
-    this.open.get(id)?.abort();
+    this.open[id]?.abort();
   }
 
   /** Keeps the GET stream open, if the server has one. Resolves once it first answers. */
   async listen(): Promise<void> {
     this.listening?.abort();
-    const { signal } = (this.listening = new AbortController());
+    const signal = (this.listening = new Stop());
     await within(new Promise<void>((opened) => void this.follow(signal, opened).catch(() => {})), 1000);
   }
 
   async close(): Promise<void> {
     this.listening?.abort();
-    for (const abort of this.open.values()) abort.abort();
+    for (const abort of Object.values(this.open)) abort.abort();
     if (this.session)
       await within(this.remote.request({ method: "DELETE", headers: this.headers() }), 1000).catch(() => {});
     await this.remote.close();
@@ -72,7 +72,7 @@ export class HttpTransport implements Transport {
     text: Bytes,
     id: number | undefined,
     headers: Record<string, string>,
-    signal: AbortSignal,
+    signal: Stop,
     again = false,
   ): Promise<void> {
     const opening = id !== undefined && text.startsWith(`{"jsonrpc":"2.0","id":${id},"method":"initialize"`);
@@ -106,7 +106,7 @@ export class HttpTransport implements Transport {
   }
 
   /** Reads a request's stream. One that ends early is resumed if it can be; the request is never sent again. */
-  private async stream(first: Response, id: number, signal: AbortSignal): Promise<void> {
+  private async stream(first: Response, id: number, signal: Stop): Promise<void> {
     const position: Position = { failures: 0 };
     let response: Response | undefined = first;
     while (response) {
@@ -122,7 +122,7 @@ export class HttpTransport implements Transport {
     }
   }
 
-  private async follow(signal: AbortSignal, opened: () => void): Promise<void> {
+  private async follow(signal: Stop, opened: () => void): Promise<void> {
     const position: Position = { failures: 0 };
     for (let everOpen = false; ;) {
       const { session } = this;
@@ -145,8 +145,9 @@ export class HttpTransport implements Transport {
   }
 
   /** After a pause, a GET from the position; `undefined` if it is worth another try. */
-  private async reopen(position: Position, signal: AbortSignal): Promise<Response | undefined> {
-    await sleep(Math.max(position.retry ?? 0, backoff(++position.failures)), undefined, { signal });
+  private async reopen(position: Position, signal: Stop): Promise<Response | undefined> {
+    await sleep(Math.max(position.retry ?? 0, backoff(++position.failures)), undefined, { ref: false });
+    if (signal.aborted) throw new Fault("cancelled", "the stream is no longer wanted");
     const headers = this.headers({
       accept: "text/event-stream",
       ...(position.lastId && { "last-event-id": position.lastId }),
@@ -165,7 +166,7 @@ export class HttpTransport implements Transport {
         ({ id, event = "message", data }) => {
           if (id) Object.assign(position, { lastId: id, failures: Math.min(position.failures, 1) });
           if (event !== "message" || !data) return;
-          this.receiver.receive(data, carrier);
+          this.receiver.receive(Buffer.from(data, "latin1"), carrier);
           // A server should end the stream after the reply; one that does not must not hold the socket.
           if (carrier !== undefined && !this.receiver.awaits(carrier))
             setTimeout(() => this.abort(carrier), 1000).unref();
@@ -179,5 +180,5 @@ export class HttpTransport implements Transport {
 }
 
 /** The specification says 404; servers built from the SDK's examples say 400. */
-const forgotSession = ({ statusCode }: Response, body: Bytes) =>
-  statusCode === 404 || (statusCode === 400 && /session/i.test(body));
+const forgotSession = ({ statusCode }: Response, body: Buffer) =>
+  statusCode === 404 || (statusCode === 400 && /session/i.test(body.toString()));

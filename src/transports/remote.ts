@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { Agent, type Dispatcher } from "undici";
 import type { Remote as Launch } from "../config/entry.js";
@@ -8,12 +9,22 @@ import { type Services, tooLarge } from "./transport.js";
 
 export type Response = Dispatcher.ResponseData;
 
+/** Ends a request. undici takes an emitter for a signal, at a fraction of an AbortSignal's cost. */
+export class Stop extends EventEmitter {
+  aborted = false;
+
+  abort(): void {
+    this.aborted = true;
+    this.emit("abort");
+  }
+}
+
 export interface Request {
   method: "GET" | "POST" | "DELETE";
   url?: URL;
   headers: Record<string, string>;
   body?: Bytes;
-  signal?: AbortSignal;
+  signal?: Stop;
 }
 
 export const headerOf = ({ headers }: Response, name: string): string => String(headers[name] ?? "");
@@ -54,13 +65,16 @@ export class Remote {
     return this.request({ method, url: new URL(location, url), headers, body, signal }, hops + 1);
   }
 
-  async read({ body }: Response): Promise<Bytes> {
-    let text = "";
-    for await (const chunk of body as AsyncIterable<Buffer>) {
-      text += chunk.toString("latin1");
-      if (text.length > this.services.settings.maxMessage) throw tooLarge(this.services);
-    }
-    return text;
+  read({ body }: Response): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    return new Promise((resolve, reject) => {
+      body.on("error", reject).on("end", () => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)));
+      body.on("data", (chunk: Buffer) => {
+        if ((size += chunk.length) > this.services.settings.maxMessage) body.destroy(tooLarge(this.services));
+        else chunks.push(chunk);
+      });
+    });
   }
 
   /** Resolves when the stream ends. */
@@ -88,12 +102,14 @@ export class Remote {
   }
 
   /** Says why a reply is of no use. */
-  refusal(response: Response, body: Bytes): Fault {
+  refusal(response: Response, body: Buffer): Fault {
     const { statusCode, statusText } = response;
     const page = /html/i.test(headerOf(response, "content-type"));
     const detail = page
       ? " with a web page; check that the URL is its MCP endpoint"
-      : body && `: ${Buffer.from(body.slice(0, 2000), "latin1").toString()}`;
+      : body.length
+        ? `: ${body.toString("utf8", 0, 2000)}`
+        : "";
     return new Fault(
       "upstream_failed",
       `${this.url.origin} answered HTTP ${`${statusCode} ${statusText}`.trim()}${detail}`,

@@ -37,7 +37,7 @@ export class SseTransport implements Transport {
     if (!isEventStream(response)) throw this.remote.refusal(response, await this.remote.read(response));
     await this.remote.events(response, ({ event = "message", data }) => {
       if (event === "endpoint") found(new URL(data, this.remote.url));
-      else if (event === "message" && data) this.receiver.receive(data);
+      else if (event === "message" && data) this.receiver.receive(Buffer.from(data, "latin1"));
     });
     throw new Fault("upstream_failed", "the server closed its event stream");
   }

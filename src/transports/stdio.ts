@@ -64,7 +64,7 @@ export class StdioTransport implements Transport {
     child.stderr.on("data", (chunk: Buffer) => this.onStderr(chunk)).on("error", () => {});
   }
 
-  /** Messages of one turn of the event loop leave in one write. */
+  /** An idle server gets a message at once. For a busy one, those of one turn of the event loop leave in one write. */
   send(text: Bytes, id?: number): void {
     const { settings } = this.services;
     if (this.child.stdin.writableLength + this.outbox.length > settings.maxBacklog) {
@@ -72,8 +72,10 @@ export class StdioTransport implements Transport {
       if (id !== undefined) this.receiver.undelivered(id, new Fault("limit_reached", reason));
       return;
     }
-    if (!this.outbox) setImmediate(this.flush);
+    const first = !this.outbox;
     this.outbox += `${oneLine(text)}\n`;
+    if (first && this.receiver.inFlight < 2) this.flush();
+    else if (first) setImmediate(this.flush);
   }
 
   close(): Promise<void> {
@@ -100,7 +102,7 @@ export class StdioTransport implements Transport {
     if (this.closing) return;
     const { settings } = this.services;
     this.messages = this.noise = 0;
-    this.lines.push(chunk.toString("latin1"));
+    this.lines.push(chunk);
     if (this.lines.dropped > settings.maxMessage) this.receiver.lost(tooLarge(this.services));
     else if (this.messages + this.noise > FLOOD_LINES) {
       this.child.stdout.pause();
@@ -115,7 +117,7 @@ export class StdioTransport implements Transport {
     setTimeout(() => this.child.stderr.resume(), 1);
   }
 
-  private readonly onLine = (line: Bytes): void => {
+  private readonly onLine = (line: Buffer): void => {
     if (this.receiver.receive(line)) this.messages++;
     else this.noise++;
   };

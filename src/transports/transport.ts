@@ -24,8 +24,10 @@ export interface Transport {
 }
 
 export interface Receiver {
-  /** `carrier`: the request on whose own channel the text came. False if the text was no message. */
-  receive(text: Bytes, carrier?: number): boolean;
+  /** How many requests lack their reply. */
+  readonly inFlight: number;
+  /** `carrier`: the request on whose own channel the bytes came. False if they were no message. */
+  receive(bytes: Buffer, carrier?: number): boolean;
   /** Whether a request still lacks its reply. */
   awaits(id: number): boolean;
   /** A request will get no reply. `status`: the HTTP status that refused it. */

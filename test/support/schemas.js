@@ -2,9 +2,11 @@
 // (one file a revision, such as 2026-07-28.json), against those too.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import * as sdk from "@modelcontextprotocol/core";
+import * as core from "@modelcontextprotocol/core";
 import { Ajv } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
+
+const sdk = { ...core };
 
 const RESULTS = {
   initialize: "InitializeResult",
