@@ -22,6 +22,7 @@ export const ENTRY_SCHEMA = open({
   excludeTools: about(listOf(name), "Globs: never these tools"),
   disabled: about(flag, "Never start it"),
   eager: about(flag, "Start it without waiting for a call"),
+  pin: about(flag, "Withhold a tool whose definition changed until it is approved"),
   timeout: about(duration, 'How long a call may go without progress, such as "90s"'),
   startTimeout: about(duration, "How long its start may take"),
   idleTimeout: about(duration, "Stop it after this long without a call"),
