@@ -47,8 +47,9 @@ test("what keeps a command from working is named", async () => {
     [scratch(), ["serve", "--session-idle", "soon"], "--session-idle must be a duration"],
     [scratch(), ["serve", "--tool-names", "{tool}"], "--tool-names must be"],
     [scratch(), ["serve", "--workspace", "/no/such/folder"], "is not a folder"],
-    [scratch(), ["status"], "no daemon is running"],
+    [scratch(), ["status"], "no daemon is running", 3],
+    [scratch(), ["status", "--nope"], "unknown option", 2],
   ];
-  for (const [where, args, words] of cases)
-    expect(await patchbay(where, args)).toMatchObject({ code: 1, stderr: expect.stringContaining(words) });
+  for (const [where, args, words, code = 1] of cases)
+    expect(await patchbay(where, args)).toMatchObject({ code, stderr: expect.stringContaining(words) });
 });

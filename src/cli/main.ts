@@ -1,23 +1,40 @@
 #!/usr/bin/env node
-import { Command, Option } from "commander";
-import { printable } from "../config/log.js";
+import { Command, CommanderError, Option } from "commander";
 import { VERSION } from "../protocol/era.js";
-import { reasonOf } from "../protocol/fault.js";
-import { serve } from "./serve.js";
-import { status } from "./status.js";
-import { token } from "./token.js";
-import { trust } from "./trust.js";
+import { errnoOf, reasonOf } from "../protocol/fault.js";
 
-const program = new Command("patchbay").description("An MCP gateway for all the agents on a machine.").version(VERSION);
+/** In the order of the help. Only the command that runs is loaded, so that `connect` starts fast. */
+const COMMANDS: Record<string, () => Promise<Command>> = {
+  connect: async () => (await import("./connect.js")).connect(),
+  status: async () => (await import("./status.js")).status(),
+  trust: async () => (await import("./trust.js")).trust(),
+  serve: async () => (await import("./serve.js")).serve(),
+  token: async () => (await import("./token.js")).token(),
+};
 
-for (const command of [serve(), status(), trust(), token()]) {
+const EXIT_CODES: Record<string, number> = { no_daemon: 3, agent_running: 4 };
+const BAD_USAGE = 2;
+
+const program = new Command("patchbay").description("An MCP gateway for all the agents on a machine.");
+program.version(VERSION).enablePositionalOptions().exitOverride();
+
+const asked = process.argv[2] ?? "";
+for (const load of Object.hasOwn(COMMANDS, asked) ? [COMMANDS[asked]!] : Object.values(COMMANDS)) {
   const home = new Option("--home <dir>", "the folder that holds config/, state/ and cache/").env("PATCHBAY_HOME");
-  program.addCommand(command.addOption(home));
+  program.addCommand((await load()).addOption(home).exitOverride());
 }
 
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`patchbay: ${printable(reasonOf(error))}`);
-  process.exitCode = 1;
+  if (error instanceof CommanderError) process.exitCode = error.exitCode && BAD_USAGE;
+  else {
+    const { printable } = await import("../config/log.js");
+    const code = errnoOf(error);
+    const message = reasonOf(error);
+    console.error(`patchbay: ${printable(message)}`);
+    if (program.commands.some((command) => command.opts().json))
+      console.log(printable(JSON.stringify({ error: message, code: typeof code === "string" ? code : "failed" })));
+    process.exitCode = EXIT_CODES[String(code)] ?? 1;
+  }
 }

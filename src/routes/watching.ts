@@ -3,6 +3,7 @@ import { findMount } from "../mounts/writes.js";
 import { VERSION } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import { ATTACH } from "./attach.js";
 import { route, sessionId } from "./route.js";
 import { EventStream } from "./stream.js";
 
@@ -16,6 +17,8 @@ const LOG = closed(
 );
 
 export const WATCHING_ROUTES = [
+  ATTACH,
+
   route(
     {
       method: "POST",

@@ -1,0 +1,61 @@
+import type { Bytes } from "../../protocol/bytes.js";
+import { Json } from "../../protocol/json.js";
+import { META } from "../../protocol/keys.js";
+import { type Message, notification, readMessage } from "../../protocol/message.js";
+import { type Mirror, mirrorHeaders, mirrorsOf } from "../../protocol/mirrors.js";
+import { restBytes, withQuery } from "../daemon.js";
+import { LISTS } from "./legacy.js";
+import type { Link } from "./link.js";
+import type { Headers } from "./trip.js";
+
+export const versionOf = ({ params }: Message): Json | undefined => params.get("_meta")?.get(META.version);
+
+/** What a modern request needs over HTTP and not over stdio: headers that repeat its body. */
+export class ModernHeaders {
+  private mirrors = new Map<string | undefined, Mirror[]>();
+
+  constructor(private readonly link: Link) {}
+
+  of(message: Message): Headers {
+    const { method = "", params } = message;
+    const mirrors = method === "tools/call" ? this.mirrors.get(params.get("name")?.string) : undefined;
+    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...mirrorHeaders(method, params, mirrors) };
+  }
+
+  /** Looks up which arguments the tools repeat. True if that gives this call other headers than were `sent`. */
+  async learn(message: Message, sent: Headers): Promise<boolean> {
+    const { common, attachment } = this.link;
+    const listed = await restBytes(common, "GET", withQuery("/api/tools", { sessionId: attachment.sessionId }));
+    this.mirrors = new Map(
+      listed.get("tools")?.items.map((tool) => [tool.get("name")?.string, mirrorsIn(tool.get("inputSchema"))]),
+    );
+    return JSON.stringify(this.of(message)) !== JSON.stringify(sent);
+  }
+}
+
+function mirrorsIn(schema = Json.EMPTY): Mirror[] {
+  try {
+    return mirrorsOf(schema);
+  } catch {
+    return [];
+  }
+}
+
+/**
+ * Makes one stream of a `subscriptions/listen` that is sent to one daemon after another. The end of each is kept from
+ * the client, and a later acknowledgement becomes the news that the lists may have changed.
+ */
+export function seamless(write: (text: Bytes) => void): (text: Bytes) => void {
+  let acknowledged = false;
+  return (text) => {
+    const { method, params } = readMessage(new Json(text));
+    if (method === undefined) return;
+    if (method !== "notifications/subscriptions/acknowledged") return write(text);
+    if (!acknowledged) write(text);
+    for (const list of acknowledged ? LISTS : []) {
+      if (params.get("notifications")?.get(`${list}ListChanged`))
+        write(notification(`notifications/${list}/list_changed`, params.with({ notifications: undefined })));
+    }
+    acknowledged = true;
+  };
+}

@@ -1,0 +1,58 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command, Option } from "commander";
+import { randomId } from "../config/digest.js";
+import { realFolder } from "../config/paths.js";
+import { oneLine } from "../protocol/bytes.js";
+import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
+import { response } from "../protocol/message.js";
+import { Lines } from "../transports/lines.js";
+import { Bridge } from "./bridge/bridge.js";
+import { Link } from "./bridge/link.js";
+import { type Common, withQuery } from "./daemon.js";
+import { examples } from "./examples.js";
+
+interface Flags extends Common {
+  workspace: string;
+  session?: string;
+  tools?: string;
+  readonly?: boolean;
+  mode?: string;
+}
+
+/** The daemon's own limit refuses a long request by name; this one only bounds the bridge's memory. */
+const MAX_LINE = 256 * 1024 * 1024;
+/** How long answers are waited for once the input has ended. */
+const DRAIN_MS = 10_000;
+
+export const connect = (): Command =>
+  new Command("connect")
+    .description("serve the gateway on stdio, for a client to run; starts the daemon if need be")
+    .option("--workspace <dir>", "the workspace", ".")
+    .option("--session <name>", "join this session, and leave it open at the end")
+    .option("--tools <globs>", "show only the tools that match one of these, separated by commas")
+    .option("--readonly", "show only the tools that say they change nothing")
+    .addOption(new Option("--mode <mode>", "find tools by search instead of listing them all").choices(["search"]))
+    .addHelpText("after", examples("connect", "connect --readonly --tools 'github__*,docs__*'"))
+    .action(run);
+
+async function run(flags: Flags): Promise<void> {
+  const { session, tools, readonly, mode } = flags;
+  const workspace = realFolder(flags.workspace);
+  const sessionId = session ?? `connect-${randomId(6)}`;
+  const path = withQuery("/mcp", { workspace, session: sessionId, tools, readonly, mode });
+  const link = new Link(flags, { sessionId, workspace, env: process.env, keep: session !== undefined }, path);
+  await link.reach(true);
+
+  // However this process ends, the daemon sees its request close, and ends the session.
+  process.stdout.on("error", () => process.exit(0));
+  const write = (text: string) => void process.stdout.write(`${oneLine(text)}\n`, "latin1");
+  const bridge = new Bridge(link, write);
+  const tooLong = () => write(response(Json.NULL, new Fault("too_large", `a line is longer than ${MAX_LINE} bytes`)));
+  const lines = new Lines(MAX_LINE, (line) => bridge.receive(line), tooLong);
+  process.stdin.on("data", (chunk: Buffer) => lines.push(chunk));
+  await new Promise((ended) => process.stdin.on("end", ended).on("error", ended));
+  lines.push(Buffer.from("\n"));
+  await Promise.race([bridge.drained(), sleep(DRAIN_MS)]);
+  process.stdout.write("", () => process.exit(0));
+}
