@@ -68,34 +68,37 @@ export class Sessions {
     return this.byClient.get(clientId);
   }
 
-  /** The session of this name, made if new. `workspace` is a real path. */
-  named(id: string, workspace: string | undefined, change: Stored = {}): Session {
-    if (!NAME.test(id))
-      throw new Fault(
-        "invalid_request",
-        'a session name has 1 to 200 characters, no control characters and no leading "~"',
-      );
-    const session = this.byId.get(id);
-    const place = workspace === undefined ? {} : { workspace, located: true };
-    if (!session) return this.create(id, "named", { located: false, ...place, ...change }, true);
-    if (workspace !== undefined && session.located && session.workspace !== workspace) {
-      const has = session.workspace === undefined ? "no workspace" : `the workspace ${session.workspace}`;
-      throw new Fault(
-        "workspace_mismatch",
-        `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`,
-      );
+  /**
+   * The session of this name, made if new. `workspace` is a real path. With `promised`, a REST write, it is stored before
+   * anything changes.
+   */
+  named(id: string, workspace: string | undefined, promised?: Stored): Session {
+    if (!NAME.test(id)) {
+      throw new Fault("invalid_request", 'a session name has 1 to 200 characters, no control characters and no leading "~"');
     }
-    if (change.env || (workspace !== undefined && !session.located)) this.update(session, { ...place, ...change });
+    const known = this.byId.get(id);
+    if (workspace !== undefined && known?.located && known.workspace !== workspace) {
+      const has = known.workspace === undefined ? "no workspace" : `the workspace ${known.workspace}`;
+      throw new Fault("workspace_mismatch", `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`);
+    }
+    const session = known ?? this.create(id, "named", { located: false });
+    try {
+      if (promised) this.update(session, { ...promised, ...(!session.located && { workspace: workspace ?? this.hub.settings.workspace, located: true }) });
+      else if (workspace !== undefined) this.locate(session, workspace);
+    } catch (error) {
+      if (!known) this.end(session);
+      throw error;
+    }
     return session;
   }
 
   private(workspace: string | undefined): Session {
-    return this.create(`~${randomId(8)}`, "private", { workspace, located: workspace !== undefined }, false);
+    return this.create(`~${randomId(8)}`, "private", { workspace, located: workspace !== undefined });
   }
 
   shared(workspace: string | undefined): Session {
     const id = `~shared-${digest(workspace ?? "", 12)}`;
-    return this.byId.get(id) ?? this.create(id, "shared", { workspace }, false);
+    return this.byId.get(id) ?? this.create(id, "shared", { workspace });
   }
 
   /** Fixes the workspace of a session that has none yet. */
@@ -172,11 +175,10 @@ export class Sessions {
     for (const session of this.unsaved) this.saveQuietly(session);
   }
 
-  private create(id: string, kind: SessionKind, initial: Stored, promised: boolean): Session {
+  private create(id: string, kind: SessionKind, initial: Stored): Session {
     this.checkReadable(id);
     this.makeRoom();
     const session = Object.assign(new Session(id, kind, this.hub), initial);
-    if (promised) store(this.fileOf(id), toRecord(session));
     this.register(session);
     this.hub.log.debug({ sessionId: id, workspace: session.workspace }, "session opened");
     this.hub.events.emit("session", { sessionId: id, state: "opened" });

@@ -10,7 +10,7 @@ import type { Mount, Session } from "./session.js";
 
 /** Opens a named session, or gives one a new `env`. */
 export function mount(hub: Hub, id: string, workspace: string | undefined, env: Environment | undefined): Session {
-  const session = hub.sessions.named(id, workspace, env && { env });
+  const session = hub.sessions.named(id, workspace, env ? { env } : {});
   hub.look(session);
   session.touch();
   if (!session.mark) hub.reconciler.reconcile(session);

@@ -64,13 +64,13 @@ export class Client extends EventEmitter {
       "response",
     );
     outgoing.on("error", () => {});
-    const reply = { status: response.statusCode, headers: response.headers, text: "", events: [] };
+    const reply = { status: response.statusCode, headers: response.headers, text: "", events: [], answers: 0 };
     return new Promise((resolve, reject) => {
       const take = (text) => {
         const message = JSON.parse(text);
         if (answers !== false && !Array.isArray(message)) checkMessage(this.version, message, answers);
         if (!message.method)
-          return Object.assign(reply, { text, message, result: message.result, error: message.error });
+          return Object.assign(reply, { answers: reply.answers + 1, text, message, result: message.result, error: message.error });
         reply.events.push(message);
         this.heard.push(message);
         this.emit("heard", message);

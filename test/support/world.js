@@ -52,9 +52,10 @@ export const official = (name, ...args) => ({
   args: [inRepo(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
 });
 
-/** Starts a Node program that the test owns. */
-export function start(args, options) {
-  const child = spawn(process.execPath, args, options);
+/** Starts a Node program that the test owns. `wrap` is a command that runs it in its own place. */
+export function start(args, { wrap = [], ...options } = {}) {
+  const [program, ...words] = [...wrap, process.execPath, ...args];
+  const child = spawn(program, words, options);
   const exited = once(child, "exit");
   onTestFinished(async () => {
     child.kill();
@@ -128,10 +129,11 @@ export async function gateway(servers, { home = scratch(), ...options } = {}) {
 }
 
 /** A gateway as users run it. */
-export async function daemon(servers, { home = scratch(), args = [], env, node = [] } = {}) {
+export async function daemon(servers, { home = scratch(), args = [], env, node = [], wrap } = {}) {
   if (servers) write(join(home, "config", ".mcp.json"), servers);
   const child = start([...node, CLI, "serve", "--home", home, "--port", "0", ...args], {
     env: { PATH: process.env.PATH, ...env },
+    wrap,
   });
   let log = "";
   child.stderr.on("data", (chunk) => (log += chunk));

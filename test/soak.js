@@ -1,0 +1,182 @@
+// Drives 200 clients over 20 servers while things break. Usage: npm run soak [-- SECONDS [SEED]]
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { globalAgent } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { birthOf } from "../dist/config/birth.js";
+import { Client, said } from "./support/client.js";
+import { HEAP_FLAGS, liveMiB, openFiles } from "./support/usage.js";
+
+const [seconds = 600, seed = 1] = process.argv.slice(2).map(Number);
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const root = realpathSync(mkdtempSync(join(tmpdir(), "patchbay-soak-")));
+const tokens = { PATCHBAY_TOKEN: "soak-agent-token", PATCHBAY_ADMIN_TOKEN: "soak-admin-token" };
+const counts = { calls: 0, excused: 0, dropped: 0, malformed: 0, vanished: 0, kills: 0, rewrites: 0, restarts: 0 };
+
+/** Each actor draws from a sequence of its own, so that its choices depend on the seed alone. */
+function dice(actor) {
+  let state = seed * 1000 + actor + 1;
+  return (sides) => Math.floor(((state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0) / 2 ** 32) * sides);
+}
+
+const children = new Set();
+process.on("exit", () => children.forEach((child) => child.kill()));
+async function start(args, env) {
+  const child = spawn(process.execPath, args, { env: { PATH: process.env.PATH, ...env } });
+  child.exited = once(child, "exit").then(() => children.delete(child));
+  children.add(child);
+  child.stderr.on("data", (chunk) => assert.doesNotMatch(String(chunk), /unexpected|"level":"error"|patchbay:/));
+  return Object.assign(child, { url: /http:[^\s]+(?=\/mcp)/.exec(await once(child.stdout, "data"))[0] });
+}
+
+// Servers 0 to 2 are remote, 3 and 4 belong to a workspace, 5 to a session, and the rest are shared.
+const SERVERS = Array.from({ length: 20 }, (_, index) => ({ name: `s${index}`, version: 0, killed: [], era: index % 2 ? "modern" : "legacy" }));
+const fixtureArgs = ({ name, era }) => [here("fixtures/server.js"), "--quirk", "forgetful", "--era", era, "--tag", name];
+for (const [index, via] of ["http", "http", "sse"].entries()) SERVERS[index].url = `${(await start([...fixtureArgs(SERVERS[index]), "--via", via])).url}/mcp`;
+const journal = join(root, "journal");
+const config = join(root, "mcp.json");
+function configure() {
+  const entryOf = (server, index) =>
+    server.url
+      ? { url: server.url, headers: { "x-version": server.version } }
+      : { command: process.execPath, args: fixtureArgs(server), env: { JOURNAL: journal, VERSION: server.version }, scope: index < 5 ? "workspace" : index === 5 ? "session" : "shared" };
+  writeFileSync(config, JSON.stringify(Object.fromEntries(SERVERS.map((server, index) => [server.name, entryOf(server, index)]))));
+}
+const workspaces = ["a", "b"].map((name) => mkdirSync(join(root, name), { recursive: true }));
+
+const serve = (home, port) =>
+  start([...HEAP_FLAGS, here("../dist/cli/main.js"), "serve", "--home", join(root, home), "--config", config, "--port", port, "--session-idle", "8s", "--session-keep", "60s", "--list-timeout", "60s"], tokens);
+configure();
+let daemon = await serve("home", "0");
+const { url } = daemon;
+/** When the daemon last came back; infinite while it is away. */
+let backAt = 0;
+const api = async (path) => (await fetch(`${url}/api/${path}`, { headers: { authorization: `Bearer ${tokens.PATCHBAY_ADMIN_TOKEN}` } })).json();
+
+/** Ten clients use the session-scoped server, which keeps the processes within their limit. */
+const optionsOf = (index) => ({ query: { workspace: workspaces[(index >> 1) % 2], ...((index < 10 || index % 4 < 2) && { session: `agent${index}` }) } });
+const open = (index) => new Client(url, tokens.PATCHBAY_TOKEN, index % 2 ? "modern" : "legacy", optionsOf(index)).open();
+const clients = [];
+for (let index = 0; index < 200; index++) clients.push({ index, roll: dice(index), client: await open(index), sent: 0 });
+
+async function call(actor, server, ms, signal) {
+  const nonce = `${actor.index}-${actor.sent++}`;
+  const began = Date.now();
+  try {
+    const reply = await actor.client.call(`${server.name}__sleep`, { ms, nonce }, { id: 1, meta: actor.sent % 3 ? undefined : { progressToken: 1 }, signal, answers: false });
+    if (reply.error) throw new Error(reply.error.message);
+    assert.deepEqual([said(reply), reply.answers], [{ tag: server.name, nonce }, 1]);
+    for (const { params } of reply.events) assert.equal(params.message, nonce);
+    counts.calls++;
+  } catch (error) {
+    if (error instanceof assert.AssertionError) throw error;
+    if (signal?.aborted) counts.dropped++;
+    // A process takes a moment to be known as dead.
+    else if (began <= backAt || server.killed.some((time) => time > began - 1000)) counts.excused++;
+    else throw new Error(`a call to ${server.name} failed with no cause: ${error.message}`, { cause: error });
+  }
+}
+
+const MALFORMED = ["{", "[]", "null", '{"jsonrpc":"2.0","id":{},"method":"ping"}', "[".repeat(5000), '{"jsonrpc":"2.0","id":1,"method":"\u0000"}'];
+
+async function step(actor) {
+  const { roll, index } = actor;
+  const chance = roll(200);
+  const picked = roll(20);
+  const server = SERVERS[picked === 5 && index >= 10 ? 6 : picked];
+  const began = Date.now();
+  const unlessAway = (error) => assert(began <= backAt, error);
+  if (chance < 6) await call(actor, server, 200, AbortSignal.timeout(roll(50)));
+  else if (chance < 10) await actor.client.send(MALFORMED[roll(MALFORMED.length)]).then(({ status }) => (assert.equal(status, 400), counts.malformed++), unlessAway);
+  else if (chance < 12) await actor.client.listen().then((end) => sleep(roll(500)).then(end)).catch(unlessAway);
+  else if (chance < 13 && index >= 10) {
+    const client = await open(index).catch(unlessAway);
+    if (client && (client.modern || client.greeting.result)) [actor.client, counts.vanished] = [client, counts.vanished + 1];
+  } else await call(actor, server, roll(30));
+  await sleep(roll(400));
+}
+
+const roll = dice(200);
+async function breakSomething(restarts) {
+  const chance = roll(restarts ? 12 : 10);
+  const server = SERVERS[roll(20)];
+  if (chance < 5) {
+    const { pid } = (await api("mounts?sessionId=agent0")).global.servers.find(({ name }) => name === server.name);
+    // The pid is a fixture's only if the journal says so.
+    if (!pid || !birthOf(pid) || !readFileSync(journal, "utf8").includes(`start ${pid}\n`)) return;
+    server.killed = [Date.now()];
+    process.kill(pid, "SIGKILL");
+    counts.kills++;
+  } else if (chance < 10) {
+    server.version++;
+    configure();
+    counts.rewrites++;
+  } else await restart(chance === 10 ? "SIGTERM" : "SIGKILL");
+}
+
+async function restart(signal) {
+  backAt = Infinity;
+  daemon.kill(signal);
+  await daemon.exited;
+  daemon = await serve("home", new URL(url).port);
+  backAt = Date.now();
+  counts.restarts++;
+}
+
+async function phase(share, restarts) {
+  const end = Date.now() + share * seconds * 1000;
+  const until = async (action) => {
+    while (Date.now() < end) await action();
+  };
+  const all = Promise.all([until(() => sleep(300 + roll(700)).then(() => breakSomething(restarts))), ...clients.map((actor) => until(() => step(actor)))]);
+  const stuck = sleep(share * seconds * 1000 + 60_000, "stuck", { ref: false });
+  assert.notEqual(await Promise.race([all, stuck]), "stuck", "a request got neither a reply nor a closed connection");
+}
+
+/** Brings the daemon to the same state each time: every server called, and no connection open. */
+async function measure() {
+  await sleep(1000);
+  await Promise.all(clients.slice(0, 10).flatMap((actor) => SERVERS.map((server) => call(actor, server, 0))));
+  globalAgent.destroy();
+  // Idle connections to remote servers close after 4 s.
+  await sleep(5000);
+  return { liveMiB: Number((await liveMiB(daemon)).toFixed(1)), openFiles: openFiles(daemon.pid) };
+}
+
+/** On a daemon of its own, which nothing breaks; through stdio and through HTTP. */
+async function silentCalls() {
+  const own = await start([here("../dist/cli/main.js"), "serve", "--home", join(root, "quiet"), "--config", join(root, "quiet.json"), "--port", "0"], tokens);
+  const client = await new Client(own.url, tokens.PATCHBAY_TOKEN, "legacy").open();
+  const answers = await Promise.all(["local", "remote"].map((name) => client.ask(`${name}__sleep`, { ms: 90_000, nonce: name })));
+  assert.deepEqual(answers.map(({ nonce }) => nonce), ["local", "remote"]);
+  own.kill();
+  console.log("Two silent calls of 90 s succeeded.");
+}
+
+writeFileSync(join(root, "quiet.json"), JSON.stringify({ local: { command: process.execPath, args: fixtureArgs(SERVERS[3]) }, remote: { url: SERVERS[0].url } }));
+const silent = seconds >= 300 && silentCalls();
+await restart("SIGKILL");
+await phase(0.3, true);
+await restart("SIGTERM");
+await phase(0.2, false);
+await silent;
+const warm = await measure();
+await phase(0.5, false);
+const last = await measure();
+daemon.kill();
+await daemon.exited;
+const started = [...readFileSync(journal, "utf8").matchAll(/^start (\d+)$/gm)].map(([, pid]) => Number(pid));
+const left = started.filter((pid) => birthOf(pid) && (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)));
+
+console.log({ seconds, seed, ...counts, processes: started.length, left, warm, last });
+assert.deepEqual(left, [], "processes were left");
+assert(last.liveMiB <= warm.liveMiB * 1.1 + 2, "memory grew");
+assert(last.openFiles <= warm.openFiles + 8, "file descriptors leaked");
+assert(counts.calls > 200 && counts.calls > counts.excused / 10, "too few calls went through to show anything");
+rmSync(root, { recursive: true });
+process.exit();
