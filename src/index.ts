@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
 import { lockHome } from "./config/lock.js";
@@ -9,6 +10,7 @@ import { Hub } from "./mounts/hub.js";
 import { errnoOf, Fault, reasonOf } from "./protocol/fault.js";
 import { Access } from "./server/access.js";
 import { buildApp } from "./server/app.js";
+import { Logins } from "./transports/oauth/logins.js";
 import { Processes } from "./transports/processes.js";
 
 export type { Options, Tokens };
@@ -25,13 +27,17 @@ export interface Gateway {
   kill(): void;
 }
 
-/** Starts a gateway. Resolves once it listens. */
-export async function createGateway(options: Options = {}): Promise<Gateway> {
+/** Starts a gateway. Resolves once it listens. `lookup` resolves the names of remote servers, as `dns.lookup` does. */
+export async function createGateway({
+  lookup,
+  ...options
+}: Options & { lookup?: LookupFunction } = {}): Promise<Gateway> {
   const settings = resolveSettings(options);
   const { state } = settings.folders;
   const log = createLog(settings.logLevel);
   const lock = await lockHome(state);
   const processes = new Processes(state, log);
+  const logins = new Logins(state, log);
   let hub: Hub | undefined;
   let app: FastifyInstance | undefined;
 
@@ -41,6 +47,7 @@ export async function createGateway(options: Options = {}): Promise<Gateway> {
   };
   const close = async () => {
     await hub?.close();
+    await logins.close();
     await app?.close();
     kill();
   };
@@ -49,7 +56,8 @@ export async function createGateway(options: Options = {}): Promise<Gateway> {
     const tokens = ensureTokens(state, settings.env);
     const access = new Access(settings, tokens);
     await processes.endLeftovers();
-    hub = new Hub({ settings, log, processes }, new Config(settings, Object.values(tokens), log));
+    const services = { settings, log, processes, logins, lookup, pauses: new Map<string, number>() };
+    hub = new Hub(services, new Config(settings, Object.values(tokens), log));
     app = buildApp(hub, access);
     const url = await listen(app, settings);
     hub.config.isGateway = (other) =>

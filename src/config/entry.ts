@@ -4,7 +4,7 @@ import { reasonOf } from "../protocol/fault.js";
 import { commandWords, isBridge, withoutCmd } from "./command.js";
 import { digest } from "./digest.js";
 import { type Environment, inheritedPart, launcherPart, pick } from "./environment.js";
-import type { Fields } from "./fields.js";
+import type { Fields, OAuthFields } from "./fields.js";
 import type { Declared } from "./file.js";
 import { Mask, SECRET_NAME, secretsIn } from "./mask.js";
 import type { Source, Variables } from "./source.js";
@@ -28,7 +28,13 @@ export interface Remote {
   transport: "streamable-http" | "sse";
   url: string;
   headers: Record<string, string>;
+  /** `false` if nobody is to log in. Absent, a login is offered when the server asks for one. */
+  oauth?: OAuth | false;
+  network?: "public";
 }
+
+/** `scopes` are joined by spaces, as OAuth writes them. */
+export type OAuth = Omit<OAuthFields, "scopes"> & { scopes?: string };
 
 /** A server that can be mounted: normalised, with its variables resolved. */
 export interface Entry {
@@ -158,7 +164,38 @@ class Resolver {
       validateHeaderName(name);
       validateHeaderValue(name, (headers[name.toLowerCase()] = String(value).trim()));
     }
-    return { transport: this.fields.type === "sse" ? "sse" : "streamable-http", url: url.href, headers };
+    const { type, oauth, network } = this.fields;
+    if (network === "public" && url.protocol !== "https:")
+      throw new Error('"url" must start with https://, since "network" is "public"');
+    return {
+      transport: type === "sse" ? "sse" : "streamable-http",
+      url: url.href,
+      headers,
+      oauth: oauth && this.oauth(oauth === true ? {} : oauth),
+      network: network === "public" ? network : undefined,
+    };
+  }
+
+  private oauth(written: OAuthFields): OAuth {
+    const { clientId, clientSecret, privateKey, clientMetadataUrl, scopes = [] } = written;
+    const expand = (text = "") => this.expand(text).trim() || undefined;
+    const oauth = {
+      ...written,
+      clientId: expand(clientId),
+      clientSecret: expand(clientSecret),
+      privateKey: expand(privateKey),
+      clientMetadataUrl: expand(clientMetadataUrl),
+      scopes: expand([scopes].flat().join(" ")),
+    };
+    this.secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
+    const proof = oauth.clientSecret ?? oauth.privateKey;
+    if (proof && !oauth.clientId) throw new Error('"oauth" has a secret or a key, but no "clientId"');
+    if (oauth.grantType === "client_credentials") {
+      if (!proof) throw new Error('"oauth" needs "clientSecret" or "privateKey" for client credentials');
+    } else if (oauth.privateKey) throw new Error('"oauth.privateKey" needs "grantType": "client_credentials"');
+    if (oauth.clientMetadataUrl && !/^https:\/\/[^/]+\/./.test(oauth.clientMetadataUrl))
+      throw new Error('"oauth.clientMetadataUrl" must be an https URL with a path');
+    return oauth;
   }
 
   /** A description is only shown, so a variable that is missing does not cost the server. */

@@ -4,6 +4,17 @@ import { EXAMPLES, readAmount } from "./units.js";
 const scalar = { type: ["string", "number", "boolean"] } as const;
 const duration = { type: ["string", "number"] } as const;
 
+const OAUTH_SCHEMA = open({
+  clientId: about(name, "A client that is registered with the authorization server"),
+  clientSecret: about(text, "Its secret"),
+  privateKey: about(name, "Instead of a secret, for client credentials: a PKCS #8 key in PEM form"),
+  algorithm: about(name, "The key's signing algorithm; ES256 by default"),
+  clientMetadataUrl: about(name, "The https URL of a client id metadata document"),
+  grantType: about(oneOf("authorization_code", "client_credentials"), "With client_credentials, nobody logs in"),
+  scopes: about({ type: ["string", "array"], items: name }, "The scopes to ask for; by default what the server names"),
+  callbackPort: about({ type: "integer", minimum: 1, maximum: 65_535 }, "Redirect to http://localhost:PORT/callback"),
+});
+
 export const ENTRY_SCHEMA = open({
   type: about(text, 'Only "sse" has an effect: it selects HTTP+SSE. Otherwise `command` or `url` decides'),
   command: about(name, "The program of a stdio server"),
@@ -14,6 +25,8 @@ export const ENTRY_SCHEMA = open({
   inheritEnv: about({ type: ["boolean", "array"], items: name }, "Further variables to inherit: true, or their names"),
   url: about(name, "The endpoint of a remote server"),
   headers: about(mapOf(scalar), "Headers sent to its origin"),
+  oauth: about({ ...OAUTH_SCHEMA, type: ["object", "boolean"] } as const, "How to log in; false: never"),
+  network: about(oneOf("any", "public"), '"public" admits only https to public addresses'),
   description: about(text, "Shown in the listing"),
   scope: about(oneOf("shared", "workspace", "session"), "Who shares one running server"),
   prefix: about(text, 'Replaces the server\'s name in exposed names; "" leaves them bare'),
@@ -44,8 +57,10 @@ const DURATIONS = ["timeout", "startTimeout", "idleTimeout"] as const;
 const checkEntry = checker(ENTRY_SCHEMA);
 
 /** An entry as written, under this product's field names, with durations in milliseconds. */
-export type Fields = Omit<Valid<typeof ENTRY_SCHEMA>, (typeof DURATIONS)[number]> &
-  Partial<Record<(typeof DURATIONS)[number], number>>;
+export type Fields = Omit<Valid<typeof ENTRY_SCHEMA>, (typeof DURATIONS)[number] | "oauth"> &
+  Partial<Record<(typeof DURATIONS)[number], number>> & { oauth?: OAuthFields | boolean };
+
+export type OAuthFields = Valid<typeof OAUTH_SCHEMA>;
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -63,6 +78,7 @@ export function readFields(written: unknown, warn: (message: string) => void): F
     // Where both spellings are given, whatever either switches off stays off.
     given[field] = Array.isArray(own) && Array.isArray(other) ? [...own, ...other] : own || other;
   }
+  if (isRecord(given.oauth)) given.oauth = oauthFields(given.oauth);
   const { timeout, startTimeout, idleTimeout, ...fields } = checkEntry(given);
   if (!fields.command && !fields.url) throw new Error('it has neither "command" nor "url"');
   return {
@@ -71,6 +87,15 @@ export function readFields(written: unknown, warn: (message: string) => void): F
     startTimeout: readDuration("startTimeout", startTimeout, warn),
     idleTimeout: readDuration("idleTimeout", idleTimeout, warn),
   };
+}
+
+/** The members of `oauth` that are in use, in a fixed order, from camelCase or snake_case. */
+function oauthFields(written: Record<string, unknown>): Record<string, unknown> {
+  const members = Object.keys(OAUTH_SCHEMA.properties).map((key) => {
+    const other = key === "scopes" ? "scope" : key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+    return [key, written[key] ?? written[other] ?? ""] as const;
+  });
+  return Object.fromEntries(members.filter(([, value]) => value !== ""));
 }
 
 /** Clients disagree on the unit of a plain number: up to 3600 it is taken as seconds, above as milliseconds. */

@@ -17,6 +17,12 @@ export interface Verdict {
 
 const statusOf = (fault: Fault) => Number(fault.data?.status);
 
+/** For a `catch` after which another way is tried. No other way helps where a login is missing. */
+function unlessLogin(error: unknown): undefined {
+  if (Fault.from(error).code === "needs_login") throw error;
+  return undefined;
+}
+
 /** Finds out how a server is spoken to, and opens a connection. Aborting closes whatever is half open. */
 export class Handshake {
   /** Set when the probe was answered too late to count; the next start should use it. */
@@ -38,7 +44,7 @@ export class Handshake {
       if (launch.transport === "sse") return await this.initialize(await this.open("sse"));
       if (pinned === "legacy") return await this.legacy(await this.open(launch.transport));
       if (!pinned && known?.era === "legacy") {
-        const connection = await this.initialize(await this.open(known.transport)).catch(() => undefined);
+        const connection = await this.initialize(await this.open(known.transport)).catch(unlessLogin);
         if (connection) return connection;
       }
       const connection = await this.open(launch.transport);
@@ -84,7 +90,7 @@ export class Handshake {
     return (this.current = new Connection(
       host,
       services,
-      (receiver) => new Kind(new Remote(launch, services), receiver),
+      (receiver) => new Kind(new Remote({ ...host.entry, launch }, services), receiver),
     ));
   }
 
@@ -97,14 +103,14 @@ export class Handshake {
     const answer = await (kind === "stdio" ? within(probe, patience) : probe);
     if (answer instanceof Connection) return answer;
     if (!answer) return this.breakSilence(connection, probe);
-    if (kind === "stdio" && !pid) throw answer;
+    if (kind === "stdio" ? !pid : answer.code === "needs_login") throw answer;
     // Some legacy servers exit on a request that they do not know.
     if (connection.fault) return this.legacy(await this.open(kind));
     const supported = answer.rpcCode === -32022 ? answer.wire?.get("data")?.get("supported")?.items : undefined;
     if (supported && !supported.some((version) => LEGACY.includes(version.string ?? ""))) throw answer;
     // An outage or a refused login says nothing about the era.
     const status = statusOf(answer);
-    if (kind !== "stdio" && answer.code !== "upstream_error" && (!status || status === 401 || status === 403))
+    if (kind !== "stdio" && answer.code !== "upstream_error" && (!status || [401, 403, 429].includes(status)))
       throw answer;
     return this.legacy(connection).catch(async (error: unknown) => {
       if (kind !== "stdio" || !connection.fault) throw error;
@@ -143,7 +149,9 @@ export class Handshake {
       return await this.initialize(connection);
     } catch (error) {
       if (![400, 404, 405].includes(statusOf(Fault.from(error)))) throw error;
-      return this.initialize(await this.open("sse")).catch(() => Promise.reject(error));
+      return this.initialize(await this.open("sse")).catch(
+        (other: unknown) => unlessLogin(other) ?? Promise.reject(error),
+      );
     }
   }
 

@@ -1,141 +1,130 @@
-import { EventEmitter } from "node:events";
-import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { Agent, type Dispatcher } from "undici";
-import type { Remote as Launch } from "../config/entry.js";
+import type { Entry, Remote as Launch } from "../config/entry.js";
 import type { Bytes } from "../protocol/bytes.js";
-import { VERSION } from "../protocol/era.js";
-import { errnoOf, Fault, reasonOf } from "../protocol/fault.js";
-import { type Services, tooLarge } from "./transport.js";
+import { Fault } from "../protocol/fault.js";
+import { readBody } from "./body.js";
+import { headerOf, Network, type Response, USER_AGENT } from "./network.js";
+import type { Login } from "./oauth/login.js";
+import type { Stop } from "./stop.js";
+import type { Services } from "./transport.js";
+import { backoff } from "./within.js";
 
-export type Response = Dispatcher.ResponseData;
-
-/** Ends a request. undici takes an emitter for a signal, at a fraction of an AbortSignal's cost. */
-export class Stop extends EventEmitter {
-  aborted = false;
-
-  abort(): void {
-    this.aborted = true;
-    this.emit("abort");
-  }
-}
+export type RemoteEntry = Entry & { launch: Launch };
 
 export interface Request {
   method: "GET" | "POST" | "DELETE";
   url?: URL;
   headers: Record<string, string>;
   body?: Bytes;
-  signal?: Stop;
+  signal: Stop;
 }
 
-export const headerOf = ({ headers }: Response, name: string): string => String(headers[name] ?? "");
-export const isEventStream = (response: Response): boolean =>
-  response.statusCode === 200 && /^text\/event-stream/i.test(headerOf(response, "content-type"));
+const MAX_REDIRECTS = 5;
+const MAX_THROTTLES = 3;
+/** A request waits out a `Retry-After` up to this long, and is refused during a longer one. */
+const PATIENCE_MS = 30_000;
+const LONGEST_PAUSE_MS = 300_000;
 
-/** HTTP to one remote server, with its entry's headers. Nothing is sent to any other origin. */
+/** HTTP to one remote server, with its entry's headers and its login. Nothing is sent to any other origin. */
 export class Remote {
   readonly url: URL;
-  /** A call may be silent for as long as its own time-out allows. */
-  private readonly agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+  readonly network: Network;
+  private readonly headers: Record<string, string>;
+  private readonly login: Login | undefined;
 
   constructor(
-    private readonly launch: Launch,
-    private readonly services: Services,
+    private readonly entry: RemoteEntry,
+    readonly services: Services,
   ) {
+    const { launch } = entry;
     this.url = new URL(launch.url);
+    this.headers = { ...USER_AGENT, ...launch.headers };
+    this.login = services.logins.of(launch);
+    this.network = new Network(services, launch.network === "public");
   }
 
-  async request({ method, url = this.url, headers, body, signal }: Request, hops = 0): Promise<Response> {
-    if (url.origin !== this.url.origin) {
-      throw new Fault(
-        "upstream_failed",
-        `the server points to ${url.origin}, another origin; if you trust it, put its URL in the entry`,
-      );
+  /** Sends a request again only after an answer which says that it did not run: a redirect, 401, 403 or 429. */
+  async request({ method, url = this.url, headers, body, signal }: Request): Promise<Response> {
+    const { entry, services, login, network } = this;
+    const bytes = body === undefined ? undefined : Buffer.from(body, "latin1");
+    // Ending a session is worth neither a wait nor a new token.
+    const once = method === "DELETE";
+    for (let redirects = 0, throttles = 0, renewals = 0; ;) {
+      if (url !== this.url && url.origin !== this.url.origin) {
+        const advice = "if you trust it, put its URL in the entry";
+        throw new Fault("upstream_failed", `the server points to ${url.origin}, another origin; ${advice}`);
+      }
+      if (services.pauses.size && !once) await this.sitOut(signal);
+      if (login?.due && !once && !renewals) await login.renew(entry, services);
+      if (signal.withdrawn) throw new Fault("cancelled", "the request was cancelled");
+      const bearer = login?.bearer;
+      const all = { ...this.headers, ...headers };
+      if (bearer) all.authorization = bearer;
+      const response = await network.request(url, method, all, bytes, signal);
+      const status = response.statusCode;
+      if (status < 300 || once) return response;
+      const target = network.redirect(response, url);
+      if (target) {
+        if (++redirects > MAX_REDIRECTS) throw new Fault("upstream_failed", `${url.origin} redirects in a loop`);
+        url = target;
+        continue;
+      }
+      if (status === 429 || status === 503) this.notePause(response, throttles);
+      const refusal = login?.hear(entry, status, headerOf(response, "www-authenticate"), network.rule.exposed);
+      if (!refusal && (status !== 429 || ++throttles > MAX_THROTTLES)) return response;
+      void response.body.dump();
+      if (refusal) await login?.overcome(refusal, bearer, renewals++, entry, services);
     }
-    const response = await this.agent.request({
-      origin: url.origin,
-      path: url.pathname + url.search,
-      method,
-      headers: { "user-agent": `patchbay/${VERSION}`, ...this.launch.headers, ...headers },
-      body: body === undefined ? undefined : Buffer.from(body, "latin1"),
-      signal,
-    });
-    const location = headerOf(response, "location");
-    if (![301, 302, 307, 308].includes(response.statusCode) || !location || hops === 5) return response;
-    await response.body.dump();
-    return this.request({ method, url: new URL(location, url), headers, body, signal }, hops + 1);
   }
 
-  read({ body }: Response): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    return new Promise((resolve, reject) => {
-      body.on("error", reject).on("end", () => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)));
-      body.on("data", (chunk: Buffer) => {
-        if ((size += chunk.length) > this.services.settings.maxMessage) body.destroy(tooLarge(this.services));
-        else chunks.push(chunk);
-      });
-    });
+  read(response: Response): Promise<Buffer> {
+    return readBody(response, this.services);
   }
 
-  /** Resolves when the stream ends. */
-  async events(
-    { body }: Response,
-    onEvent: (event: EventSourceMessage) => void,
-    onRetry?: (ms: number) => void,
-  ): Promise<void> {
-    const { maxMessage } = this.services.settings;
-    let unfinished = 0;
-    const parser = createParser({
-      onRetry,
-      onComment: () => (unfinished = 0),
-      onEvent: (event) => {
-        unfinished = 0;
-        if (event.data.length > maxMessage) throw tooLarge(this.services);
-        onEvent(event);
-      },
-    });
-    for await (const chunk of body as AsyncIterable<Buffer>) {
-      if (unfinished > maxMessage) throw tooLarge(this.services);
-      unfinished += chunk.length;
-      parser.feed(chunk.toString("latin1"));
-    }
+  /** A refusal's body without the token, which some servers quote. */
+  discreet(body: Buffer): Buffer {
+    return this.login?.bearer ? Buffer.from(this.login.mask.text(body.toString("latin1")), "latin1") : body;
   }
 
   /** Says why a reply is of no use. */
   refusal(response: Response, body: Buffer): Fault {
     const { statusCode, statusText } = response;
-    const page = /html/i.test(headerOf(response, "content-type"));
-    const detail = page
-      ? " with a web page; check that the URL is its MCP endpoint"
-      : body.length
-        ? `: ${body.toString("utf8", 0, 2000)}`
-        : "";
-    return new Fault(
-      "upstream_failed",
-      `${this.url.origin} answered HTTP ${`${statusCode} ${statusText}`.trim()}${detail}`,
-    );
+    const status = `${this.url.origin} answered HTTP ${`${statusCode} ${statusText}`.trim()}`;
+    const advice = statusCode === 401 ? `; check the entry's "headers"` : "";
+    if (/html/i.test(headerOf(response, "content-type"))) {
+      const hint = statusCode < 500 ? "; check that the URL is its MCP endpoint" : "";
+      return new Fault("upstream_failed", `${status} with a web page${advice || hint}`);
+    }
+    // Masked before it is cut, since half a secret would not be found.
+    const quote = this.entry.mask.text(this.discreet(body.subarray(0, 16_384)).toString()).slice(0, 2000);
+    return new Fault("upstream_failed", `${status}${quote && `: ${quote}`}${advice}`);
   }
 
-  /** Names the cause of a failed request. */
   explain(error: unknown): Fault {
-    if (error instanceof Fault) return error;
-    const code = String(errnoOf(error));
-    const causes: [RegExp, string][] = [
-      [/ENOTFOUND|EAI_AGAIN/, "its name was not found"],
-      [/ECONNREFUSED/, "the connection was refused"],
-      [
-        /CERT|SELF_SIGNED|UNABLE_TO_/,
-        `its certificate was not accepted (${reasonOf(error)}); NODE_EXTRA_CA_CERTS adds an authority`,
-      ],
-      [/ECONNRESET|EPIPE|UND_ERR_SOCKET/, "the connection was closed before the reply"],
-    ];
-    return new Fault(
-      "upstream_failed",
-      `${this.url.origin}: ${causes.find(([codes]) => codes.test(code))?.[1] ?? reasonOf(error)}`,
-    );
+    return this.network.explain(error, this.url);
   }
 
   close(): Promise<void> {
-    return this.agent.destroy();
+    return this.network.close();
+  }
+
+  private notePause(response: Response, throttles: number): void {
+    const { pauses } = this.services;
+    const value = headerOf(response, "retry-after");
+    const asked = /^\d+(?:\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+    if (Number.isNaN(asked) && response.statusCode !== 429) return;
+    const until = Date.now() + Math.min(asked > 0 ? asked : backoff(throttles + 2), LONGEST_PAUSE_MS);
+    pauses.set(this.entry.key, Math.max(until, pauses.get(this.entry.key) ?? 0));
+  }
+
+  private async sitOut(signal: Stop): Promise<void> {
+    const { pauses } = this.services;
+    for (let left; !signal.withdrawn && (left = (pauses.get(this.entry.key) ?? 0) - Date.now()) > 0;) {
+      if (left > PATIENCE_MS) {
+        const wait = `asked for a pause (Retry-After); try again in ${Math.ceil(left / 1000)} s`;
+        throw new Fault("upstream_failed", `${this.url.origin} ${wait}`);
+      }
+      await signal.pause(left);
+    }
+    for (const [key, until] of pauses) if (until <= Date.now()) pauses.delete(key);
   }
 }

@@ -1,12 +1,16 @@
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
-import { isEventStream, type Remote } from "./remote.js";
-import type { Receiver, Transport } from "./transport.js";
+import { isEventStream, readEvents } from "./body.js";
+import type { Remote } from "./remote.js";
+import { Stop, Stops } from "./stop.js";
+import { type Receiver, report, type Transport } from "./transport.js";
 
 /** HTTP+SSE (2024-11-05): one stream carries everything back, and its first event says where to post. */
 export class SseTransport implements Transport {
   readonly kind = "sse";
   private readonly endpoint: Promise<URL>;
+  private readonly stops = new Stops();
+  private readonly listening = new Stop();
 
   constructor(
     private readonly remote: Remote,
@@ -18,25 +22,35 @@ export class SseTransport implements Transport {
   }
 
   async send(text: Bytes, id?: number): Promise<void> {
+    const { remote, receiver } = this;
+    const signal = this.stops.begin(text, id);
     try {
       const headers = { "content-type": "application/json" };
-      const response = await this.remote.request({ method: "POST", url: await this.endpoint, headers, body: text });
-      const body = await this.remote.read(response);
-      if (response.statusCode >= 300) throw this.remote.refusal(response, body);
+      const response = await remote.request({ method: "POST", url: await this.endpoint, headers, body: text, signal });
+      const body = await remote.read(response);
+      // The session is the stream, so a new one takes a new connection.
+      if (response.statusCode === 404) receiver.lost(remote.refusal(response, body));
+      else if (response.statusCode >= 300) throw remote.refusal(response, body);
     } catch (error) {
-      if (id !== undefined) this.receiver.undelivered(id, this.remote.explain(error));
+      report(receiver, id, remote.explain(error));
+    } finally {
+      this.stops.end(id);
     }
   }
 
   close(): Promise<void> {
+    this.listening.abort();
+    this.stops.abortAll();
     return this.remote.close();
   }
 
   private async follow(found: (endpoint: URL) => void): Promise<never> {
-    const response = await this.remote.request({ method: "GET", headers: { accept: "text/event-stream" } });
-    if (!isEventStream(response)) throw this.remote.refusal(response, await this.remote.read(response));
-    await this.remote.events(response, ({ event = "message", data }) => {
-      if (event === "endpoint") found(new URL(data, this.remote.url));
+    const { remote } = this;
+    const headers = { accept: "text/event-stream" };
+    const response = await remote.request({ method: "GET", headers, signal: this.listening });
+    if (!isEventStream(response)) throw remote.refusal(response, await remote.read(response));
+    await readEvents(response, remote.services, ({ event = "message", data }) => {
+      if (event === "endpoint") found(new URL(data, remote.url));
       else if (event === "message" && data) this.receiver.receive(Buffer.from(data, "latin1"));
     });
     throw new Fault("upstream_failed", "the server closed its event stream");

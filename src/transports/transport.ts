@@ -1,7 +1,9 @@
+import type { LookupFunction } from "node:net";
 import type { Logger } from "pino";
 import { type Settings, showLimit } from "../config/settings.js";
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
+import type { Logins } from "./oauth/logins.js";
 import type { Processes } from "./processes.js";
 
 /** Carries messages to one server. It knows framing, and nothing of what the messages mean. */
@@ -43,7 +45,17 @@ export interface Services {
   settings: Settings;
   log: Logger;
   processes: Processes;
+  logins: Logins;
+  /** By an entry's key: until when its server asked to be left alone. It outlasts a connection. */
+  pauses: Map<string, number>;
+  lookup?: LookupFunction;
 }
 
 export const tooLarge = ({ settings }: Services): Fault =>
   new Fault("upstream_failed", `the server sent a message larger than ${showLimit(settings, "maxMessage")}`);
+
+/** Reports a message that could not be sent. Where the whole server wants a login, the connection ends. */
+export function report(receiver: Receiver, id: number | undefined, fault: Fault): void {
+  if (fault.code === "needs_login" && !fault.data?.partial) receiver.lost(fault);
+  else if (id !== undefined) receiver.undelivered(id, fault);
+}

@@ -1,0 +1,93 @@
+import { type FetchLike, OAuthError, RegistrationRejectedError } from "@modelcontextprotocol/client";
+import { Mask } from "../../config/mask.js";
+import { Fault, reasonOf } from "../../protocol/fault.js";
+import { isLoopback } from "../addresses.js";
+import { readBody } from "../body.js";
+import { Network, USER_AGENT } from "../network.js";
+import type { RemoteEntry } from "../remote.js";
+import type { Services } from "../transport.js";
+
+const TIMEOUT_MS = 30_000;
+const MAX_REDIRECTS = 5;
+const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"];
+
+export function checkSecure(url: URL): void {
+  if (url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url))) return;
+  const shown = url.protocol === "http:" ? url.origin : `a ${url.protocol} URL`;
+  throw new Fault("upstream_failed", `it leads to ${shown}, and a login needs https, or http on loopback`);
+}
+
+/** One piece of business with an authorization server, at URLs that the MCP server chose. */
+export class Errand {
+  readonly network: Network;
+  /** Kept out of error text. */
+  readonly secrets: (string | undefined)[] = [];
+  private status = 0;
+
+  /** `exposed`: the MCP server has a public address. */
+  constructor(
+    private readonly entry: RemoteEntry,
+    private readonly services: Services,
+    exposed: boolean,
+  ) {
+    this.network = new Network(services, entry.launch.network === "public", exposed);
+  }
+
+  /** Runs `work`, and closes. A fault's `data.refused` is the OAuth error, where trying again would not help. */
+  async run<T>(what: string, work: (fetchFn: FetchLike) => Promise<T>): Promise<T> {
+    try {
+      return await work((url, init) => this.fetch(new URL(url), init));
+    } catch (error) {
+      const mask = new Mask(this.secrets.map((secret) => secret ?? ""));
+      const reason = this.entry.mask.text(mask.text(this.describe(error))).slice(0, 1000);
+      const final =
+        error instanceof OAuthError && (PASSING_ERRORS.includes(error.code) ? [400, 401] : [200, 400, 401, 403]);
+      const refused = final && final.includes(this.status) ? { refused: mask.text(error.code) } : undefined;
+      throw new Fault("upstream_failed", `${what} ${refused ? "was refused" : "failed"}: ${reason}`, refused);
+    } finally {
+      await this.network.close();
+    }
+  }
+
+  private async fetch(url: URL, init: RequestInit = {}, redirects = 0): Promise<Response> {
+    const { launch } = this.entry;
+    const request = new Request("http://localhost", init);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    try {
+      const own = url.origin === new URL(launch.url).origin;
+      if (!own || request.body) checkSecure(url);
+      const headers = { ...USER_AGENT, ...(own && launch.headers), ...Object.fromEntries(request.headers) };
+      this.secrets.push(request.headers.get("authorization")?.split(" ")[1]);
+      const sent = request.body ? Buffer.from(await request.arrayBuffer()) : undefined;
+      const response = await this.network.request(url, request.method, headers, sent, signal);
+      const target = this.network.redirect(response, url);
+      if (target) {
+        // A body holds credentials, which stay with their origin.
+        if (redirects === MAX_REDIRECTS || (sent && target.origin !== url.origin))
+          throw new Fault("upstream_failed", `${url.origin} redirects to ${target.origin}, which is not followed`);
+        return await this.fetch(target, init, redirects + 1);
+      }
+      const body = await readBody(response, this.services);
+      this.status = response.statusCode;
+      return new Response(body.length ? body.toString() : null, { status: this.status });
+    } catch (error) {
+      if (redirects) throw error;
+      // The SDK takes any other kind of error for a missing document, and goes on guessing.
+      throw new TypeError(
+        signal.aborted ? `${url.origin} did not answer in time` : this.network.explain(error, url).message,
+      );
+    }
+  }
+
+  /** The SDK's own messages quote bodies that it could not read, and those may hold tokens. */
+  private describe(error: unknown): string {
+    const unreadable = `the answer (HTTP ${this.status}) is not what OAuth prescribes`;
+    if (error instanceof OAuthError)
+      return error.message.includes("Raw body:") ? unreadable : [...new Set([error.code, error.message])].join(": ");
+    if (error instanceof RegistrationRejectedError) {
+      const detail = error.body.startsWith("{") ? ` ${error.body}` : "";
+      return `no client could be registered (HTTP ${error.status}${detail}); give the entry "oauth.clientId" or "headers"`;
+    }
+    return error instanceof SyntaxError || (error instanceof Error && "issues" in error) ? unreadable : reasonOf(error);
+  }
+}

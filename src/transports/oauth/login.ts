@@ -1,0 +1,152 @@
+import type { Logger } from "pino";
+import { shellWord } from "../../config/config.js";
+import { loadLogin, removeLogin, type StoredLogin } from "../../config/logins.js";
+import { Mask } from "../../config/mask.js";
+import { store } from "../../config/store.js";
+import { Fault, reasonOf } from "../../protocol/fault.js";
+import type { RemoteEntry } from "../remote.js";
+import type { Services } from "../transport.js";
+import { type Challenge, isMachine, joinScopes, readChallenge } from "./challenge.js";
+
+/** After a refusal that a new token did not mend, no other is fetched for this long. */
+const HOLD_MS = 30_000;
+
+const needsLogin = ({ name }: RemoteEntry, why: string, data?: Fault["data"]) =>
+  new Fault("needs_login", `${why}; run: patchbay login ${shellWord(name)}`, data);
+
+/** The tokens for one URL and client, shared by all connections to it. */
+export class Login {
+  stored: StoredLogin | undefined;
+  /** The value of the Authorization header. */
+  bearer: string | undefined;
+  /** What the server last said about logging in. */
+  challenge: Challenge | undefined;
+  /** The scopes that calls have lacked, which the next login asks for as well. */
+  demanded: string | undefined;
+  renewing: Promise<void> | undefined;
+  private hold: { key: string; until: number; fault: Fault } | undefined;
+  private unsaved = false;
+
+  constructor(
+    private readonly file: string,
+    private readonly log: Logger,
+  ) {
+    this.adopt(loadLogin(file));
+  }
+
+  /** The token is about to expire, and another can be had. */
+  get due(): boolean {
+    const renewAt = this.stored?.tokens?.renewAt;
+    return renewAt !== undefined && Date.now() >= renewAt;
+  }
+
+  get mask(): Mask {
+    const { tokens, client } = this.stored ?? {};
+    return new Mask([tokens?.access ?? "", tokens?.refresh ?? "", client?.client_secret ?? ""]);
+  }
+
+  /** Takes note of a refused request. Returns the challenge if it is one that a token may meet. */
+  hear({ launch }: RemoteEntry, status: number, header: string, exposed: boolean): Challenge | undefined {
+    const challenge = readChallenge(status, header, exposed);
+    // Without a word of bearer tokens, it is rather the entry's own headers that were refused.
+    const ownHeaders = !header && !launch.oauth && !this.stored && Object.keys(launch.headers).length > 0;
+    if (!challenge || ownHeaders) return undefined;
+    if (challenge.wantsScope) this.demanded = joinScopes(this.demanded, challenge.scope);
+    if (!challenge.wantsScope || challenge.metadataUrl) this.challenge = challenge;
+    return challenge;
+  }
+
+  /** Resolves if the request that was refused with `used` is worth sending again. `tries`: how often it has been. */
+  async overcome(
+    { wantsScope, scope }: Challenge,
+    used: string | undefined,
+    tries: number,
+    entry: RemoteEntry,
+    services: Services,
+  ): Promise<void> {
+    if (used !== this.bearer && this.bearer && tries < 3) return;
+    if (wantsScope) {
+      const lack = `the server wants more scope for this${scope ? ` (${scope})` : ""}`;
+      // The rest of the server still works, so its connection stays.
+      if (!isMachine(entry.launch)) throw needsLogin(entry, lack, { partial: true });
+      if (tries || joinScopes(this.stored?.scope, scope) === this.stored?.scope)
+        throw new Fault("upstream_failed", `${lack}, which the client was not granted`);
+    } else if (tries && used) throw this.holdBack(entry, "the server refused a new token");
+    await this.renew(entry, services);
+  }
+
+  /** Gets a new token without the user. However many ask, one request is made, and nothing cancels it. */
+  renew(entry: RemoteEntry, services: Services): Promise<void> {
+    return (this.renewing ??= this.fetchToken(entry, services).finally(() => (this.renewing = undefined)));
+  }
+
+  /** A new login, which counts only once it is on disk. */
+  replace(stored: StoredLogin): void {
+    store(this.file, stored);
+    this.reset(stored);
+  }
+
+  forget(): void {
+    removeLogin(this.file);
+    this.reset(undefined);
+  }
+
+  /** Writes what a failed write has left in memory alone. */
+  flush(): void {
+    try {
+      if (this.unsaved && this.stored) store(this.file, this.stored);
+      this.unsaved = false;
+    } catch (error) {
+      this.log.error(`a renewed login is kept in memory until it can be stored: ${reasonOf(error)}`);
+    }
+  }
+
+  private async fetchToken(entry: RemoteEntry, services: Services): Promise<void> {
+    const { stored, hold } = this;
+    const machine = isMachine(entry.launch);
+    if (hold?.key === entry.key && Date.now() < hold.until) throw hold.fault;
+    if (!machine && !stored?.tokens?.refresh)
+      throw needsLogin(entry, stored ? "its login has ended" : "it needs a login");
+    const { clientCredentials, refresh } = await import("./grants.js");
+    try {
+      const next = await (stored && !machine
+        ? refresh(entry, services, stored)
+        : clientCredentials(entry, services, this));
+      // Unless the user has logged in or out meanwhile.
+      if (this.stored === stored) this.keep(next);
+    } catch (error) {
+      const { message, data } = Fault.from(error);
+      if (this.stored !== stored) return;
+      if (!data?.refused) throw error;
+      // The entry's client may be mended, and the tokens then serve again.
+      const mendable =
+        machine || (data.refused === "invalid_client" && entry.launch.oauth && entry.launch.oauth.clientId);
+      if (stored && !mendable) this.keep({ ...stored, tokens: undefined, client: undefined });
+      throw this.holdBack(entry, mendable ? `${message}; check the entry's "oauth"` : message);
+    }
+  }
+
+  private holdBack(entry: RemoteEntry, why: string): Fault {
+    const fault = needsLogin(entry, why);
+    this.hold = { key: entry.key, until: Date.now() + HOLD_MS, fault };
+    return fault;
+  }
+
+  /** The old refresh token is spent, so the new one is used even if the disk refuses it. */
+  private keep(stored: StoredLogin): void {
+    this.adopt(stored);
+    this.unsaved = true;
+    this.flush();
+  }
+
+  private reset(stored: StoredLogin | undefined): void {
+    this.adopt(stored);
+    this.hold = this.demanded = undefined;
+    this.unsaved = false;
+  }
+
+  private adopt(stored: StoredLogin | undefined): void {
+    this.stored = stored;
+    this.bearer = stored?.tokens && `Bearer ${stored.tokens.access}`;
+  }
+}
