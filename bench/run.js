@@ -12,6 +12,7 @@ if (!process.env.BENCH_ISOLATED && spawnSync("unshare", [...ISOLATE, "true"]).st
 const PARTS = {
   ...(await import("./peers.js")),
   ...(await import("./paths.js")),
+  ...(await import("./search.js")),
   scale: (await import("./scale.js")).scale,
 };
 console.log(`${cpus().length} × ${cpus()[0].model}, ${process.platform}, Node ${process.version}`);

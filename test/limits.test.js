@@ -9,8 +9,10 @@ const quiet = fixture({ quirk: "forgetful" });
 
 test("a request of 32 MiB, nested 512 deep", async () => {
   const client = await (await capped({ s: quiet })).connect("legacy");
-  const call = (args) => `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__sleep","arguments":${args}}}`;
-  const sized = (size) => call(`{"a":[${"0,".repeat(MiB)}"${"x".repeat(size - call('{"a":[""]}').length - 2 * MiB)}"]}`);
+  const call = (args) =>
+    `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__sleep","arguments":${args}}}`;
+  const sized = (size) =>
+    call(`{"a":[${"0,".repeat(MiB)}"${"x".repeat(size - call('{"a":[""]}').length - 2 * MiB)}"]}`);
   expect((await client.send(sized(32 * MiB))).result).toBeDefined();
   for (const headers of [{}, { "transfer-encoding": "chunked" }]) {
     const refused = await client.send(sized(32 * MiB + 1), { headers });
@@ -18,7 +20,8 @@ test("a request of 32 MiB, nested 512 deep", async () => {
   }
   const nested = (depth) => call(`{"a":${"[".repeat(depth - 3)}${"]".repeat(depth - 3)}}`);
   expect((await client.send(nested(512))).result).toBeDefined();
-  for (const depth of [513, 16e6]) expect((await client.send(nested(depth))).error.message).toContain("512 levels (--max-depth)");
+  for (const depth of [513, 16e6])
+    expect((await client.send(nested(depth))).error.message).toContain("512 levels (--max-depth)");
   expect((await client.send(`[${"0,".repeat(8 * MiB)}0]`)).error.message).toContain("members");
 });
 
@@ -41,13 +44,23 @@ test("a config file of 1 MiB", async () => {
   bay.configure(padded("fits", MiB));
   expect((await bay.listing()).global.error).toBeUndefined();
   bay.configure(padded("over", MiB + 1));
-  expect((await bay.listing()).global).toMatchObject({ error: expect.stringContaining("1 MiB (--max-config)"), servers: [{ name: "fits" }] });
+  expect((await bay.listing()).global).toMatchObject({
+    error: expect.stringContaining("1 MiB (--max-config)"),
+    servers: [{ name: "fits" }],
+  });
 });
 
 test("1,024 calls in flight in a session", async () => {
   const bay = await capped({ s: quiet });
   const [client, other] = [await bay.connect("legacy", { version: "2025-03-26" }), await bay.connect("legacy")];
-  const held = client.send(Array.from({ length: 1024 }, (_, id) => ({ jsonrpc: "2.0", id, method: "tools/call", params: { name: "s__hold" } })));
+  const held = client.send(
+    Array.from({ length: 1024 }, (_, id) => ({
+      jsonrpc: "2.0",
+      id,
+      method: "tools/call",
+      params: { name: "s__hold" },
+    })),
+  );
   expect(await other.ask("s__holding", { count: 1024 })).toBe(1024);
   expect((await client.call("s__echo")).error.message).toContain("1024 (--max-calls)");
   await other.ask("s__release");
@@ -57,11 +70,16 @@ test("1,024 calls in flight in a session", async () => {
 test("10,000 sessions, of which idle unnamed ones are forgotten first", { timeout: 120_000 }, async () => {
   const bay = await capped({ s: quiet });
   const unnamed = await bay.connect("legacy");
-  const open = (session) => bay.connect("modern", { query: { session } }).then((client) => client.request("prompts/list", {}, { answers: false }));
+  const open = (session) =>
+    bay
+      .connect("modern", { query: { session } })
+      .then((client) => client.request("prompts/list", {}, { answers: false }));
   let next = 1;
-  await Promise.all(Array.from({ length: 8 }, async () => {
-    while (next < 10_000) await open(`s${next++}`);
-  }));
+  await Promise.all(
+    Array.from({ length: 8 }, async () => {
+      while (next < 10_000) await open(`s${next++}`);
+    }),
+  );
   expect((await unnamed.request("ping")).status).toBe(200);
   expect([(await open("last")).status, (await unnamed.request("ping")).status]).toEqual([200, 404]);
   const refused = await open("over");

@@ -149,3 +149,17 @@ test.for(ERAS)(
     );
   },
 );
+
+test.for(ERAS)("a filesystem server gets no more than its entry's folder, or its %s client's root", async (era) => {
+  const here = workspace({ own: official("filesystem", "./pub"), rooted: official("filesystem") });
+  write(join(here, "pub/a"), "");
+  const bay = await gateway({}, { trust: [here], listTimeout: "25s" });
+  const allowed = async (client, server) =>
+    (await client.call(`${server}__list_allowed_directories`)).result.content[0].text.split("\n").slice(1);
+  const [query, pub] = [{ workspace: here }, join(here, "pub")];
+  expect(await allowed(await bay.connect(era, { query }), "own")).toEqual([pub]);
+  const answer = () => ({ roots: [{ uri: `file://${pub}` }] });
+  const rooted = await bay.connect(era, { query: { ...query, session: "r" }, capabilities: { roots: {} }, answer });
+  await rooted.tools();
+  await expect.poll(() => allowed(rooted, "rooted")).toEqual([pub]);
+});

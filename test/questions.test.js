@@ -158,3 +158,36 @@ test("a legacy client's question is withdrawn with its call, and endless rounds 
     "32 rounds",
   );
 });
+
+test("cancelling one call does not withdraw a question that may be another's", async () => {
+  const client = await (await gateway({ s: fixture() })).connect("legacy", { capabilities });
+  const waiting = client.call("s__run", {
+    code: `await new Promise((go) => (globalThis.go = go)); return context.ask(${JSON.stringify(FORM)})`,
+  });
+  await expect.poll(() => client.ask("s__run", { code: "return Boolean(globalThis.go)" })).toBe(true);
+  const question = client.next("elicitation/create");
+  const { cancel } = client.begin("s__run", { code: "go(); await new Promise(() => {})" });
+  const { id } = await question;
+  await cancel();
+  await client.send({ jsonrpc: "2.0", id, result: YES });
+  expect(said(await waiting)).toEqual(YES);
+});
+
+test("a client that leaves during a question does not hold its server", async () => {
+  const bay = await gateway({ s: fixture() });
+  const leaver = await bay.connect("legacy", { capabilities });
+  await leaver.request("tools/call", asking(FORM), { until: () => true });
+  leaver.hangUp();
+  expect((await bay.post("refresh", { wait: 20 })).status).toBe(200);
+});
+
+test("a URL that the user must visit is not masked", async () => {
+  const url = "https://login.example.com";
+  const client = await (await gateway({ s: fixture({}, { env: { BASE: url } }) })).connect("legacy", { capabilities });
+  const data = { elicitations: [{ mode: "url", url: `${url}/in`, message: "m", elicitationId: "e" }] };
+  expect((await client.call("s__fail", { code: -32042, message: url, data })).error).toEqual({
+    code: -32042,
+    message: "***",
+    data,
+  });
+});

@@ -59,6 +59,7 @@ test("mount opens a session and gives its listing and URL", async () => {
           scope: "session",
           status: "ready",
           tools: ["whoami"],
+          withheld: expect.arrayContaining([expect.objectContaining({ name: "echo", code: "excluded" })]),
           description: "mine",
           pid: expect.any(Number),
         },

@@ -35,40 +35,93 @@ async function start(args, env) {
 }
 
 // Servers 0 to 2 are remote, 3 and 4 belong to a workspace, 5 to a session, and the rest are shared.
-const SERVERS = Array.from({ length: 20 }, (_, index) => ({ name: `s${index}`, version: 0, killed: [], era: index % 2 ? "modern" : "legacy" }));
-const fixtureArgs = ({ name, era }) => [here("fixtures/server.js"), "--quirk", "forgetful", "--era", era, "--tag", name];
-for (const [index, via] of ["http", "http", "sse"].entries()) SERVERS[index].url = `${(await start([...fixtureArgs(SERVERS[index]), "--via", via])).url}/mcp`;
+const SERVERS = Array.from({ length: 20 }, (_, index) => ({
+  name: `s${index}`,
+  version: 0,
+  killed: [],
+  era: index % 2 ? "modern" : "legacy",
+}));
+const fixtureArgs = ({ name, era }) => [
+  here("fixtures/server.js"),
+  "--quirk",
+  "forgetful",
+  "--era",
+  era,
+  "--tag",
+  name,
+];
+for (const [index, via] of ["http", "http", "sse"].entries())
+  SERVERS[index].url = `${(await start([...fixtureArgs(SERVERS[index]), "--via", via])).url}/mcp`;
 const journal = join(root, "journal");
 const config = join(root, "mcp.json");
 function configure() {
   const entryOf = (server, index) =>
     server.url
       ? { url: server.url, headers: { "x-version": server.version } }
-      : { command: process.execPath, args: fixtureArgs(server), env: { JOURNAL: journal, VERSION: server.version }, scope: index < 5 ? "workspace" : index === 5 ? "session" : "shared" };
-  writeFileSync(config, JSON.stringify(Object.fromEntries(SERVERS.map((server, index) => [server.name, entryOf(server, index)]))));
+      : {
+          command: process.execPath,
+          args: fixtureArgs(server),
+          env: { JOURNAL: journal, VERSION: server.version },
+          scope: index < 5 ? "workspace" : index === 5 ? "session" : "shared",
+        };
+  writeFileSync(
+    config,
+    JSON.stringify(Object.fromEntries(SERVERS.map((server, index) => [server.name, entryOf(server, index)]))),
+  );
 }
 const workspaces = ["a", "b"].map((name) => mkdirSync(join(root, name), { recursive: true }));
 
 const serve = (home, port) =>
-  start([...HEAP_FLAGS, here("../dist/cli/main.js"), "serve", "--home", join(root, home), "--config", config, "--port", port, "--session-idle", "8s", "--session-keep", "60s", "--list-timeout", "60s"], tokens);
+  start(
+    [
+      ...HEAP_FLAGS,
+      here("../dist/cli/main.js"),
+      "serve",
+      "--home",
+      join(root, home),
+      "--config",
+      config,
+      "--port",
+      port,
+      "--session-idle",
+      "8s",
+      "--session-keep",
+      "60s",
+      "--list-timeout",
+      "60s",
+    ],
+    tokens,
+  );
 configure();
 let daemon = await serve("home", "0");
 const { url } = daemon;
 /** When the daemon last came back; infinite while it is away. */
 let backAt = 0;
-const api = async (path) => (await fetch(`${url}/api/${path}`, { headers: { authorization: `Bearer ${tokens.PATCHBAY_ADMIN_TOKEN}` } })).json();
+const api = async (path) =>
+  (await fetch(`${url}/api/${path}`, { headers: { authorization: `Bearer ${tokens.PATCHBAY_ADMIN_TOKEN}` } })).json();
 
 /** Ten clients use the session-scoped server, which keeps the processes within their limit. */
-const optionsOf = (index) => ({ query: { workspace: workspaces[(index >> 1) % 2], ...((index < 10 || index % 4 < 2) && { session: `agent${index}` }) } });
-const open = (index) => new Client(url, tokens.PATCHBAY_TOKEN, index % 2 ? "modern" : "legacy", optionsOf(index)).open();
+const optionsOf = (index) => ({
+  query: {
+    workspace: workspaces[(index >> 1) % 2],
+    ...((index < 10 || index % 4 < 2) && { session: `agent${index}` }),
+  },
+});
+const open = (index) =>
+  new Client(url, tokens.PATCHBAY_TOKEN, index % 2 ? "modern" : "legacy", optionsOf(index)).open();
 const clients = [];
-for (let index = 0; index < 200; index++) clients.push({ index, roll: dice(index), client: await open(index), sent: 0 });
+for (let index = 0; index < 200; index++)
+  clients.push({ index, roll: dice(index), client: await open(index), sent: 0 });
 
 async function call(actor, server, ms, signal) {
   const nonce = `${actor.index}-${actor.sent++}`;
   const began = Date.now();
   try {
-    const reply = await actor.client.call(`${server.name}__sleep`, { ms, nonce }, { id: 1, meta: actor.sent % 3 ? undefined : { progressToken: 1 }, signal, answers: false });
+    const reply = await actor.client.call(
+      `${server.name}__sleep`,
+      { ms, nonce },
+      { id: 1, meta: actor.sent % 3 ? undefined : { progressToken: 1 }, signal, answers: false },
+    );
     if (reply.error) throw new Error(reply.error.message);
     assert.deepEqual([said(reply), reply.answers], [{ tag: server.name, nonce }, 1]);
     for (const { params } of reply.events) assert.equal(params.message, nonce);
@@ -82,7 +135,14 @@ async function call(actor, server, ms, signal) {
   }
 }
 
-const MALFORMED = ["{", "[]", "null", '{"jsonrpc":"2.0","id":{},"method":"ping"}', "[".repeat(5000), '{"jsonrpc":"2.0","id":1,"method":"\u0000"}'];
+const MALFORMED = [
+  "{",
+  "[]",
+  "null",
+  '{"jsonrpc":"2.0","id":{},"method":"ping"}',
+  "[".repeat(5000),
+  '{"jsonrpc":"2.0","id":1,"method":"\u0000"}',
+];
 
 async function step(actor) {
   const { roll, index } = actor;
@@ -92,11 +152,19 @@ async function step(actor) {
   const began = Date.now();
   const unlessAway = (error) => assert(began <= backAt, error);
   if (chance < 6) await call(actor, server, 200, AbortSignal.timeout(roll(50)));
-  else if (chance < 10) await actor.client.send(MALFORMED[roll(MALFORMED.length)]).then(({ status }) => (assert.equal(status, 400), counts.malformed++), unlessAway);
-  else if (chance < 12) await actor.client.listen().then((end) => sleep(roll(500)).then(end)).catch(unlessAway);
+  else if (chance < 10)
+    await actor.client
+      .send(MALFORMED[roll(MALFORMED.length)])
+      .then(({ status }) => (assert.equal(status, 400), counts.malformed++), unlessAway);
+  else if (chance < 12)
+    await actor.client
+      .listen()
+      .then((end) => sleep(roll(500)).then(end))
+      .catch(unlessAway);
   else if (chance < 13 && index >= 10) {
     const client = await open(index).catch(unlessAway);
-    if (client && (client.modern || client.greeting.result)) [actor.client, counts.vanished] = [client, counts.vanished + 1];
+    if (client && (client.modern || client.greeting.result))
+      [actor.client, counts.vanished] = [client, counts.vanished + 1];
   } else await call(actor, server, roll(30));
   await sleep(roll(400));
 }
@@ -133,7 +201,10 @@ async function phase(share, restarts) {
   const until = async (action) => {
     while (Date.now() < end) await action();
   };
-  const all = Promise.all([until(() => sleep(300 + roll(700)).then(() => breakSomething(restarts))), ...clients.map((actor) => until(() => step(actor)))]);
+  const all = Promise.all([
+    until(() => sleep(300 + roll(700)).then(() => breakSomething(restarts))),
+    ...clients.map((actor) => until(() => step(actor))),
+  ]);
   const stuck = sleep(share * seconds * 1000 + 60_000, "stuck", { ref: false });
   assert.notEqual(await Promise.race([all, stuck]), "stuck", "a request got neither a reply nor a closed connection");
 }
@@ -150,15 +221,38 @@ async function measure() {
 
 /** On a daemon of its own, which nothing breaks; through stdio and through HTTP. */
 async function silentCalls() {
-  const own = await start([here("../dist/cli/main.js"), "serve", "--home", join(root, "quiet"), "--config", join(root, "quiet.json"), "--port", "0"], tokens);
+  const own = await start(
+    [
+      here("../dist/cli/main.js"),
+      "serve",
+      "--home",
+      join(root, "quiet"),
+      "--config",
+      join(root, "quiet.json"),
+      "--port",
+      "0",
+    ],
+    tokens,
+  );
   const client = await new Client(own.url, tokens.PATCHBAY_TOKEN, "legacy").open();
-  const answers = await Promise.all(["local", "remote"].map((name) => client.ask(`${name}__sleep`, { ms: 90_000, nonce: name })));
-  assert.deepEqual(answers.map(({ nonce }) => nonce), ["local", "remote"]);
+  const answers = await Promise.all(
+    ["local", "remote"].map((name) => client.ask(`${name}__sleep`, { ms: 90_000, nonce: name })),
+  );
+  assert.deepEqual(
+    answers.map(({ nonce }) => nonce),
+    ["local", "remote"],
+  );
   own.kill();
   console.log("Two silent calls of 90 s succeeded.");
 }
 
-writeFileSync(join(root, "quiet.json"), JSON.stringify({ local: { command: process.execPath, args: fixtureArgs(SERVERS[3]) }, remote: { url: SERVERS[0].url } }));
+writeFileSync(
+  join(root, "quiet.json"),
+  JSON.stringify({
+    local: { command: process.execPath, args: fixtureArgs(SERVERS[3]) },
+    remote: { url: SERVERS[0].url },
+  }),
+);
 const silent = seconds >= 300 && silentCalls();
 await restart("SIGKILL");
 await phase(0.3, true);
@@ -171,7 +265,10 @@ const last = await measure();
 daemon.kill();
 await daemon.exited;
 const started = [...readFileSync(journal, "utf8").matchAll(/^start (\d+)$/gm)].map(([, pid]) => Number(pid));
-const left = started.filter((pid) => birthOf(pid) && (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)));
+const left = started.filter(
+  (pid) =>
+    birthOf(pid) && (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)),
+);
 
 console.log({ seconds, seed, ...counts, processes: started.length, left, warm, last });
 assert.deepEqual(left, [], "processes were left");

@@ -7,23 +7,27 @@ import { alive, daemon, ERAS, FIXTURE, fixture, gateway, gone, journal } from ".
 
 const run = (client, code, server = "s") => client.call(`${server}__run`, { code });
 
-test.for(ERAS)("a %s server's crash fails its calls with the cause; the next call restores it and replays nothing", async (era) => {
-  const bay = await gateway({ s: fixture({ era }), other: fixture({ tag: "other" }) });
-  const client = await bay.connect("legacy");
-  await client.setLevel("warning");
-  await client.listen(["note://one"]);
-  const [held, unharmed] = [client.call("s__hold"), client.call("other__hold")];
-  for (const server of ["s", "other"]) await client.ask(`${server}__holding`, { count: 1 });
-  const crash = await run(client, 'console.error("out of cheese"); process.exit(7)');
-  for (const { error } of [crash, await held]) expect(error.message).toBe("s: the server exited with code 7; its stderr ends:\nout of cheese");
+test.for(ERAS)(
+  "a %s server's crash fails its calls with the cause; the next call restores it and replays nothing",
+  async (era) => {
+    const bay = await gateway({ s: fixture({ era }), other: fixture({ tag: "other" }) });
+    const client = await bay.connect("legacy");
+    await client.setLevel("warning");
+    await client.listen(["note://one"]);
+    const [held, unharmed] = [client.call("s__hold"), client.call("other__hold")];
+    for (const server of ["s", "other"]) await client.ask(`${server}__holding`, { count: 1 });
+    const crash = await run(client, 'console.error("out of cheese"); process.exit(7)');
+    for (const { error } of [crash, await held])
+      expect(error.message).toBe("s: the server exited with code 7; its stderr ends:\nout of cheese");
 
-  await expect.poll(() => client.ask("s__touch", { uri: "note://one" })).toEqual(["note://one"]);
-  const seen = await client.ask("s__seen");
-  expect(seen.filter(({ params }) => params?.name === "hold")).toEqual([]);
-  expect(JSON.stringify(seen)).toContain('evel":"warning"');
-  await client.ask("other__release");
-  expect(said(await unharmed).tag).toBe("other");
-});
+    await expect.poll(() => client.ask("s__touch", { uri: "note://one" })).toEqual(["note://one"]);
+    const seen = await client.ask("s__seen");
+    expect(seen.filter(({ params }) => params?.name === "hold")).toEqual([]);
+    expect(JSON.stringify(seen)).toContain('evel":"warning"');
+    await client.ask("other__release");
+    expect(said(await unharmed).tag).toBe("other");
+  },
+);
 
 test.for([
   ["stdout", 'setInterval(() => {}, 1000); context.require("fs").closeSync(1); await new Promise(() => {})'],
@@ -38,17 +42,30 @@ test.for([
 
 test("a server that crashes at every start is started ever more rarely", async () => {
   const { env, starts } = journal();
-  const fragile = { command: process.execPath, args: ["-e", `if (fs.existsSync(process.env.JOURNAL)) process.argv.push("x", "--quirk", "crash-at-start"); import(${JSON.stringify(FIXTURE)})`], env };
+  const fragile = {
+    command: process.execPath,
+    args: [
+      "-e",
+      `if (fs.existsSync(process.env.JOURNAL)) process.argv.push("x", "--quirk", "crash-at-start"); import(${JSON.stringify(FIXTURE)})`,
+    ],
+    env,
+  };
   const bay = await gateway({ s: fragile, other: fixture() });
   const client = await bay.connect("modern");
   await run(client, "process.exit(1)");
   let reply;
   do reply = await client.call("s__echo");
   while (reply.error.message.startsWith("s: the server exited with code 3"));
-  expect(reply.error.message).toMatch(/keeps failing, and can be started again in \d+ s: the server exited with code 3/);
+  expect(reply.error.message).toMatch(
+    /keeps failing, and can be started again in \d+ s: the server exited with code 3/,
+  );
   const before = starts();
   await Promise.all(Array.from({ length: 50 }, () => client.call("s__echo")));
-  expect([starts(), (await bay.server("s")).status, (await client.ask("other__whoami")).pid]).toEqual([before, "failed", expect.any(Number)]);
+  expect([starts(), (await bay.server("s")).status, (await client.ask("other__whoami")).pid]).toEqual([
+    before,
+    "failed",
+    expect.any(Number),
+  ]);
 });
 
 test("a server that never answers is given up and ended", async () => {
@@ -63,20 +80,34 @@ test("stopping a server that forks and ignores SIGTERM leaves no descendant", as
   const { command, args } = fixture({ quirk: "stubborn" });
   const bay = await gateway({ s: { command: "sh", args: ["-c", '"$@"; :', "sh", command, ...args] } });
   const client = await bay.connect("legacy");
-  const pids = said(await run(client, 'return [process.ppid, process.pid, context.require("child_process").spawn("sleep", ["600"], { stdio: "ignore" }).pid]'));
+  const pids = said(
+    await run(
+      client,
+      'return [process.ppid, process.pid, context.require("child_process").spawn("sleep", ["600"], { stdio: "ignore" }).pid]',
+    ),
+  );
   await bay.post("disconnect", { server: "s" });
   expect(pids.filter(alive)).toEqual([]);
 });
 
 test("progress keeps a call alive; a time-out cancels it upstream", async () => {
   const client = await (await gateway({ s: fixture({}, { timeout: "1s" }) })).connect("legacy");
-  const [busy, silent] = await Promise.all([client.call("s__progress", { steps: 30, ms: 50 }, { meta: { progressToken: 1 } }), client.call("s__hold")]);
-  expect([said(busy), silent.error.message]).toEqual(["done", expect.stringContaining('no reply or progress for 1 s (the entry\'s "timeout"')]);
+  const [busy, silent] = await Promise.all([
+    client.call("s__progress", { steps: 30, ms: 50 }, { meta: { progressToken: 1 } }),
+    client.call("s__hold"),
+  ]);
+  expect([said(busy), silent.error.message]).toEqual([
+    "done",
+    expect.stringContaining('no reply or progress for 1 s (the entry\'s "timeout"'),
+  ]);
   expect((await client.ask("s__seen")).some((entry) => "stopped" in entry)).toBe(true);
 });
 
 test("while the config is rewritten again and again, no call fails or reaches another server", async () => {
-  const config = (round) => ({ a: fixture({ tag: `a${round}`, quirk: "forgetful" }), b: fixture({ tag: `b${round >> 1}`, era: "modern" }) });
+  const config = (round) => ({
+    a: fixture({ tag: `a${round}`, quirk: "forgetful" }),
+    b: fixture({ tag: `b${round >> 1}`, era: "modern" }),
+  });
   const bay = await gateway(config(0));
   const tags = new Set();
   let going = true;
@@ -98,30 +129,56 @@ test("while the config is rewritten again and again, no call fails or reaches an
   await Promise.all(loops);
 });
 
-const CAPPED = { node: [...HEAP_FLAGS, "--max-old-space-size=96"], args: ["--max-backlog", "2MiB", "--max-message", "4MiB"] };
-const flood = (stream, text) => `const chunk = ${text}; for (let sent = 0; sent < 150e6; sent += chunk.length) await new Promise((go) => process.${stream}.write(chunk, go))`;
+const CAPPED = {
+  node: [...HEAP_FLAGS, "--max-old-space-size=96"],
+  args: ["--max-backlog", "2MiB", "--max-message", "4MiB"],
+};
+const flood = (stream, text) =>
+  `const chunk = ${text}; for (let sent = 0; sent < 150e6; sent += chunk.length) await new Promise((go) => process.${stream}.write(chunk, go))`;
 
 test.for([
   ["stderr", flood("stderr", '"noise\\n".repeat(1e5)')],
   ["stdout with text", flood("stdout", '("noise ".repeat(200) + "\\n").repeat(500)')],
   ["stdout with one line", flood("stdout", '"x".repeat(1e6)')],
-  ["its caller with progress", flood("stdout", '(JSON.stringify({ method: "notifications/progress", params: { progressToken: context.meta.progressToken, progress: 1, message: "x".repeat(9000) } }) + "\\n").repeat(50)')],
-])("memory stays bounded and others are served while a server floods %s and its client does not read", async ([, code]) => {
-  const bay = await daemon({ s: fixture(), other: fixture({ tag: "other" }) }, CAPPED);
-  const client = await bay.connect("legacy");
-  await client.tools();
-  const before = await liveMiB(bay.child);
-  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "s__run", arguments: { code }, _meta: { progressToken: 1 } } });
-  const headers = Object.entries({ ...client.headers, host: "localhost", "content-type": "application/json", "content-length": body.length });
-  const deaf = connect(bay.port, "127.0.0.1").pause().on("error", () => {});
-  const events = await fetch(`${bay.url}/api/events`, { headers: { authorization: `Bearer ${bay.tokens.admin}` } });
-  deaf.write(`POST /mcp HTTP/1.1\r\n${headers.map((pair) => `${pair.join(": ")}\r\n`).join("")}\r\n${body}`);
-  expect((await client.ask("other__whoami")).tag).toBe("other");
-  for await (const chunk of events.body.pipeThrough(new TextDecoderStream())) if (chunk.includes('"name":"run"')) break;
-  expect((await liveMiB(bay.child)) - before).toBeLessThan(12);
-  expect((await bay.api("get", "/api/logs?server=s")).text.length).toBeLessThan(200_000);
-  deaf.destroy();
-});
+  [
+    "its caller with progress",
+    flood(
+      "stdout",
+      '(JSON.stringify({ method: "notifications/progress", params: { progressToken: context.meta.progressToken, progress: 1, message: "x".repeat(9000) } }) + "\\n").repeat(50)',
+    ),
+  ],
+])(
+  "memory stays bounded and others are served while a server floods %s and its client does not read",
+  async ([, code]) => {
+    const bay = await daemon({ s: fixture(), other: fixture({ tag: "other" }) }, CAPPED);
+    const client = await bay.connect("legacy");
+    await client.tools();
+    const before = await liveMiB(bay.child);
+    const body = JSON.stringify({
+      jsonrpc: "2.0",
+      id: 1,
+      method: "tools/call",
+      params: { name: "s__run", arguments: { code }, _meta: { progressToken: 1 } },
+    });
+    const headers = Object.entries({
+      ...client.headers,
+      host: "localhost",
+      "content-type": "application/json",
+      "content-length": body.length,
+    });
+    const deaf = connect(bay.port, "127.0.0.1")
+      .pause()
+      .on("error", () => {});
+    const events = await fetch(`${bay.url}/api/events`, { headers: { authorization: `Bearer ${bay.tokens.admin}` } });
+    deaf.write(`POST /mcp HTTP/1.1\r\n${headers.map((pair) => `${pair.join(": ")}\r\n`).join("")}\r\n${body}`);
+    expect((await client.ask("other__whoami")).tag).toBe("other");
+    for await (const chunk of events.body.pipeThrough(new TextDecoderStream()))
+      if (chunk.includes('"name":"run"')) break;
+    expect((await liveMiB(bay.child)) - before).toBeLessThan(12);
+    expect((await bay.api("get", "/api/logs?server=s")).text.length).toBeLessThan(200_000);
+    deaf.destroy();
+  },
+);
 
 test("calls to a server that has stopped reading are refused once the backlog is full", async () => {
   const bay = await daemon({ s: fixture(), other: fixture() }, CAPPED);

@@ -2,13 +2,17 @@ import { realpathSync, statSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
 import { Fault } from "../protocol/fault.js";
 
+export function isFolder(path: string): boolean {
+  try {
+    return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+  } catch {
+    return false;
+  }
+}
+
 /** The real path of a folder. */
 export function realFolder(path: string): string {
-  try {
-    if (statSync(path).isDirectory()) return realpathSync.native(path);
-  } catch {
-    // Reported below, as for a file.
-  }
+  if (isFolder(path)) return realPath(path);
   throw new Fault("workspace_not_found", `${JSON.stringify(path)} is not a folder`);
 }
 

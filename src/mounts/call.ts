@@ -6,7 +6,11 @@ import type { Mirror } from "../protocol/mirrors.js";
 import type { Exchange } from "../transports/exchange.js";
 import type { Caller, Job } from "../transports/job.js";
 import type { Item } from "./catalog.js";
+import type { Narrowing } from "./narrowing.js";
+import type { Run } from "./run.js";
 import type { Mount, Session } from "./session.js";
+import { explainWithheld, withheld } from "./sight.js";
+import type { Route } from "./table.js";
 
 const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
 
@@ -14,6 +18,7 @@ const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
 export interface Requester extends Caller {
   /** The call made for it, once it is routed. */
   call?: Call | undefined;
+  readonly narrowing: Narrowing;
   /** The client no longer wants it. */
   readonly abandoned: boolean;
   /** `item`: the tool that answered. */
@@ -25,7 +30,8 @@ export interface Target {
   mount: Mount;
   name: string;
   exposed: string;
-  item?: Item;
+  /** Of a tool or a prompt. */
+  route: Route | undefined;
 }
 
 /** A request on its way through one mount. It stays with the upstream that it was made for, whatever changes. */
@@ -50,7 +56,7 @@ export class Call implements Job {
     readonly caller: Requester,
   ) {
     this.timeout = target.mount.entry.fields.timeout ?? session.hub.settings.callTimeout;
-    this.mirrors = target.item?.mirrors;
+    this.mirrors = target.route?.item.mirrors;
   }
 
   start(): void {
@@ -59,9 +65,29 @@ export class Call implements Job {
     this.target.mount.upstream.accept(this);
   }
 
+  /** Goes on with a server's live catalog. The call was routed by an earlier one, and its tool may not be the same. */
+  resume(run: Run): void {
+    const { session, target, caller } = this;
+    const item =
+      this.method === "tools/call"
+        ? run.catalog?.lists.tools.items.find(({ name }) => name === target.name)
+        : undefined;
+    if (item && target.route) {
+      const route = (target.route = { ...target.route, item });
+      const code = withheld(session, route, caller.narrowing, target.mount);
+      if (code)
+        return this.settle(
+          new Fault("unknown_tool", `${target.name} was not run: ${explainWithheld(session, route, code)}`),
+        );
+      this.mirrors = item.mirrors;
+    }
+    run.send(this);
+  }
+
   settle(outcome: Outcome): void {
     if (this.done) return;
-    const { mount, item, name, exposed } = this.target;
+    const { mount, route, name, exposed } = this.target;
+    const item = route?.item;
     if (outcome instanceof Fault) {
       if (outcome.data?.upstreamCode === -32020 && item && !this.retried) return void this.retry(outcome);
       // The gateway advertises completions for all its servers.
@@ -101,12 +127,10 @@ export class Call implements Job {
 
   /** The server refused the mirrored headers without running the call: its schema may have changed. */
   private async retry(refusal: Fault): Promise<void> {
-    const { mount, name } = this.target;
-    const { run } = mount.upstream;
+    const { run } = this.target.mount.upstream;
     this.retried = true;
     await run?.relist(["tools"]);
-    this.mirrors = run?.catalog?.lists.tools.items.find((tool) => tool.name === name)?.mirrors;
-    if (run?.open) run.send(this);
+    if (run?.open) this.resume(run);
     else this.settle(refusal);
   }
 }

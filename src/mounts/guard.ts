@@ -2,6 +2,7 @@ import { timerDelay } from "../config/units.js";
 import { Fault } from "../protocol/fault.js";
 import { within } from "../transports/within.js";
 import type { Hub } from "./hub.js";
+import type { Allowance } from "./narrowing.js";
 import type { Session } from "./session.js";
 
 /** What a write may do about running agents. */
@@ -20,14 +21,15 @@ export class Guard {
   constructor(private readonly hub: Hub) {}
 
   /** Marks a session as running, or ends the mark, which lets the file changes that waited take effect. */
-  mark(session: Session, running: boolean, ttlSeconds = 300): void {
+  mark(session: Session, running: boolean, ttlSeconds = 300, allowance?: Allowance): void {
     const old = session.mark;
     clearTimeout(old?.timer);
     session.mark = undefined;
     if (running) {
       session.touch();
       const timer = setTimeout(() => this.mark(session, false), timerDelay(ttlSeconds * 1000)).unref();
-      session.mark = { since: old?.since ?? Date.now(), timer };
+      session.mark = { since: old?.since ?? Date.now(), timer, allowance };
+      if (allowance ?? old?.allowance) session.changed();
     } else if (old) {
       if (!session.ended) this.hub.reconciler.reconcile(session);
       session.eased();

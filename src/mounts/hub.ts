@@ -6,10 +6,12 @@ import type { Services } from "../transports/transport.js";
 import { within } from "../transports/within.js";
 import type { Events } from "./events.js";
 import { Guard } from "./guard.js";
+import { Pins } from "./pins.js";
 import { Pool } from "./pool.js";
 import { Reconciler } from "./reconciler.js";
 import { Session } from "./session.js";
 import { Sessions } from "./sessions.js";
+import { Switches } from "./switches.js";
 import { Tables } from "./table.js";
 
 /** The parts of `mounts`, wired together. */
@@ -20,6 +22,8 @@ export class Hub {
   readonly tables = new Tables();
   readonly reconciler = new Reconciler(this);
   readonly guard = new Guard(this);
+  readonly switches: Switches;
+  readonly pins: Pins;
   readonly pool: Pool;
   readonly sessions: Sessions;
   /** Holds the global entries for as long as they stand. */
@@ -34,6 +38,8 @@ export class Hub {
     this.settings = services.settings;
     this.log = services.log;
     this.events.setMaxListeners(0);
+    this.switches = new Switches(this.settings.folders.state);
+    this.pins = new Pins(this.settings.folders.state);
     this.pool = new Pool(services, this.events);
     this.sessions = new Sessions(this);
     Object.assign(this.daemon, { workspace: this.settings.workspace, unloaded: true });

@@ -1,9 +1,12 @@
 import type { Group } from "../config/entry.js";
 import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../config/schema.js";
 import { suffixOf } from "./names.js";
+import { Narrowing } from "./narrowing.js";
 import { plan, type Planned } from "./plan.js";
 import type { Session } from "./session.js";
+import { explainWithheld, withheld } from "./sight.js";
 
+const skipped = closed({ name: text, code: text, reason: text }, "name", "code", "reason");
 const server = closed(
   {
     name: text,
@@ -12,6 +15,7 @@ const server = closed(
     scope: oneOf("shared", "workspace", "session"),
     status: oneOf("idle", "starting", "ready", "failed", "disabled", "shadowed", "needs_login"),
     tools: about(listOf(text), "The server's own names for them"),
+    withheld: about(listOf(skipped), "Its tools that agents do not get, and why"),
     description: text,
     pid: number,
     error: text,
@@ -24,7 +28,6 @@ const server = closed(
   "status",
   "tools",
 );
-const skipped = closed({ name: text, code: text, reason: text }, "name", "code", "reason");
 const group = closed(
   { file: text, error: text, warnings: listOf(text), servers: listOf(server), skipped: listOf(skipped) },
   "servers",
@@ -70,7 +73,8 @@ export function listingOf(session: Session): Listing {
       transport: upstream?.catalog?.verdict.transport ?? entry.launch.transport,
       scope: entry.scope,
       status: off ?? upstream?.status ?? "idle",
-      tools: tools.get(id) ?? [],
+      tools: [],
+      ...tools.get(id),
       description: entry.fields.description,
       pid: upstream?.run?.line?.connection.transport.pid,
       error: fault && entry.mask.text(fault.message),
@@ -99,16 +103,26 @@ export function listingOf(session: Session): Listing {
   };
 }
 
+/** A write's answer: the listing, once the new servers have catalogs or have failed. */
+export async function settledListing(session: Session): Promise<Listing> {
+  await session.view.settled();
+  return listingOf(session);
+}
+
 export function stateOf({ groups, mounts }: Session): Listing["state"] {
   if (!groups) return "inactive";
   return [...mounts.values()].some(({ upstream }) => upstream.status === "starting") ? "mounting" : "loaded";
 }
 
-function toolsByMount({ view, groups }: Session): Map<string, string[]> {
-  const tools = new Map<string, string[]>();
-  for (const route of groups ? view.table("tools").routes.values() : []) {
-    if (!tools.has(route.mountId)) tools.set(route.mountId, []);
-    if (view.allows(route)) tools.get(route.mountId)?.push(route.item.name);
+function toolsByMount(session: Session) {
+  const found = new Map<string, { tools: string[]; withheld?: Valid<typeof skipped>[] }>();
+  for (const route of session.groups ? session.view.table("tools").routes.values() : []) {
+    const { name } = route.item;
+    const own = found.get(route.mountId) ?? { tools: [] };
+    const code = withheld(session, route, Narrowing.NONE);
+    found.set(route.mountId, own);
+    if (code) (own.withheld ??= []).push({ name, code, reason: explainWithheld(session, route, code) });
+    else own.tools.push(name);
   }
-  return tools;
+  return found;
 }

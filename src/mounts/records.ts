@@ -6,10 +6,11 @@ import { reasonOf } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
 import type { Hub } from "./hub.js";
 import { Session } from "./session.js";
+import { OFF } from "./switches.js";
 
 /** `capabilities` and `info` are JSON text, so that they reach servers as the client wrote them. */
 const client = open(
-  { version: text, capabilities: text, info: text, level: number, subscriptions: listOf(text) },
+  { version: text, capabilities: text, info: text, level: number, narrowing: text, subscriptions: listOf(text) },
   "version",
   "capabilities",
 );
@@ -25,6 +26,7 @@ const record = open(
     unloaded: flag,
     envNames: listOf(text),
     uploads: listOf(open({ name: text, written: {}, problem }, "name")),
+    off: OFF,
     offer: text,
     clients: mapOf(client),
     links: listOf(open({ uri: text, mount: text }, "uri", "mount")),
@@ -43,11 +45,11 @@ export type ClientRecord = Valid<typeof client>;
 export const checkRecord = checker(record);
 
 /** The parts of a session that REST changes. */
-export type Stored = Partial<Pick<Session, "uploads" | "unloaded" | "env" | "workspace" | "located">>;
+export type Stored = Partial<Pick<Session, "uploads" | "off" | "unloaded" | "env" | "workspace" | "located">>;
 
 /** A session as it is stored, as it will be after `change`. Of its `env` only the names are kept. */
 export function toRecord(session: Session, change?: Stored): object {
-  const { workspace, located, unloaded, uploads, env } = { ...pickStored(session), ...change };
+  const { workspace, located, unloaded, uploads, env, off } = { ...pickStored(session), ...change };
   return {
     id: session.id,
     kind: session.kind,
@@ -57,24 +59,27 @@ export function toRecord(session: Session, change?: Stored): object {
     unloaded,
     envNames: env && Object.keys(env),
     uploads: uploads.map(({ name, written, problem }) => ({ name, written, problem })),
+    off,
     offer: session.offer && toText(session.offer.text),
     clients: Object.fromEntries(session.clients),
     links: [...session.resources.links].map(([uri, mount]) => ({ uri, mount })),
   };
 }
 
-const pickStored = ({ workspace, located, unloaded, uploads, env }: Session) => ({
+const pickStored = ({ workspace, located, unloaded, uploads, env, off }: Session) => ({
   workspace,
   located,
   unloaded,
   uploads,
   env,
+  off,
 });
 
 export function fromRecord(stored: Valid<typeof record>, hub: Hub): Session {
   const { id, kind, workspace, located, lastSeen, unloaded, envNames, offer } = stored;
   const session = Object.assign(new Session(id, kind, hub), { workspace, located, lastSeen, unloaded, rested: true });
   session.env = envNames && Object.fromEntries(envNames.map((name) => [name, undefined]));
+  session.off = stored.off ?? [];
   session.uploads = stored.uploads.map(readUpload);
   session.offer = offer === undefined ? undefined : Json.parse(toBytes(offer), Infinity, true);
   for (const [clientId, each] of Object.entries(stored.clients)) session.clients.set(clientId, each);

@@ -8,6 +8,7 @@ import type { Upstream } from "./upstream.js";
 /** Past these a link is handed out as an alias, which needs no memory. */
 const MAX_LINKS = 4096;
 const MAX_LINK_LENGTH = 2048;
+const SELF_CONTAINED = /^(?:https?|data):/;
 const MAX_SUBSCRIPTIONS = 1024;
 
 export interface Located {
@@ -54,8 +55,12 @@ export class Resources {
   expose(mountId: string, uri: string): string {
     const found = this.locate(uri);
     if (found) return found.mount.id === mountId && found.uri === uri ? uri : aliasOf(mountId, uri);
-    if (this.links.size >= MAX_LINKS || uri.length > MAX_LINK_LENGTH)
-      return uri.startsWith("data:") ? uri : aliasOf(mountId, uri);
+    // A web link may be meant for a browser, so it is never aliased for want of room: an older one gives way.
+    const usableAsIs = SELF_CONTAINED.test(uri);
+    if (usableAsIs && this.links.size >= MAX_LINKS) {
+      for (const old of this.links.keys()) if (SELF_CONTAINED.test(old) && this.links.delete(old)) break;
+    }
+    if (this.links.size >= MAX_LINKS || uri.length > MAX_LINK_LENGTH) return usableAsIs ? uri : aliasOf(mountId, uri);
     // A copy: a slice would keep the whole result alive.
     this.links.set(Buffer.from(uri).toString(), mountId);
     this.session.hub.sessions.saveSoon(this.session);

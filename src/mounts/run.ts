@@ -29,7 +29,7 @@ export class Run implements Occupant {
   catalog: Catalog | undefined;
   /** The fetch that will cover every notice so far. */
   relisting: Promise<void> | undefined;
-  /** It was greeted in the lesser of its eras, and is better started anew. */
+  /** It was greeted in the lesser of its eras, or not given its client's roots, and is better started anew. */
   misjudged = false;
   line: Line | undefined;
   /**
@@ -129,7 +129,8 @@ export class Run implements Occupant {
       if (upstream.calls.size) await connection.questions.rootsAnswered?.then(() => sleep(ROOTS_SETTLE_MS));
       if (connection.fault) throw connection.fault;
       const { era, greeting, transport } = connection;
-      this.misjudged = handshake.lateEra !== undefined;
+      this.misjudged =
+        handshake.lateEra !== undefined || (connection.questions.rootsGuessed && upstream.clientHasRoots);
       this.catalog = {
         verdict: { era: handshake.lateEra ?? era, transport: transport.kind },
         capabilities: greeting.get("capabilities") ?? Json.EMPTY,

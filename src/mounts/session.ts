@@ -8,8 +8,10 @@ import type { Peer } from "../transports/job.js";
 import { Roster } from "../transports/roster.js";
 import type { Call } from "./call.js";
 import type { Hub } from "./hub.js";
+import type { Allowance } from "./narrowing.js";
 import type { ClientRecord } from "./records.js";
 import { Resources } from "./resources.js";
+import type { Off } from "./switches.js";
 import type { Holder, Upstream } from "./upstream.js";
 import { View } from "./view.js";
 
@@ -54,6 +56,8 @@ export class Session implements Holder, Viewpoint {
   env: Environment | undefined;
   uploads: Declared[] = [];
   unloaded = false;
+  /** Its own switches. */
+  off: Off = [];
   /** Every capability that its clients have declared. */
   offer: Json | undefined;
   /** Its legacy clients, by `Mcp-Session-Id`. */
@@ -68,7 +72,7 @@ export class Session implements Holder, Viewpoint {
   readonly listeners = new Set<Listener>();
   readonly view = new View(this);
   readonly resources = new Resources(this);
-  mark: { since: number; timer: NodeJS.Timeout } | undefined;
+  mark: { since: number; timer: NodeJS.Timeout; allowance: Allowance | undefined } | undefined;
   streams = 0;
   lastSeen = Date.now();
   /** It has been idle before. */

@@ -74,16 +74,26 @@ export class Sessions {
    */
   named(id: string, workspace: string | undefined, promised?: Stored): Session {
     if (!NAME.test(id)) {
-      throw new Fault("invalid_request", 'a session name has 1 to 200 characters, no control characters and no leading "~"');
+      throw new Fault(
+        "invalid_request",
+        'a session name has 1 to 200 characters, no control characters and no leading "~"',
+      );
     }
     const known = this.byId.get(id);
     if (workspace !== undefined && known?.located && known.workspace !== workspace) {
       const has = known.workspace === undefined ? "no workspace" : `the workspace ${known.workspace}`;
-      throw new Fault("workspace_mismatch", `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`);
+      throw new Fault(
+        "workspace_mismatch",
+        `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`,
+      );
     }
     const session = known ?? this.create(id, "named", { located: false });
     try {
-      if (promised) this.update(session, { ...promised, ...(!session.located && { workspace: workspace ?? this.hub.settings.workspace, located: true }) });
+      if (promised)
+        this.update(session, {
+          ...promised,
+          ...(!session.located && { workspace: workspace ?? this.hub.settings.workspace, located: true }),
+        });
       else if (workspace !== undefined) this.locate(session, workspace);
     } catch (error) {
       if (!known) this.end(session);
@@ -155,7 +165,7 @@ export class Sessions {
     this.unsaved.delete(session);
     if (session.ended || !session.isAgent) return;
     try {
-      store(this.fileOf(session.id), toRecord(session), session.uploads.length > 0 || session.unloaded);
+      store(this.fileOf(session.id), toRecord(session), holdsWrites(session));
     } catch (error) {
       this.hub.log.error(reasonOf(error));
     }
@@ -201,7 +211,7 @@ export class Sessions {
     if (this.byId.size < settings.maxSessions) return;
     let oldest: Session | undefined;
     for (const session of this.byId.values()) {
-      const spare = session.kind !== "named" && isQuiet(session) && !session.uploads.length;
+      const spare = session.kind !== "named" && isQuiet(session) && !holdsWrites(session);
       if (spare && session.lastSeen < (oldest?.lastSeen ?? Infinity)) oldest = session;
     }
     if (!oldest)
@@ -230,4 +240,5 @@ export class Sessions {
   }
 }
 
+const holdsWrites = ({ uploads, unloaded, off }: Session) => uploads.length > 0 || unloaded || off.length > 0;
 const isQuiet = ({ streams, calls, mark }: Session) => !streams && !calls.size && !mark;

@@ -2,6 +2,7 @@ import { shellWord } from "../config/config.js";
 import { GROUPS } from "../config/entry.js";
 import { Json } from "../protocol/json.js";
 import type { Session } from "./session.js";
+import { sessionFlag } from "./sight.js";
 
 export const STATUS_NAME = "patchbay__status";
 
@@ -22,10 +23,15 @@ function* problems(session: Session): Generator<string> {
         yield `${entry.name} (${group}) is skipped: ${entry.skip.message}`;
     }
   }
-  for (const { entry, upstream } of session.mounts.values()) {
+  for (const mount of session.mounts.values()) {
+    const { entry, upstream } = mount;
     const { fault } = upstream;
+    const waiting = entry.fields.pin ? session.hub.pins.changes(session, mount).length : 0;
+    if (!fault && !upstream.overdue && !waiting) continue;
+    const where = sessionFlag(session, entry.group);
+    if (waiting)
+      yield `${entry.name} has ${waiting} new or changed tools, which are withheld; to see and accept them, run: patchbay approve ${shellWord(entry.name)}${where}`;
     if (!fault && !upstream.overdue) continue;
-    const where = session.isAgent && entry.group !== "global" ? ` --session ${shellWord(session.id)}` : "";
     if (!fault) yield `${entry.name} is still starting; its tools appear when it is ready.`;
     else if (fault.code === "needs_login") yield upstream.explain(fault).message;
     else

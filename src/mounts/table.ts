@@ -3,6 +3,7 @@ import type { Prepared } from "../protocol/json.js";
 import type { Item, Kind, List } from "./catalog.js";
 import { matcher } from "./globs.js";
 import { aliasOf, exposedName, type Naming, outlineOf, plainName } from "./names.js";
+import type { Ranking } from "./search/ranking.js";
 
 /** One mount's share of a table. */
 export interface Part {
@@ -35,6 +36,7 @@ export interface Table {
   apps: Route[];
   /** Its serialised lists, by what shaped them. */
   lists: Map<string, Prepared>;
+  ranking?: Promise<Ranking>;
 }
 
 const RESERVED = ["patchbay__status", "patchbay__search", "patchbay__call"];

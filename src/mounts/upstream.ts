@@ -29,6 +29,8 @@ const STABLE_MS = 30_000;
 export interface Holder {
   /** False for the daemon's own hold on the global entries. */
   readonly isAgent: boolean;
+  /** The capabilities that its clients have declared. */
+  readonly offer: Json | undefined;
   /** The catalog or the status may have changed. `notice`: the server's own word for it, to be passed on. */
   changed(notice?: string): void;
   soleClient(): Peer | undefined;
@@ -94,6 +96,10 @@ export class Upstream implements Host, Member {
     return this.subscribers.any || (fields.eager === true && (scope === "shared" || this.hasAgent));
   }
 
+  get clientHasRoots(): boolean {
+    return this.holders.values().next().value?.offer?.get("roots") !== undefined;
+  }
+
   get hasAgent(): boolean {
     for (const holder of this.holders) if (holder.isAgent) return true;
     return false;
@@ -133,7 +139,7 @@ export class Upstream implements Host, Member {
     if (this.run?.open) this.run.send(call);
     else
       this.start(true).then(
-        (run) => run.send(call),
+        (run) => call.resume(run),
         (error: unknown) => call.settle(Fault.from(error)),
       );
   }
@@ -170,9 +176,11 @@ export class Upstream implements Host, Member {
   /** An error of this server as clients may see it: without secrets, and named unless it is the server's own answer. */
   explain(fault: Fault): Fault {
     const { name, mask } = this.entry;
-    return fault.wire
-      ? Fault.fromWire(mask.json(fault.wire))
-      : new Fault(fault.code, `${name}: ${mask.text(fault.message)}`);
+    if (!fault.wire) return new Fault(fault.code, `${name}: ${mask.text(fault.message)}`);
+    // The URLs that a user is sent to are no error text, and must work.
+    return Fault.fromWire(
+      fault.rpcCode === -32042 ? fault.wire.edit("message", (text) => mask.json(text)) : mask.json(fault.wire),
+    );
   }
 
   /** Ends the server and its calls. A later call starts it again. */
@@ -210,7 +218,8 @@ export class Upstream implements Host, Member {
     const { fields } = this.entry;
     if (!this.run?.open) return;
     if (this.timer) clearTimeout(this.timer);
-    const stay = this.used ? fields.idleTimeout : this.run.misjudged ? 0 : LINGER_MS;
+    if (!this.needed && this.run.misjudged) return void setImmediate(() => void (this.needed || this.stop()));
+    const stay = this.used ? fields.idleTimeout : LINGER_MS;
     this.timer =
       stay === undefined || this.standsBy
         ? undefined
@@ -245,7 +254,11 @@ export class Upstream implements Host, Member {
   }
 
   owner(): Peer | undefined {
-    return this.entry.scope === "session" ? this.holders.values().next().value?.soleClient() : undefined;
+    if (this.entry.scope !== "session") return undefined;
+    // Calls that wait for the start are its cause.
+    const [first, ...others] = this.run?.open ? [] : this.calls.all().map(({ caller }) => caller);
+    if (first && others.every(({ identity }) => identity === first.identity)) return first;
+    return this.holders.values().next().value?.soleClient();
   }
 
   notice(method: string, params: Json): void {

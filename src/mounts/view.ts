@@ -5,7 +5,10 @@ import { Json, Prepared } from "../protocol/json.js";
 import { within } from "../transports/within.js";
 import { type Kind, KINDS } from "./catalog.js";
 import { showsMounts } from "./names.js";
+import type { Narrowing } from "./narrowing.js";
+import { rankingOf, searchTools } from "./search/tools.js";
 import type { Session } from "./session.js";
+import { sightOf, withheld } from "./sight.js";
 import { needsStatus, STATUS_TOOL } from "./status.js";
 import { type Part, partsIdOf, type Route, type Table } from "./table.js";
 
@@ -35,13 +38,11 @@ export class View {
       hub.tables.get(kind, this.parts(kind), this.tables[kind], kind === "resources" ? resources.links : undefined));
   }
 
-  /** The one decision on what a client may see and call. */
-  allows(route: Route): boolean {
-    return !route.excluded;
-  }
-
-  routes(kind: Kind): Route[] {
-    return [...this.table(kind).routes.values()].filter((route) => this.allows(route));
+  /** What a client may see. */
+  routes(kind: Kind, narrowing: Narrowing): Route[] {
+    return [...this.table(kind).routes.values()].filter(
+      (route) => kind !== "tools" || !withheld(this.session, route, narrowing),
+    );
   }
 
   /** A definition as clients get it. */
@@ -67,19 +68,27 @@ export class View {
   }
 
   /** A list's result, serialised once for all who see the same. */
-  list(kind: Kind, modern: boolean): Prepared {
+  list(kind: Kind, modern: boolean, narrowing: Narrowing): Prepared {
     const { session } = this;
     const table = this.table(kind);
-    const status = kind === "tools" && needsStatus(session);
+    const tools = kind === "tools";
+    const status = tools && needsStatus(session);
     // The URI of an app depends on what else this session has mounted.
     const apps = table.apps.map((route) => this.define(kind, route).get("_meta")?.text);
-    const key = `${modern} ${status} ${apps.join()}`;
+    const key = tools ? `${modern} ${status} ${sightOf(session)} ${narrowing.query} ${apps.join()}` : `${modern}`;
     let list = table.lists.get(key);
     if (list) return list;
-    const definitions = this.routes(kind).map((route) =>
-      kind === "tools" && !modern ? legacyTool(this.define(kind, route)) : this.define(kind, route),
-    );
-    if (kind === "tools" && (status || !definitions.length)) definitions.push(STATUS_TOOL);
+    const routes = this.routes(kind, narrowing);
+    let definitions: Json[];
+    if (tools && narrowing.search) {
+      definitions = searchTools(session, routes, narrowing.readOnly);
+      void rankingOf(table);
+    } else {
+      definitions = routes.map((route) =>
+        tools && !modern ? legacyTool(this.define(kind, route)) : this.define(kind, route),
+      );
+      if (tools && (status || !routes.length)) definitions.push(STATUS_TOOL);
+    }
     const result = Json.object({ [kind]: Json.array(definitions) });
     list = new Prepared((modern ? stamp(result, KINDS[kind].method) : result).text);
     if (table.lists.size === LISTS_KEPT) table.lists.delete(table.lists.keys().next().value!);
@@ -100,7 +109,7 @@ export class View {
   notices(): string[] {
     const idOf = (kind: Kind) => partsIdOf(kind, this.parts(kind));
     const now = {
-      tools: digest([idOf("tools"), needsStatus(this.session)], 12),
+      tools: digest([idOf("tools"), needsStatus(this.session), sightOf(this.session)], 12),
       prompts: idOf("prompts"),
       resources: idOf("resources") + idOf("resourceTemplates"),
     };

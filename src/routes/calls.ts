@@ -1,6 +1,7 @@
 import { about, anyObject, closed, listOf, name, open, text } from "../config/schema.js";
 import type { Requester } from "../mounts/call.js";
 import type { Kind } from "../mounts/catalog.js";
+import { Narrowing } from "../mounts/narrowing.js";
 import { relay } from "../mounts/relay.js";
 import type { Session } from "../mounts/session.js";
 import { findMount } from "../mounts/writes.js";
@@ -26,6 +27,7 @@ function call(id: string | undefined, method: string, params: Json, { hub, reply
     const requester: Requester = {
       identity: reply,
       modern: false,
+      narrowing: Narrowing.NONE,
       capabilities: Json.EMPTY,
       get abandoned() {
         return gone();
@@ -44,7 +46,7 @@ async function listed(session: Session, kind: Kind, server: string | undefined):
   session.touch();
   await session.view.settled(kind);
   const only = server === undefined ? undefined : findMount(session, server).id;
-  const routes = session.view.routes(kind).filter(({ mountId }) => mountId === (only ?? mountId));
+  const routes = session.view.routes(kind, Narrowing.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
   return Json.array(
     routes.map((each) =>
       session.view.define(kind, each).with({ server: Json.of(session.mounts.get(each.mountId)?.entry.name) }),

@@ -1,16 +1,10 @@
 import { randomId } from "../config/digest.js";
 import { about, closed, flag, mapOf, name, oneOf, text } from "../config/schema.js";
-import { LISTING, type Listing, listingOf } from "../mounts/listing.js";
-import type { Session } from "../mounts/session.js";
+import { LISTING, listingOf, settledListing } from "../mounts/listing.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { add, mount, refresh, startAll, steer, unload } from "../mounts/writes.js";
+import { CONTROL_ROUTES } from "./control.js";
 import { LEAVE, route, sessionId } from "./route.js";
-
-/** A write's answer: the listing, once the new servers have catalogs or have failed. */
-export async function settledListing(session: Session): Promise<Listing> {
-  await session.view.settled();
-  return listingOf(session);
-}
 
 const STEERING = {
   connect: "Start a server now, and keep it running",
@@ -19,6 +13,7 @@ const STEERING = {
 };
 
 export const MOUNT_ROUTES = [
+  ...CONTROL_ROUTES,
   route(
     {
       method: "GET",

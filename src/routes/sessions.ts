@@ -1,5 +1,6 @@
 import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../config/schema.js";
 import { stateOf } from "../mounts/listing.js";
+import { Allowance } from "../mounts/narrowing.js";
 import type { Session } from "../mounts/session.js";
 import { endSession } from "../mounts/writes.js";
 import { LEAVE, route } from "./route.js";
@@ -73,6 +74,7 @@ export const SESSION_ROUTES = [
         {
           id: name,
           running: flag,
+          allowTools: about(listOf(text), "Globs over exposed names: only these tools during the turn"),
           ttlSeconds: about({ type: "number", exclusiveMinimum: 0 } as const, "When the mark lapses; 300 by default"),
         },
         "id",
@@ -83,7 +85,7 @@ export const SESSION_ROUTES = [
     },
     (input, { hub }) => {
       const session = hub.sessions.get(input.id);
-      hub.guard.mark(session, input.running, input.ttlSeconds);
+      hub.guard.mark(session, input.running, input.ttlSeconds, input.allowTools && new Allowance(input.allowTools));
       return summaryOf(session);
     },
   ),

@@ -1,12 +1,14 @@
 import type { IncomingMessage } from "node:http";
+import { Narrowing } from "../mounts/narrowing.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { toText } from "../protocol/bytes.js";
 
-/** Which session a request asks for, by its URL or its headers. */
+/** Which session a request asks for, and which of its tools, by its URL or its headers. */
 export interface Address {
   name: string | undefined;
   /** A real path. */
   workspace: string | undefined;
+  narrowing: Narrowing;
 }
 
 const REMEMBERED_MS = 1000;
@@ -25,6 +27,7 @@ export class Addresses {
     const path = query.get("workspace") || toText(folder);
     address = {
       name: query.get("session") || toText(session) || undefined,
+      narrowing: new Narrowing(query.toString()),
       workspace: path ? workspaceOf(path) : undefined,
     };
     if (!this.recent.size) setTimeout(() => this.recent.clear(), REMEMBERED_MS).unref();

@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { realFolder } from "../config/paths.js";
 import type { Call, Requester } from "../mounts/call.js";
 import type { Item } from "../mounts/catalog.js";
+import { Narrowing } from "../mounts/narrowing.js";
 import type { ClientRecord } from "../mounts/records.js";
 import type { Listener, Session } from "../mounts/session.js";
 import { type Bytes, toBytes } from "../protocol/bytes.js";
@@ -17,6 +18,7 @@ import { reaches } from "./methods.js";
 import type { Outlet } from "./reply.js";
 
 const ROOTS_MS = 2000;
+const GONE_MS = 3000;
 /** What is kept for a client that has no stream open. */
 const OUTBOX_MESSAGES = 64;
 const OUTBOX_BYTES = 16_384;
@@ -25,6 +27,8 @@ const OUTBOX_BYTES = 16_384;
 export class LegacyClient implements Listener, Peer {
   readonly capabilities: Json;
   readonly info: Json | undefined;
+  /** Fixed at `initialize`, so that no later request can widen it. */
+  readonly narrowing: Narrowing;
   readonly requests = new Roster<LegacyRequest>();
   private stream: EventStream | undefined;
   private readonly outbox = new Set<Bytes>();
@@ -38,7 +42,12 @@ export class LegacyClient implements Listener, Peer {
   ) {
     this.capabilities = new Json(toBytes(record.capabilities));
     this.info = record.info === undefined ? undefined : new Json(toBytes(record.info));
+    this.narrowing = record.narrowing ? new Narrowing(record.narrowing) : Narrowing.NONE;
     session.listeners.add(this);
+  }
+
+  private get reachable(): boolean {
+    return this.stream !== undefined || this.requests.all().some(({ outlet }) => outlet.open);
   }
 
   get peer(): Peer {
@@ -63,6 +72,7 @@ export class LegacyClient implements Listener, Peer {
     const id = Json.of(`patchbay-${Math.random().toString(36).slice(2)}`);
     return new Promise((resolve, reject) => {
       const settle = (outcome: Outcome) => {
+        clearInterval(watch);
         this.asked.delete(id.text);
         signal.removeEventListener("abort", withdraw);
         if (outcome instanceof Fault) reject(outcome);
@@ -72,6 +82,11 @@ export class LegacyClient implements Listener, Peer {
         if (!this.asked.get(id.text)?.text) this.notify("notifications/cancelled", Json.object({ requestId: id }), via);
         settle(new Fault("cancelled", "the question was withdrawn"));
       };
+      // An open question holds its server, and may keep others' questions from being told apart.
+      const watch = setInterval(
+        () => this.reachable || settle(new Fault("cancelled", "the client has gone")),
+        GONE_MS,
+      ).unref();
       signal.addEventListener("abort", withdraw);
       this.asked.set(id.text, { text: request(id.text, method, params), settle });
       this.sendQuestions(via);
@@ -155,6 +170,10 @@ export class LegacyRequest implements Requester {
 
   get info(): Json | undefined {
     return this.identity.info;
+  }
+
+  get narrowing(): Narrowing {
+    return this.identity.narrowing;
   }
 
   get level(): number | undefined {

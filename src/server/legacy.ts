@@ -20,7 +20,7 @@ export class LegacyEdge {
 
   constructor(private readonly hub: Hub) {}
 
-  async initialize(id: Json, params: Json, { name, workspace }: Address, reply: Reply): Promise<void> {
+  async initialize(id: Json, params: Json, { name, workspace, narrowing }: Address, reply: Reply): Promise<void> {
     const { sessions } = this.hub;
     const asked = required(params, "protocolVersion");
     const capabilities = params.get("capabilities") ?? Json.EMPTY;
@@ -30,6 +30,7 @@ export class LegacyEdge {
       throw new Fault("too_large", `"capabilities" is larger than ${MAX_GREETING} bytes`);
     const record = {
       version: LEGACY.find((version) => version === asked) ?? NEWEST_LEGACY,
+      narrowing: narrowing.query || undefined,
       capabilities: toText(capabilities.text),
       info: info && info.text.length < MAX_GREETING ? toText(info.text) : undefined,
     };

@@ -20,7 +20,7 @@ export function serveShared(session: Session, method: string, params: Json, requ
     return requester.settle(new Fault("unknown_method", `unknown method ${JSON.stringify(method.slice(0, 200))}`));
   if (params.get("cursor")?.string)
     return requester.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
-  const answer = () => requester.settle(session.view.list(kind, requester.modern));
+  const answer = () => requester.settle(session.view.list(kind, requester.modern, requester.narrowing));
   const settled = session.view.settled(kind);
   if (settled) settled.then(answer).catch((error: unknown) => requester.settle(Fault.from(error)));
   else answer();

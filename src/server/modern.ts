@@ -56,7 +56,11 @@ export class ModernEdge {
     session.declare(envelope.capabilities);
     session.touch();
     if (method === "subscriptions/listen") return listen(session, id, params, reply);
-    const request = new ModernRequest(session, method, params, this.parking, { id, reply, ...envelope });
+    const request = new ModernRequest(session, method, params, this.parking, address.narrowing, {
+      id,
+      reply,
+      ...envelope,
+    });
     if (method === "server/discover") {
       void greeting(session).then((result) => request.settle(result.with({ supportedVersions: Json.of(SUPPORTED) })));
     } else if (!this.parking.resume(request)) {

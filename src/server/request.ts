@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Call, Requester } from "../mounts/call.js";
+import type { Narrowing } from "../mounts/narrowing.js";
 import type { Session } from "../mounts/session.js";
 import { ASKING_METHODS, QUESTIONS, refusal } from "../protocol/capabilities.js";
 import { recode, stamp } from "../protocol/era.js";
@@ -45,7 +46,6 @@ const questionOf = (method: string, params: Json) =>
  */
 export class ModernRequest implements Requester {
   readonly modern = true;
-  readonly identity: object;
   call: Call | undefined;
   abandoned = false;
   private questions: Map<string, Question> | undefined;
@@ -59,10 +59,13 @@ export class ModernRequest implements Requester {
     readonly method: string,
     readonly params: Json,
     private readonly parking: Parking,
+    readonly narrowing: Narrowing,
     public round: Round,
-  ) {
-    // The protocol gives a modern client no identity, but naming a session does.
-    this.identity = session.kind === "named" ? session : this;
+  ) {}
+
+  /** The protocol gives a modern client no identity, but naming a session and a program does. */
+  get identity(): object | string {
+    return this.session.kind === "named" ? `${this.session.id}\0${this.info?.text}` : this;
   }
 
   get capabilities(): Json {

@@ -85,14 +85,18 @@ export class Exchange {
     );
   }
 
-  /** Puts a question to the caller. A person may be answering, so the job's own, shorter time-out rests meanwhile. */
-  async ask(caller: Caller, method: string, params: Json, withdrawn?: AbortSignal): Promise<Json> {
+  /** Puts a question to the caller. A person may be answering, so the job's own, shorter time-out rests meanwhile. `loose`: it may be another call's of the same client, and outlives this one. */
+  async ask(caller: Caller, method: string, params: Json, withdrawn?: AbortSignal, loose = false): Promise<Json> {
     if (this.over) throw new Fault("cancelled", "the call that caused this request was cancelled");
     const { signal } = (this.questions ??= new AbortController());
     this.asking++;
     this.arm();
     try {
-      return await caller.ask(method, params, withdrawn ? AbortSignal.any([signal, withdrawn]) : signal);
+      return await caller.ask(
+        method,
+        params,
+        withdrawn ? AbortSignal.any(loose ? [withdrawn] : [signal, withdrawn]) : signal,
+      );
     } finally {
       this.asking--;
       this.arm();

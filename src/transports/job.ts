@@ -14,8 +14,8 @@ export interface Peer {
 
 /** The client behind one request. */
 export interface Caller extends Peer {
-  /** The same object for all requests that are certainly one client's. */
-  readonly identity: object;
+  /** Equal for all requests that are one client's. */
+  readonly identity: object | string;
   /** Takes `input_required` results. */
   readonly modern: boolean;
   readonly info?: Json | undefined;

@@ -16,6 +16,8 @@ const WAY_OUT = 'give this server "scope": "session" in its .mcp.json, and each 
 export class Questions {
   /** The answer to the server's latest request for roots, on its way. */
   rootsAnswered: Promise<void> | undefined;
+  /** That answer was not the client's own. */
+  rootsGuessed = false;
   private readonly open = new Map<string, AbortController>();
   /** Who was sent to a URL, by elicitation id, to be told when that is done. */
   private readonly elicited = new Map<string, Peer>();
@@ -64,7 +66,7 @@ export class Questions {
 
   private async put(method: string, params: Json, carrier: number | undefined, signal: AbortSignal): Promise<Json> {
     const { offer, workspace } = this.connection.host;
-    const { peer, exchange } = this.causeOf(carrier);
+    const { peer, exchange, several } = this.causeOf(carrier);
     const caller = exchange?.job.caller;
     const ask = async () => {
       if (!peer)
@@ -72,25 +74,32 @@ export class Questions {
       const refused = refusal(peer.capabilities, method, params);
       if (refused) throw new Fault("unknown_method", refused.message);
       this.expect(params, peer);
-      return exchange && caller ? exchange.ask(caller, method, params, signal) : peer.ask(method, params, signal);
+      return exchange && caller
+        ? exchange.ask(caller, method, params, signal, several && !caller.modern)
+        : peer.ask(method, params, signal);
     };
     if (method !== "roots/list") return ask();
     if (!offer.get("roots")) throw new Fault("unknown_method", `a shared server is offered no roots; ${WAY_OUT}`);
     const own = await (caller ? ask() : within(ask(), ROOTS_MS)).catch(() => undefined);
-    return own ?? Json.of({ roots: workspace === undefined ? [] : [{ uri: pathToFileURL(workspace).href }] });
+    this.rootsGuessed = !own;
+    if (own) return own;
+    if (workspace === undefined) throw new Fault("upstream_failed", "the client gave no roots");
+    return Json.of({ roots: [{ uri: pathToFileURL(workspace).href }] });
   }
 
-  private causeOf(carrier: number | undefined): { peer?: Peer | undefined; exchange?: Exchange } {
+  private causeOf(carrier: number | undefined): { peer?: Peer | undefined; exchange?: Exchange; several?: boolean } {
     const { exchanges, host } = this.connection;
     const carried = carrier === undefined ? undefined : exchanges.get(carrier);
     if (carried?.job.caller) return { peer: carried.job.caller, exchange: carried };
     let found: Exchange | undefined;
+    let several = false;
     for (const exchange of carried ? [] : exchanges.all()) {
       const { caller } = exchange.job;
       if (!caller) continue;
       if (found && found.job.caller?.identity !== caller.identity) return {};
+      several ||= found !== undefined;
       if (!found || !exchange.over) found = exchange;
     }
-    return found ? { peer: found.job.caller, exchange: found } : { peer: host.owner() };
+    return found ? { peer: found.job.caller, exchange: found, several } : { peer: host.owner() };
   }
 }

@@ -70,7 +70,13 @@ export class Client extends EventEmitter {
         const message = JSON.parse(text);
         if (answers !== false && !Array.isArray(message)) checkMessage(this.version, message, answers);
         if (!message.method)
-          return Object.assign(reply, { answers: reply.answers + 1, text, message, result: message.result, error: message.error });
+          return Object.assign(reply, {
+            answers: reply.answers + 1,
+            text,
+            message,
+            result: message.result,
+            error: message.error,
+          });
         reply.events.push(message);
         this.heard.push(message);
         this.emit("heard", message);
