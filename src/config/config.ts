@@ -177,7 +177,8 @@ export class Config {
 
 const fileOf = (workspace: string) => join(workspace, ".mcp.json");
 
-const valueIn = (env: Environment, variable: string) => (Object.hasOwn(env, variable) ? env[variable] : undefined);
+export const valueIn = (env: Environment, variable: string) =>
+  Object.hasOwn(env, variable) ? env[variable] : undefined;
 
 const describe = ({ file, error, warnings }: Source, entries: Resolved[]): GroupConfig => ({
   file,
@@ -186,7 +187,7 @@ const describe = ({ file, error, warnings }: Source, entries: Resolved[]): Group
   entries,
 });
 
-const dotenvLayer = (source: Source): Layer => ({
+export const dotenvLayer = (source: Source): Layer => ({
   name: source.dotenv,
   get: (variable) => source.variables(source.dotenv)?.get(variable),
 });

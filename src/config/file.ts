@@ -1,7 +1,8 @@
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { reasonOf } from "../protocol/fault.js";
-import { type Fields, readFields } from "./fields.js";
+import { ALIASES, ENTRY_SCHEMA, type Fields, readFields } from "./fields.js";
 import { SchemaError } from "./schema.js";
+import { nearMiss } from "./spelling.js";
 
 export interface Note {
   line: number;
@@ -16,6 +17,8 @@ export interface Declared {
   written: unknown;
   fields?: Fields;
   problem?: Note;
+  /** Where its name stands. */
+  at?: Note;
 }
 
 export interface ConfigFile {
@@ -31,8 +34,9 @@ export const showNote = (file: string, { line, column, message }: Note): string 
   `${file}:${line}:${column}: ${message}`;
 
 const SERVER_KEY = /^(?:command|url|serverUrl|httpUrl|module|args|type)$/;
+const KEYS = [...Object.keys(ENTRY_SCHEMA.properties), ...Object.keys(ALIASES)];
 
-const membersOf = (node: Node | undefined) =>
+export const membersOf = (node: Node | undefined) =>
   (node?.type === "object" ? (node.children ?? []) : []).flatMap(({ children: [key, value] = [] }) =>
     key && value ? [{ name: String(key.value), key, value }] : [],
   );
@@ -49,17 +53,24 @@ export function parseConfig(text: string): ConfigFile {
   }
 }
 
-function readTree(text: string, note: Noter): ConfigFile {
+/** JSON with comments as a tree, and its first syntax error. */
+export function treeOf(text: string): { root: Node | undefined; error: Note | undefined } {
   const errors: ParseError[] = [];
   // Pasted from a web page, indentation is often made of no-break spaces.
   const spaced = text.replace(/^[^\S\r\n]+/gm, (indent) => " ".repeat(indent.length));
   const root = parseTree(spaced, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  return { root, error: first && noter(text)(first.offset, text.trim() ? explain(first) : "the file is empty") };
+}
+
+function readTree(text: string, note: Noter): ConfigFile {
+  const { root, error: syntax } = treeOf(text);
   const top = membersOf(root);
   const containers = top.filter(
     ({ name, value }) => name === "mcpServers" || (name === "servers" && !looksLikeServer(value)),
   );
   const misshapen = containers.find(({ value }) => value.type !== "object" && value.type !== "null");
-  let error = errors[0] && note(errors[0].offset, text.trim() ? explain(errors[0]) : "the file is empty");
+  let error = syntax;
   if (root?.type !== "object") error ??= note(0, "expected an object of servers");
   if (misshapen) error ??= note(misshapen.value.offset, `"${misshapen.name}" must be an object of servers by name`);
 
@@ -68,22 +79,25 @@ function readTree(text: string, note: Noter): ConfigFile {
     : top.filter(
         ({ name, value }) => value.type === "object" && (looksLikeServer(value) || isUnnamedSetting(name, value)),
       );
-  const warnings: Note[] = [];
+  const misspelt = (node: Node | undefined, known: string[], prefix: string) =>
+    membersOf(node).flatMap(({ name, key }) => {
+      const meant = nearMiss(name, known);
+      return meant ? [note(key.offset, `${prefix}${JSON.stringify(name)} is ignored; did you mean "${meant}"?`)] : [];
+    });
+  const warnings = members.length ? [] : misspelt(root, ["mcpServers", "servers"], "");
   const servers = new Map<string, Declared>();
   for (const { name, key, value } of members) {
     if (value.type !== "object" && /^(?:_|\/\/|\$)/.test(name)) continue;
     const warn = (message: string) => void warnings.push(note(key.offset, `${name}: ${message}`));
     if (servers.has(name)) warn("the name is used twice; the last entry counts");
-    const written = valueOf(value, text);
+    warnings.push(...misspelt(value, KEYS, `${name}: `));
+    const entry = { name, written: valueOf(value, text), at: note(key.offset, "") };
     try {
       if (!name.trim()) throw new Error("a server needs a name");
-      servers.set(
-        name,
-        error ? { name, written, problem: error } : { name, written, fields: readFields(written, warn) },
-      );
+      servers.set(name, error ? { ...entry, problem: error } : { ...entry, fields: readFields(entry.written, warn) });
     } catch (problem) {
       const at = problem instanceof SchemaError ? findNodeAtLocation(value, problem.path.slice(0, 1)) : undefined;
-      servers.set(name, { name, written, problem: note((at ?? key).offset, reasonOf(problem)) });
+      servers.set(name, { ...entry, problem: note((at ?? key).offset, reasonOf(problem)) });
     }
   }
   const path = containers[0] ? [containers[0].name] : servers.size ? [] : ["mcpServers"];
@@ -91,7 +105,7 @@ function readTree(text: string, note: Noter): ConfigFile {
 }
 
 /** A number that would not print as it was written, such as a long id or "3.10", is kept as its text. */
-function valueOf(node: Node, text: string): unknown {
+export function valueOf(node: Node, text: string): unknown {
   if (node.type === "array") return node.children?.map((child) => valueOf(child, text));
   if (node.type === "object")
     return Object.fromEntries(membersOf(node).map(({ name, value }) => [name, valueOf(value, text)]));

@@ -1,12 +1,15 @@
 import { join, resolve } from "node:path";
 import { digest } from "./digest.js";
 import { sorted, type Surroundings } from "./entry.js";
+import { isRecord } from "./fields.js";
 import type { Declared } from "./file.js";
 import { isWithin, realPath } from "./paths.js";
 import { checker, flag, listOf, mapOf, open, text } from "./schema.js";
 import type { Settings } from "./settings.js";
+import { launchSettings } from "./shown.js";
 import { load, store } from "./store.js";
 import { Expander, variablesIn } from "./variables.js";
+import { linkedWorktree } from "./worktree.js";
 
 const checkTrust = checker(open({ folders: mapOf(open({ always: flag, approved: listOf(text) })) }, "folders"));
 
@@ -20,6 +23,13 @@ export interface Approvable {
 /** A name whose value is only presented to a service, and names no file, address or program. */
 const CREDENTIAL = /(?:token|secret|password|key|authorization|[_-]pat)$/i;
 
+/** The strings of a setting, but for its credentials. */
+function steering(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(steering);
+  if (!isRecord(value)) return typeof value === "string" ? [value] : [];
+  return sorted(value).flatMap(([name, member]) => (CREDENTIAL.test(name) ? [] : steering(member)));
+}
+
 /**
  * What an approval covers: the launch settings as written, and what the workspace's env files feed into them, since
  * whoever can edit those could otherwise change what an approved entry runs. Only a credential may change freely.
@@ -29,16 +39,8 @@ export function fingerprintOf(
   { source, layers, folder, workspace }: Surroundings,
 ): string {
   if (!fields) return digest(written);
-  const { type, command, args = [], cwd, envFile, inheritEnv, url } = fields;
-  const values = [...sorted(fields.env), ...sorted(fields.headers)];
-  const steering = [
-    command,
-    ...args,
-    cwd,
-    envFile,
-    url,
-    ...values.map(([name, value]) => !CREDENTIAL.test(name) && value),
-  ];
+  const { envFile } = fields;
+  const settings = launchSettings(fields).map(([name, value]) => [name, isRecord(value) ? sorted(value) : value]);
   const read = (path: () => string | undefined) => {
     try {
       const file = path();
@@ -47,11 +49,11 @@ export function fingerprintOf(
       return undefined;
     }
   };
-  const named = steering.flatMap((text) => variablesIn(String(text)));
+  const named = launchSettings(fields).flatMap(([, value]) => steering(value).flatMap(variablesIn));
   const fed = named.map((variable) => read(() => source.dotenv)?.get(variable));
   const file = read(() => envFile && new Expander(layers, folder, workspace).expand(envFile)) ?? [];
   const loaded = [...file].map(([name, value]) => (CREDENTIAL.test(name) ? name : [name, value]));
-  return digest([type === "sse", command, args, cwd, envFile, inheritEnv, url, values, fed, loaded]);
+  return digest([settings, fed, loaded]);
 }
 
 const approvalOf = ({ name, fingerprint }: Approvable) => `${fingerprint} ${name}`;
@@ -66,22 +68,26 @@ export class Trust {
     this.folders = load(this.file, checkTrust)?.folders ?? {};
   }
 
-  /** The folder trusted as a whole that holds this workspace and, should that be a link, its file. */
+  /** The folder trusted as a whole that holds this workspace, or its twin, and, should that be a link, its file. */
   covering(workspace: string): string | undefined {
     const always = Object.keys(this.folders).filter((folder) => this.folders[folder]?.always);
     const roots = [...always, ...this.settings.trust];
+    const holding = (path: string) => roots.find((root) => isWithin(root, path));
     const file = realPath(join(workspace, ".mcp.json"));
-    return roots.some((root) => isWithin(root, file)) ? roots.find((root) => isWithin(root, workspace)) : undefined;
+    const own = holding(file) && holding(workspace);
+    const linked = own ? undefined : linkedWorktree(workspace);
+    return linked && isWithin(linked.top, file) ? holding(linked.twin) : own;
   }
 
   knows(folder: string): boolean {
     return Object.hasOwn(this.folders, folder);
   }
 
-  /** A test for the entries of one workspace. */
+  /** A test for the entries of one workspace. A linked git worktree also has the approvals of its main checkout. */
   judge(workspace: string): (entry: Approvable) => boolean {
     if (this.covering(workspace)) return () => true;
-    const approved = new Set(this.folders[workspace]?.approved);
+    const folders = [workspace, linkedWorktree(workspace)?.twin ?? workspace];
+    const approved = new Set(folders.flatMap((folder) => this.folders[folder]?.approved ?? []));
     return (entry) => approved.has(approvalOf(entry));
   }
 

@@ -37,6 +37,13 @@ export const variablesIn = (text: string): string[] =>
     ...variablesIn(fallback),
   ]);
 
+/** Those that someone must set: they have no fallback, and name no place. */
+export function neededBy(text: string): string[] {
+  const bare = [...text.matchAll(REFERENCE)].filter(([, , , fallback]) => fallback === undefined);
+  const names = new Set(bare.map(([, kind, name]) => variableOf(kind, name!)));
+  return [...names].filter((name) => !WORKSPACE.test(name) && name !== "CLAUDE_PLUGIN_ROOT" && name !== "userHome");
+}
+
 /** Expands the strings of one entry, once each, and remembers what that took. */
 export class Expander {
   readonly supplied: Supplied[] = [];

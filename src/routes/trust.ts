@@ -1,9 +1,10 @@
-import type { Fields } from "../config/fields.js";
-import { Mask, MASK, secretsIn } from "../config/mask.js";
 import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../config/schema.js";
+import { shownLaunch } from "../config/shown.js";
+import { linkedWorktree } from "../config/worktree.js";
 import type { Hub } from "../mounts/hub.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { grantTrust, revokeTrust } from "../mounts/writes.js";
+import { Fault } from "../protocol/fault.js";
 import { route } from "./route.js";
 
 const entry = closed(
@@ -17,6 +18,7 @@ const TRUST = closed(
     file: text,
     error: text,
     coveredBy: about(text, "A folder that is trusted as a whole and holds this one"),
+    sharedWith: about(text, "Of a linked git worktree: the main checkout's folder, whose approvals count here too"),
     digest: about(text, "Names the entries as they are now"),
     entries: listOf(entry),
   },
@@ -28,27 +30,15 @@ const TRUST = closed(
 
 export type TrustReport = Valid<typeof TRUST>;
 
-/** The launch settings as written. A reference to a variable is no secret, and tells what the server will get. */
-function shown({ command, args = [], cwd, env, envFile, inheritEnv, url, headers }: Fields): object {
-  const words = [...(command?.split(" ") ?? []), ...args.map(String), url ?? ""];
-  const mask = new Mask(secretsIn(words).filter((secret) => !/^\$\{[\w:.-]+\}$/.test(secret)));
-  const hidden = (values: Fields["env"]) =>
-    values &&
-    Object.fromEntries(
-      Object.entries(values).map(([key, value]) => [
-        key,
-        [MASK, ...(String(value).match(/\$\{[\w:.-]+\}/g) ?? [])].join(" "),
-      ]),
-    );
-  if (!command) return { url: mask.config(url ?? ""), headers: hidden(headers) };
-  return {
-    command: mask.config(command),
-    args: args.map((arg) => mask.config(String(arg))),
-    cwd,
-    env: hidden(env),
-    envFile,
-    inheritEnv,
-  };
+/** Approves one entry, and leaves the others of its file as they are. */
+function approveOne({ config, reconciler }: Hub, workspace: string, server: string): void {
+  const { source, entries } = config.approvable(workspace);
+  const chosen = entries.filter((each) => each.name === server);
+  if (source.error || !chosen.length)
+    throw new Fault("invalid_config", source.error ?? `${source.file} has no server ${JSON.stringify(server)}`);
+  config.trust.approve(workspace, chosen, false);
+  config.forget();
+  reconciler.follow(undefined);
 }
 
 function reportOf({ config }: Hub, path: string): TrustReport {
@@ -59,11 +49,12 @@ function reportOf({ config }: Hub, path: string): TrustReport {
     file: source.file,
     error: source.error,
     coveredBy: config.trust.covering(path),
+    sharedWith: linkedWorktree(path)?.twin,
     digest,
     entries: entries.map((each) => ({
       name: each.name,
       approved: isTrusted(each),
-      launch: each.fields && shown(each.fields),
+      launch: each.fields && shownLaunch(each.fields),
       problem: each.problem?.message,
     })),
   };
@@ -94,6 +85,7 @@ export const TRUST_ROUTES = [
           path,
           trusted: flag,
           always: about(flag, "Also cover subfolders and later edits"),
+          server: about(name, "Approve this entry alone"),
           digest: about(text, "Refuse if the entries are no longer those shown"),
         },
         "path",
@@ -103,10 +95,13 @@ export const TRUST_ROUTES = [
       errors: ["workspace_not_found", "invalid_config", "storage_failed"],
     },
     async (input, { hub }) => {
+      if (input.server !== undefined && (!input.trusted || input.always || input.digest))
+        throw new Fault("invalid_request", '"server" goes with "trusted": true alone');
       // Trust in a folder that is gone can still be taken back.
       const workspace = !input.trusted && hub.config.trust.knows(input.path) ? input.path : workspaceOf(input.path);
       if (input.trusted) {
-        grantTrust(hub, workspace, input.always ?? false, input.digest);
+        if (input.server !== undefined) approveOne(hub, workspace, input.server);
+        else grantTrust(hub, workspace, input.always ?? false, input.digest);
         await Promise.all(
           hub.awake().flatMap((session) => (session.workspace === workspace && session.view.settled()) || []),
         );

@@ -1,0 +1,26 @@
+/** Words that stand for a field though they are spelled quite differently, and other clients' keys that only look near. */
+const MEANT = new Map([
+  ["cmd", "command"],
+  ["arguments", "args"],
+  ["environment", "env"],
+  ["auth", undefined],
+  ["scopes", undefined],
+]);
+
+const plain = (word: string) => word.toLowerCase().replace(/[\s_-]/g, "");
+
+/** Equal but for one letter added, dropped or changed, or two that changed places. */
+function isNear(a: string, b: string): boolean {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  const [x, y] = [a.slice(at), b.slice(at)];
+  const swapped = x.charAt(1) + x.charAt(0) + x.slice(2);
+  return x.slice(1) === y.slice(1) || x.slice(1) === y || x === y.slice(1) || swapped === y;
+}
+
+/** The known key that an unknown one was probably meant to be. A key that starts like a remark is left alone. */
+export function nearMiss(key: string, known: string[]): string | undefined {
+  if (known.includes(key) || /^[_$/#]/.test(key)) return undefined;
+  if (MEANT.has(key)) return known.find((each) => each === MEANT.get(key));
+  return known.find((each) => isNear(plain(key), plain(each)));
+}
