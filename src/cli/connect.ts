@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Command, Option } from "commander";
+import { Command } from "commander";
 import { randomId } from "../config/digest.js";
 import { realFolder } from "../config/paths.js";
 import { oneLine } from "../protocol/bytes.js";
@@ -11,13 +11,11 @@ import { Bridge } from "./bridge/bridge.js";
 import { Link } from "./bridge/link.js";
 import { type Common, withQuery } from "./daemon.js";
 import { examples } from "./examples.js";
+import { type Narrowing, narrowable } from "./narrowing.js";
 
-interface Flags extends Common {
-  workspace: string;
+interface Flags extends Common, Narrowing {
+  workspace: string | false;
   session?: string;
-  tools?: string;
-  readonly?: boolean;
-  mode?: string;
 }
 
 /** The daemon's own limit refuses a long request by name; this one only bounds the bridge's memory. */
@@ -26,19 +24,17 @@ const MAX_LINE = 256 * 1024 * 1024;
 const DRAIN_MS = 10_000;
 
 export const connect = (): Command =>
-  new Command("connect")
+  narrowable(new Command("connect"))
     .description("serve the gateway on stdio, for a client to run; starts the daemon if need be")
     .option("--workspace <dir>", "the workspace", ".")
+    .option("--no-workspace", "name none, for a client that runs in no project's folder")
     .option("--session <name>", "join this session, and leave it open at the end")
-    .option("--tools <globs>", "show only the tools that match one of these, separated by commas")
-    .option("--readonly", "show only the tools that say they change nothing")
-    .addOption(new Option("--mode <mode>", "find tools by search instead of listing them all").choices(["search"]))
     .addHelpText("after", examples("connect", "connect --readonly --tools 'github__*,docs__*'"))
     .action(run);
 
 async function run(flags: Flags): Promise<void> {
   const { session, tools, readonly, mode } = flags;
-  const workspace = realFolder(flags.workspace);
+  const workspace = flags.workspace === false ? undefined : realFolder(flags.workspace);
   const sessionId = session ?? `connect-${randomId(6)}`;
   const path = withQuery("/mcp", { workspace, session: sessionId, tools, readonly, mode });
   const link = new Link(flags, { sessionId, workspace, env: process.env, keep: session !== undefined }, path);

@@ -7,11 +7,12 @@ import { fileURLToPath } from "node:url";
 import { type Environment, launcherPart, pick } from "../config/environment.js";
 import { parseConfig } from "../config/file.js";
 import { lockHome } from "../config/lock.js";
-import { foldersOf, resolveSettings } from "../config/settings.js";
+import { foldersOf } from "../config/settings.js";
 import { readText } from "../config/source.js";
 import { variablesIn } from "../config/variables.js";
 import { Fault } from "../protocol/fault.js";
 import { type Common, daemonUrl, Refusal } from "./daemon.js";
+import { localSettings } from "./files.js";
 
 export const MAIN = fileURLToPath(new URL("main.js", import.meta.url));
 const START_MS = 30_000;
@@ -59,7 +60,7 @@ function spawnDaemon({ home }: Common, log: string) {
   const output = openSync(log, "w", 0o600);
   const child = spawn(process.execPath, [MAIN, "serve", ...(home ? ["--home", resolve(home)] : [])], {
     cwd: homedir(),
-    env: environmentFor(home),
+    env: environmentFor({ home }),
     stdio: ["ignore", "ignore", output],
     detached: true,
     windowsHide: true,
@@ -73,8 +74,8 @@ function spawnDaemon({ home }: Common, log: string) {
  * Every workspace falls back on the daemon's environment, so it must not be that of whichever came first. It gets what
  * launchers need, its own settings, and the variables that the global file asks for.
  */
-function environmentFor(home: string | undefined): Environment {
-  const settings = resolveSettings({ home, config: process.env.PATCHBAY_CONFIG || undefined });
+function environmentFor(common: Common): Environment {
+  const settings = localSettings(common);
   const text = readText(settings.config, settings) ?? "";
   const inherited = parseConfig(text).servers.flatMap(({ fields }) => fields?.inheritEnv ?? []);
   const named = new Set<string | boolean>([...variablesIn(text), ...inherited]);

@@ -5,10 +5,28 @@ import { errnoOf, reasonOf } from "../protocol/fault.js";
 
 /** In the order of the help. Only the command that runs is loaded, so that `connect` starts fast. */
 const COMMANDS: Record<string, () => Promise<Command>> = {
-  connect: async () => (await import("./connect.js")).connect(),
-  status: async () => (await import("./status.js")).status(),
+  setup: async () => (await import("./setup.js")).setup(),
+  import: async () => (await import("./import.js")).importServers(),
+  add: async () => (await import("./add.js")).add(),
+  remove: async () => (await import("./remove.js")).remove(),
   trust: async () => (await import("./trust.js")).trust(),
+  check: async () => (await import("./check.js")).check(),
+  schema: async () => (await import("./schema.js")).schema(),
+  status: async () => (await import("./status.js")).status(),
+  doctor: async () => (await import("./doctor.js")).doctor(),
+  tools: async () => (await import("./tools.js")).tools(),
+  call: async () => (await import("./call.js")).call(),
+  resources: async () => (await import("./resources.js")).resources(),
+  read: async () => (await import("./read.js")).read(),
+  sessions: async () => (await import("./sessions.js")).sessions(),
+  logs: async () => (await import("./logs.js")).logs(),
+  refresh: async () => (await import("./refresh.js")).refresh(),
+  unload: async () => (await import("./unload.js")).unload(),
+  restart: async () => (await import("./restart.js")).restart(),
+  connect: async () => (await import("./connect.js")).connect(),
   serve: async () => (await import("./serve.js")).serve(),
+  start: async () => (await import("./start.js")).start(),
+  stop: async () => (await import("./stop.js")).stop(),
   token: async () => (await import("./token.js")).token(),
 };
 

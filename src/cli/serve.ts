@@ -3,6 +3,7 @@ import { Command, Option } from "commander";
 import { createLog } from "../config/log.js";
 import { flagOf, LIMITS, type Options } from "../config/settings.js";
 import type { Gateway } from "../index.js";
+import { examples } from "./examples.js";
 
 const variableOf = (flag: string) => `PATCHBAY${flag.slice(1).replaceAll("-", "_").toUpperCase()}`;
 
@@ -22,7 +23,7 @@ const SWITCHES = {
 };
 
 export function serve(): Command {
-  const command = new Command("serve").description("run the daemon");
+  const command = new Command("serve").description("run the daemon in the foreground");
   const options = [
     setting("--host <address>", "the address to listen on (default: 127.0.0.1)"),
     setting("--port <number>", "the port; 0 picks a free one (default: 7420)"),
@@ -39,7 +40,7 @@ export function serve(): Command {
     ),
   ];
   for (const option of options) command.addOption(option);
-  return command.action(run);
+  return command.addHelpText("after", examples("serve", "serve --port 0 --workspace .")).action(run);
 }
 
 /** Commander would take a switch's variable as on whatever its value, even "false". */

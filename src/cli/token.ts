@@ -3,6 +3,7 @@ import { lockHome } from "../config/lock.js";
 import { foldersOf } from "../config/settings.js";
 import { ensureTokens, findToken, type Tokens } from "../config/tokens.js";
 import type { Common } from "./daemon.js";
+import { examples } from "./examples.js";
 import { show } from "./output.js";
 
 export const token = (): Command =>
@@ -10,6 +11,7 @@ export const token = (): Command =>
     .description("print the token for /mcp")
     .option("--admin", "print the token that also opens the REST API")
     .option("--json", "print it as JSON")
+    .addHelpText("after", examples("token", "token --admin"))
     .action(async (options: Common & { admin?: boolean }) => {
       const value = await tokenOf(options, options.admin ? "admin" : "agent");
       show(options.json, { token: value }, () => [value]);

@@ -3,7 +3,11 @@ import { createInterface } from "node:readline/promises";
 import { Command } from "commander";
 import type { TrustReport } from "../routes/trust.js";
 import { type Common, rest } from "./daemon.js";
-import { show } from "./output.js";
+import { examples } from "./examples.js";
+import { show, waiting } from "./output.js";
+import { listingOf, ownSession } from "./session.js";
+import { ensureDaemon } from "./start.js";
+import { showGroup } from "./status.js";
 
 interface Flags extends Common {
   always?: boolean;
@@ -19,7 +23,11 @@ export const trust = (): Command =>
     .option("--revoke", "take trust back")
     .option("-y, --yes", "do not ask, even on a terminal")
     .option("--json", "print the result as JSON")
-    .action((dir: string, flags: Flags) => (flags.revoke ? revoke : grant)(resolve(dir), flags));
+    .addHelpText("after", examples("trust", "trust --always ~/work", "trust --revoke"))
+    .action(async (dir: string, flags: Flags) => {
+      await ensureDaemon(flags);
+      await (flags.revoke ? revoke : grant)(resolve(dir), flags);
+    });
 
 async function grant(path: string, flags: Flags): Promise<void> {
   const before = await rest<TrustReport>(flags, "GET", `/api/trust?path=${encodeURIComponent(path)}`);
@@ -34,13 +42,12 @@ async function grant(path: string, flags: Flags): Promise<void> {
   ) {
     throw new Error("nothing was approved");
   }
-  const after = await rest<TrustReport>(flags, "POST", "/api/trust", {
-    path,
-    trusted: true,
-    always: flags.always,
-    digest: before.digest,
-  });
+  const approval = { path, trusted: true, always: flags.always, digest: before.digest };
+  const after = await waiting("Approving", rest<TrustReport>(flags, "POST", "/api/trust", approval));
+  // Listing fetches the catalogs, so that the first agent here does not wait for them.
+  const listing = await listingOf(flags, await ownSession(flags, path));
   show(flags.json, after, () => [
+    ...showGroup(listing, "workspace"),
     flags.always
       ? `Trusted ${after.path}, its subfolders and later edits.`
       : "Approved. A new or changed entry will need approval again.",
@@ -51,6 +58,8 @@ async function revoke(path: string, flags: Flags): Promise<void> {
   const after = await rest<TrustReport>(flags, "POST", "/api/trust", { path, trusted: false });
   if (after.coveredBy)
     throw new Error(`${after.path} is still trusted as part of ${after.coveredBy}; revoke that folder`);
+  if (after.sharedWith && after.entries.some(({ approved }) => approved))
+    throw new Error(`${after.path} is a worktree, and still has the approvals of ${after.sharedWith}; revoke those`);
   show(flags.json, after, () => [`${after.path} is no longer trusted.`]);
 }
 

@@ -4,6 +4,7 @@ import { VERSION } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
 import { ATTACH } from "./attach.js";
+import { DIAGNOSIS } from "./diagnosis.js";
 import { route, sessionId } from "./route.js";
 import { EventStream } from "./stream.js";
 
@@ -18,6 +19,7 @@ const LOG = closed(
 
 export const WATCHING_ROUTES = [
   ATTACH,
+  DIAGNOSIS,
 
   route(
     {

@@ -6,7 +6,7 @@ import { begin, type Common, type Daemon, daemonUrl, locate, Refusal } from "../
 /** What `POST /api/attach` takes. */
 export interface Attachment {
   sessionId: string;
-  workspace: string;
+  workspace: string | undefined;
   env: NodeJS.ProcessEnv;
   keep: boolean;
 }

@@ -1,0 +1,47 @@
+import { isRecord } from "../../config/fields.js";
+
+/** An entry as some file has it. */
+export type Written = Record<string, unknown>;
+
+const recordOf = (value: unknown) => (isRecord(value) ? value : {});
+
+function mapStrings(entry: Written, change: (text: string) => string): Written {
+  const visit = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(visit);
+    return isRecord(value) ? mapStrings(value, change) : typeof value === "string" ? change(value) : value;
+  };
+  return Object.fromEntries(Object.entries(entry).map(([key, value]) => [key, visit(value)]));
+}
+
+export function fromCodex(entry: Written): Written {
+  const { http_headers, env_http_headers, bearer_token_env_var, env_vars, enabled_tools, disabled_tools, ...rest } =
+    entry;
+  const reference = (name: unknown) => `\${${String(name)}}`;
+  const headers = {
+    ...recordOf(http_headers),
+    ...Object.fromEntries(Object.entries(recordOf(env_http_headers)).map(([key, name]) => [key, reference(name)])),
+    ...(bearer_token_env_var !== undefined && { Authorization: `Bearer ${reference(bearer_token_env_var)}` }),
+  };
+  return {
+    ...rest,
+    headers: Object.keys(headers).length ? headers : undefined,
+    inheritEnv: env_vars,
+    includeTools: enabled_tools,
+    excludeTools: disabled_tools,
+  };
+}
+
+/** Gemini CLI also expands `$NAME`, and its `timeout` is in milliseconds however small. */
+export function fromGemini({ timeout, ...rest }: Written): Written {
+  return { ...mapStrings(rest, (text) => text.replace(/\$([A-Za-z_]\w*)/g, "${$1}")), timeout_ms: timeout };
+}
+
+export function fromOpencode(entry: Written): Written {
+  const { type, command, environment, timeout, oauth, ...rest } = mapStrings(entry, (text) => {
+    if (text.includes("{file:")) throw new Error("it reads a value with {file:…}; add it with a variable instead");
+    return text.replace(/\{env:(\w+)\}/g, "${$1}");
+  });
+  const [program, ...args]: unknown[] = [command].flat();
+  const launch = type === "remote" ? { oauth: oauth || undefined } : { command: program, args, env: environment };
+  return { ...launch, ...rest, timeout_ms: timeout };
+}
