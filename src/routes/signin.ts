@@ -44,7 +44,7 @@ export async function beginLogin(hub: Hub, target: Target, ownCallback: string):
   const free = port ? await listenForRedirect(port, (url) => finishLogin(hub, url)) : undefined;
   const redirectUri = port ? `http://localhost:${port}/callback` : ownCallback;
   const attempt = Attempt.begin(entry, hub.pool.services, login, redirectUri);
-  void attempt.then(({ ended }) => ended).then(free, free);
+  if (free) void attempt.then(({ ended }) => ended).then(free, free);
   return attempt;
 }
 

@@ -107,6 +107,8 @@ export class Handshake {
     // Some legacy servers exit on a request that they do not know.
     if (connection.fault) return this.legacy(await this.open(kind));
     const supported = answer.rpcCode === -32022 ? answer.wire?.get("data")?.get("supported")?.items : undefined;
+    // Behind a balancer, one instance may refuse a version that the server as a whole names.
+    if (supported?.some((version) => version.string === MODERN)) return this.discover(connection);
     if (supported && !supported.some((version) => LEGACY.includes(version.string ?? ""))) throw answer;
     // An outage or a refused login says nothing about the era.
     const status = statusOf(answer);
@@ -149,9 +151,11 @@ export class Handshake {
       return await this.initialize(connection);
     } catch (error) {
       if (![400, 404, 405].includes(statusOf(Fault.from(error)))) throw error;
-      return this.initialize(await this.open("sse")).catch(
-        (other: unknown) => unlessLogin(other) ?? Promise.reject(error),
-      );
+      const fallback = await this.open("sse");
+      return this.initialize(fallback).catch((other: unknown) => {
+        unlessLogin(other);
+        throw "confirmed" in fallback.transport && fallback.transport.confirmed ? other : error;
+      });
     }
   }
 

@@ -101,7 +101,7 @@ export class HttpTransport implements Transport {
     }
     // An upstream's refusal of the gateway's credentials is no answer to the agent's request.
     if (status !== 401 && status !== 403 && /json/i.test(headerOf(response, "content-type")))
-      receiver.receive(status === 200 ? body : remote.discreet(body), id);
+      receiver.receive(remote.discreet(body), id);
     if (receiver.awaits(id)) receiver.undelivered(id, remote.refusal(response, body), status);
   }
 

@@ -1,6 +1,8 @@
 import type { Entry, Remote as Launch } from "../config/entry.js";
+import { Mask, MASK } from "../config/mask.js";
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
+import { Json } from "../protocol/json.js";
 import { readBody } from "./body.js";
 import { headerOf, Network, type Response, USER_AGENT } from "./network.js";
 import type { Login } from "./oauth/login.js";
@@ -23,6 +25,7 @@ const MAX_THROTTLES = 3;
 /** A request waits out a `Retry-After` up to this long, and is refused during a longer one. */
 const PATIENCE_MS = 30_000;
 const LONGEST_PAUSE_MS = 300_000;
+const LONGEST_ERROR = 65_536;
 
 /** HTTP to one remote server, with its entry's headers and its login. Nothing is sent to any other origin. */
 export class Remote {
@@ -80,9 +83,16 @@ export class Remote {
     return readBody(response, this.services);
   }
 
-  /** A refusal's body without the token, which some servers quote. */
-  discreet(body: Buffer): Buffer {
-    return this.login?.bearer ? Buffer.from(this.login.mask.text(body.toString("latin1")), "latin1") : body;
+  /** A message as it came, unless it is an error that quotes the token. */
+  discreet(message: Buffer): Buffer {
+    const token = this.login?.stored?.tokens?.access;
+    if (!token || message.length > LONGEST_ERROR || !message.includes(token)) return message;
+    try {
+      const json = Json.parse(message, this.services.settings.maxDepth, false);
+      return Buffer.from(json.edit("error", (error) => new Mask([token]).json(error)).text, "latin1");
+    } catch {
+      return Buffer.from(message.toString("latin1").replaceAll(token, MASK), "latin1");
+    }
   }
 
   /** Says why a reply is of no use. */
@@ -95,7 +105,8 @@ export class Remote {
       return new Fault("upstream_failed", `${status} with a web page${advice || hint}`);
     }
     // Masked before it is cut, since half a secret would not be found.
-    const quote = this.entry.mask.text(this.discreet(body.subarray(0, 16_384)).toString()).slice(0, 2000);
+    const text = this.entry.mask.text(body.toString("utf8", 0, LONGEST_ERROR));
+    const quote = (this.login?.mask.text(text) ?? text).slice(0, 2000);
     return new Fault("upstream_failed", `${status}${quote && `: ${quote}`}${advice}`);
   }
 

@@ -33,7 +33,7 @@ export class Resumable {
             this.lastId = id;
             this.failures = Math.min(this.failures, 1);
           }
-          if (event === "message" && data) onMessage(Buffer.from(data, "latin1"));
+          if (event === "message" && data) onMessage(this.remote.discreet(Buffer.from(data, "latin1")));
         },
         (ms) => (this.retry = Math.min(ms, LONGEST_RETRY_MS)),
       );

@@ -8,6 +8,8 @@ import { type Receiver, report, type Transport } from "./transport.js";
 /** HTTP+SSE (2024-11-05): one stream carries everything back, and its first event says where to post. */
 export class SseTransport implements Transport {
   readonly kind = "sse";
+  /** The server has named its endpoint, so it does speak this transport. */
+  confirmed = false;
   private readonly endpoint: Promise<URL>;
   private readonly stops = new Stops();
   private readonly listening = new Stop();
@@ -50,8 +52,9 @@ export class SseTransport implements Transport {
     const response = await remote.request({ method: "GET", headers, signal: this.listening });
     if (!isEventStream(response)) throw remote.refusal(response, await remote.read(response));
     await readEvents(response, remote.services, ({ event = "message", data }) => {
+      this.confirmed ||= event === "endpoint";
       if (event === "endpoint") found(new URL(data, remote.url));
-      else if (event === "message" && data) this.receiver.receive(Buffer.from(data, "latin1"));
+      else if (event === "message" && data) this.receiver.receive(remote.discreet(Buffer.from(data, "latin1")));
     });
     throw new Fault("upstream_failed", "the server closed its event stream");
   }

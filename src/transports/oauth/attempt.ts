@@ -110,6 +110,7 @@ export class Attempt {
     }
     const authorizationCode = query.get("code");
     if (authorizationCode) return { authorizationCode, iss, redirectUri, codeVerifier: this.codeVerifier };
+    if (query.get("error") === "invalid_scope") this.login.demanded = undefined;
     const reason = [query.get("error") ?? "the answer has no code", query.get("error_description")].filter(Boolean);
     throw new Fault("invalid_request", `the login was refused: ${reason.join(": ").slice(0, 500)}`);
   }

@@ -51,8 +51,10 @@ export class Login {
     // Without a word of bearer tokens, it is rather the entry's own headers that were refused.
     const ownHeaders = !header && !launch.oauth && !this.stored && Object.keys(launch.headers).length > 0;
     if (!challenge || ownHeaders) return undefined;
-    if (challenge.wantsScope) this.demanded = joinScopes(this.demanded, challenge.scope);
-    if (!challenge.wantsScope || challenge.metadataUrl) this.challenge = challenge;
+    if (challenge.wantsScope) {
+      this.demanded = joinScopes(this.demanded, challenge.scope);
+      if (challenge.metadataUrl) this.challenge ??= { ...challenge, scope: undefined };
+    } else this.challenge = challenge;
     return challenge;
   }
 
@@ -117,7 +119,10 @@ export class Login {
     } catch (error) {
       const { message, data } = Fault.from(error);
       if (this.stored !== stored) return;
-      if (!data?.refused) throw error;
+      // A scope that one call wanted must not cost the others their token.
+      const overreach = data?.refused === "invalid_scope" && machine && this.demanded;
+      if (overreach) this.demanded = undefined;
+      if (!data?.refused || overreach) throw error;
       // The entry's client may be mended, and the tokens then serve again.
       const mendable =
         machine || (data.refused === "invalid_client" && entry.launch.oauth && entry.launch.oauth.clientId);
