@@ -1,48 +1,22 @@
-// Runs the official server scenarios through the gateway. With a URL as its argument, that server is mounted instead of
-// the fixture.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+// Usage: npm run conformance [-- URL]. Tests the gateway as a server and as a client; with a URL, only as a server in
+// front of that one.
+import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { createGateway } from "../dist/index.js";
 
-const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const ISOLATE = ["--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
 const [url] = process.argv.slice(2);
-const server = url ? { url } : { command: process.execPath, args: [here("fixture.js")] };
-const RUNS = [
-  ["2025-11-25", "legacy"],
-  ["2025-11-25", "auto"],
-  ["2026-07-28", "auto"],
-];
+// The runner's servers listen on every interface, so they get a network namespace that has only loopback.
+const isolated = !url && spawnSync("unshare", [...ISOLATE, "true"]).status === 0;
 
-for (const [requirements, era] of RUNS) {
-  const home = mkdtempSync(join(tmpdir(), "patchbay-conformance-"));
-  const config = join(home, "mcp.json");
-  writeFileSync(config, JSON.stringify({ fixture: { ...server, era, prefix: "" } }));
-  // The runner cannot send a token.
-  const gateway = await createGateway({ home, config, port: 0, auth: false, logLevel: "warn" });
-  const args = [
-    here("node_modules/@modelcontextprotocol/conformance/dist/index.js"),
-    "server",
-    "--url",
-    `${gateway.url}/mcp`,
-    "--requirements",
-    requirements,
-  ];
-  const runner = spawn(here("node_modules/node/bin/node"), args, { cwd: home, stdio: ["ignore", "pipe", "inherit"] });
-  let output = "";
-  runner.stdout.on("data", (chunk) => (output += chunk));
-  const [code] = await once(runner, "close");
-  const [summary, unscored = ""] = output.slice(output.lastIndexOf("=== SUMMARY")).split("Not scored");
-  const scored = [...summary.matchAll(/^([✓✗]) (\S+):/gm)].filter(([, , name]) => !unscored.includes(` ${name} (`));
-  const passed = scored.filter(([, mark]) => mark === "✓").length;
-  if (code !== 0 || !passed) {
-    console.log(output);
-    process.exitCode = 1;
-  }
-  console.log(`Requirements of ${requirements}, upstream era ${era}: ${passed} of ${scored.length} scenarios pass`);
-  await gateway.close();
-  rmSync(home, { recursive: true });
+function run(script, ...args) {
+  const words = [process.execPath, fileURLToPath(new URL(script, import.meta.url)), ...args];
+  const [program, ...rest] = isolated ? ["unshare", ...ISOLATE, ...words] : words;
+  if (spawnSync(program, rest, { stdio: "inherit" }).status !== 0) process.exitCode = 1;
+}
+
+run("servers.js", ...(url ? [url] : []));
+if (isolated) run("clients.js");
+else if (!url) {
+  console.log("The client scenarios were not run: they need a network namespace (unshare --net).");
+  if (process.env.CI) process.exitCode = 1;
 }
