@@ -10,6 +10,8 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   add: async () => (await import("./add.js")).add(),
   remove: async () => (await import("./remove.js")).remove(),
   trust: async () => (await import("./trust.js")).trust(),
+  login: async () => (await import("./login.js")).login(),
+  logout: async () => (await import("./login.js")).logout(),
   check: async () => (await import("./check.js")).check(),
   schema: async () => (await import("./schema.js")).schema(),
   status: async () => (await import("./status.js")).status(),
