@@ -38,10 +38,9 @@ async function run(flags: Flags): Promise<void> {
   const sessionId = session ?? `connect-${randomId(6)}`;
   const path = withQuery("/mcp", { workspace, session: sessionId, tools, readonly, mode });
   const link = new Link(flags, { sessionId, workspace, env: process.env, keep: session !== undefined }, path);
+  // However this process ends, the daemon sees its request close, and ends the session.
   await link.reach(true);
 
-  // However this process ends, the daemon sees its request close, and ends the session.
-  process.stdout.on("error", () => process.exit(0));
   const write = (text: string) => void process.stdout.write(`${oneLine(text)}\n`, "latin1");
   const bridge = new Bridge(link, write);
   const tooLong = () => write(response(Json.NULL, new Fault("too_large", `a line is longer than ${MAX_LINE} bytes`)));

@@ -42,7 +42,7 @@ export function rewrite(file: string, text: string, { mode = 0o600, secret = fal
 /** Copies a file, if there is one, into the state folder: beside it, a copy with secrets could be committed. */
 export function backUp({ home }: Common, file: string): string | undefined {
   if (!existsSync(file)) return undefined;
-  const stamp = new Date().toISOString().replace(/\W|\.\d+/g, "");
+  const stamp = new Date().toISOString().replace(/\.\d+|\W/g, "");
   const backup = join(foldersOf(home).state, "backups", `${stamp}-${randomId(2)}-${basename(file)}`);
   writeAtomically(backup, readFileSync(file, "utf8"));
   return backup;

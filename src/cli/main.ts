@@ -39,6 +39,8 @@ const program = new Command("patchbay").description("An MCP gateway for all the 
 program.version(VERSION).enablePositionalOptions().exitOverride();
 
 const asked = process.argv[2] ?? "";
+// A reader that has had enough, as `head` does, ends any command but the daemon.
+if (asked !== "serve") process.stdout.on("error", (error) => process.exit(errnoOf(error) === "EPIPE" ? 0 : 1));
 for (const load of Object.hasOwn(COMMANDS, asked) ? [COMMANDS[asked]!] : Object.values(COMMANDS)) {
   const home = new Option("--home <dir>", "the folder that holds config/, state/ and cache/").env("PATCHBAY_HOME");
   program.addCommand((await load()).addOption(home).exitOverride());

@@ -58,8 +58,7 @@ async function run(name: string, flags: Flags): Promise<void> {
     flags.http && "Over HTTP the client does not start the daemon; `patchbay start` does.",
     flags.http && flags.write && !token && "Git could commit that file, so it holds no token.",
     flags.http && !token && "Set PATCHBAY_TOKEN, where the client runs, to what `patchbay token` prints.",
-    project &&
-      `Claude Code gets ${project.names.join(", ")} through the gateway once \`patchbay trust\` approves them.`,
+    project && `Claude Code gets ${project.names.join(", ")} through the gateway alone; approve with: patchbay trust`,
   ].filter((note) => typeof note === "string");
   const report = { file, config, project: project && { file: project.file, config: project.config }, notes };
   if (!document) {

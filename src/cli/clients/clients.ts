@@ -44,6 +44,7 @@ export const CLIENTS: Record<string, Client> = {
     stdio: typed,
     http: remote("http", "${PATCHBAY_TOKEN}"),
     folder: "${PWD}",
+    notes: { bridge: "Claude Code starts the bridge only in folders that you have trusted in it." },
   },
   codex: {
     file: () => join(env.CODEX_HOME || join(homedir(), ".codex"), "config.toml"),
