@@ -229,6 +229,7 @@ test.for([
 test.for([
   ['{\r\n  "mcpServers": {\r\n    "a": {"command": "x" "args": []}}}', ":3:26: comma expected"],
   ["", ":1:1: the file is empty"],
+  ["{“s”: {}}", ":1:2: invalid symbol: this is not JSON; text goes in straight double quotes"],
   ["[]", "expected an object"],
   ['{"mcpServers": []}', '"mcpServers" must be an object'],
   ["[".repeat(100_000), "nested too deeply"],

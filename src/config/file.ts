@@ -124,7 +124,8 @@ const isUnnamedSetting = (name: string, node: Node) =>
 const explain = ({ error }: ParseError) =>
   printParseErrorCode(error)
     .replace(/(?<=[a-z])(?=[A-Z])/g, " ")
-    .toLowerCase();
+    .toLowerCase()
+    .replace("invalid symbol", "$&: this is not JSON; text goes in straight double quotes");
 
 type Noter = (offset: number, message: string) => Note;
 
