@@ -71,7 +71,7 @@ function describe({ file, entries }: TrustReport): string[] {
   return [file, ...lines];
 }
 
-async function confirm(question: string): Promise<boolean> {
+export async function confirm(question: string): Promise<boolean> {
   const terminal = createInterface(process.stdin, process.stderr);
   const answer = await terminal.question(`${question} [y/N] `).finally(() => terminal.close());
   return /^y/i.test(answer.trim());

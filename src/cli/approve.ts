@@ -1,0 +1,40 @@
+import { Command } from "commander";
+import type { Changes } from "../routes/control.js";
+import { type Common, rest, withQuery } from "./daemon.js";
+import { examples } from "./examples.js";
+import { show } from "./output.js";
+import { confirm } from "./trust.js";
+
+export const approve = (): Command =>
+  new Command("approve")
+    .description('show how the tools of a server with "pin": true have changed, and accept them')
+    .argument("<server>")
+    .option("--session <id>", "the session that has it, unless it is global")
+    .option("-y, --yes", "do not ask, even on a terminal")
+    .option("--json", "print what was accepted as JSON")
+    .addHelpText("after", examples("approve github"))
+    .action(async (server: string, flags: Common & { session?: string; yes?: boolean }) => {
+      const subject = { server, sessionId: flags.session };
+      const { changes, digest } = await rest<Changes>(flags, "GET", withQuery("/api/approve", subject));
+      if (changes.length && !flags.json) {
+        show(false, changes, () => changes.flatMap(difference));
+        if (process.stdin.isTTY && !flags.yes && !(await confirm("Give these to agents?")))
+          throw new Error("nothing was approved");
+      }
+      const accepted = await rest<Changes>(flags, "POST", "/api/approve", { ...subject, digest });
+      show(flags.json, accepted, () => [
+        changes.length ? `Approved ${changes.length} tools of ${server}.` : `No tool of ${server} waits for approval.`,
+      ]);
+    });
+
+/** Everything from the first line that differs to the last. */
+function difference({ name, before, after }: Changes["changes"][number]): string[] {
+  const [old, now] = [before?.split("\n") ?? [], after.split("\n")];
+  while (old.length && old[0] === now[0]) for (const lines of [old, now]) lines.shift();
+  while (old.length && old.at(-1) === now.at(-1)) for (const lines of [old, now]) lines.pop();
+  return [
+    `${name} (${before ? "changed" : "new"})`,
+    ...old.map((line) => `- ${line}`),
+    ...now.map((line) => `+ ${line}`),
+  ];
+}
