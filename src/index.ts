@@ -7,18 +7,23 @@ import { createLog } from "./config/log.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
 import { ensureTokens, type Tokens } from "./config/tokens.js";
 import { Hub } from "./mounts/hub.js";
+import { observe } from "./mounts/observers/observers.js";
+import type { Registered, Registration } from "./mounts/registration.js";
 import { errnoOf, Fault, reasonOf } from "./protocol/fault.js";
 import { Access } from "./server/access.js";
 import { buildApp } from "./server/app.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { Processes } from "./transports/processes.js";
 
-export type { Options, Tokens };
+export type { Options, Registered, Registration, Tokens };
+export type { SchemaTool, Tool, ToolOutput } from "./transports/tools/types.js";
 
 export interface Gateway {
   /** Where it listens, such as `http://127.0.0.1:7420`. The MCP endpoint is `/mcp` below it. */
   readonly url: string;
   readonly tokens: Tokens;
+  /** Mounts a server of this process in the global group. Throws if its id or its name is taken. */
+  register(registration: Registration): Registered;
   /** Lets calls in flight finish, within `drainTimeout`, and then stops every server. */
   close(): Promise<void>;
   /** Resolves once it has closed, by `close` or by `POST /api/stop`. */
@@ -39,6 +44,7 @@ export async function createGateway({
   const processes = new Processes(state, log);
   const logins = new Logins(state, log);
   let hub: Hub | undefined;
+  let closeObservers: (() => Promise<unknown>) | undefined;
   let app: FastifyInstance | undefined;
 
   const kill = () => {
@@ -47,6 +53,7 @@ export async function createGateway({
   };
   const close = async () => {
     await hub?.close();
+    await closeObservers?.();
     await logins.close();
     await app?.close();
     kill();
@@ -58,6 +65,7 @@ export async function createGateway({
     await processes.endLeftovers();
     const services = { settings, log, processes, logins, lookup, pauses: new Map<string, number>() };
     hub = new Hub(services, new Config(settings, Object.values(tokens), log));
+    closeObservers = await observe(hub);
     app = buildApp(hub, access);
     const url = await listen(app, settings);
     hub.config.isGateway = (other) =>
@@ -67,9 +75,16 @@ export async function createGateway({
     hub.daemon.touch();
     lock.announce(url.origin);
     log.info({ url: url.origin, config: settings.config }, "listening");
-    const { events } = hub;
+    const { events, registry } = hub;
     const closed = once(events, "stop").then(close);
-    return { url: url.origin, tokens, closed, close: () => (events.emit("stop"), closed), kill };
+    return {
+      url: url.origin,
+      tokens,
+      closed,
+      register: (registration) => registry.register(registration),
+      close: () => (events.emit("stop"), closed),
+      kill,
+    };
   } catch (error) {
     await close();
     throw error;

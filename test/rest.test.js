@@ -292,6 +292,6 @@ test("events tell of sessions, mounts and calls", async () => {
   expect(text).toContain('event: session\ndata: {"type":"session","sessionId":"s","state":"opened"}');
   expect(text).toContain('event: mounts\ndata: {"type":"mounts","sessionId":"s"}');
   expect(text).toMatch(
-    /event: call\ndata: {"type":"call","sessionId":"s","server":"g","method":"tools\/call","name":"echo","ms":\d+,"outcome":"ok"}/,
+    /event: call\ndata: {"type":"call","sessionId":"s","server":"g","method":"tools\/call","tool":"echo","ms":[\d.]+,"outcome":"ok"}/,
   );
 });

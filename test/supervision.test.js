@@ -173,7 +173,7 @@ test.for([
     deaf.write(`POST /mcp HTTP/1.1\r\n${headers.map((pair) => `${pair.join(": ")}\r\n`).join("")}\r\n${body}`);
     expect((await client.ask("other__whoami")).tag).toBe("other");
     for await (const chunk of events.body.pipeThrough(new TextDecoderStream()))
-      if (chunk.includes('"name":"run"')) break;
+      if (chunk.includes('"tool":"run"')) break;
     expect((await liveMiB(bay.child)) - before).toBeLessThan(12);
     expect((await bay.api("get", "/api/logs?server=s")).text.length).toBeLessThan(200_000);
     deaf.destroy();

@@ -18,6 +18,7 @@ const repeatable = (usage: string, help: string, separator: string) =>
 
 const SWITCHES = {
   "--no-auth": "open /mcp without a token; on loopback only",
+  "--audit-arguments": "put each call's arguments in the audit log",
   "--poll": "watch files by polling alone",
   "--show-token": "print the token even when the output is no terminal",
 };
@@ -34,6 +35,7 @@ export function serve(): Command {
     setting("--guard <any|affected>", "whose running blocks a write (default: any)"),
     repeatable("--allow-host <name>", "a further Host and Origin value", ","),
     setting("--log-level <level>", "trace, debug, info, warn, error or silent (default: info)"),
+    setting("--audit-log <file>", "append a JSON line for each call and each write"),
     ...Object.entries(SWITCHES).map(([flag, help]) => new Option(flag, `${help} (env: ${variableOf(flag)})`)),
     ...Object.entries(LIMITS).map(([name, [unit, fallback, help]]) =>
       setting(`${flagOf(name)} <${unit}>`, `${help} (default: ${fallback})`).helpGroup("Limits:"),
@@ -52,7 +54,12 @@ async function run(flags: Options & { showToken?: boolean }): Promise<void> {
   const auth = flags.auth && !isOn("--no-auth");
   // Losing the reader of the log, or one request's mistake, must not take every agent's tools away.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  const gateway = await createGateway({ ...given, auth, poll: flags.poll ?? isOn("--poll") });
+  const gateway = await createGateway({
+    ...given,
+    auth,
+    poll: flags.poll ?? isOn("--poll"),
+    auditArguments: flags.auditArguments ?? isOn("--audit-arguments"),
+  });
   const log = createLog("error");
   process.on("uncaughtException", (error) => log.error({ err: error }, "unexpected error"));
   stopOnSignal(gateway);

@@ -1,6 +1,8 @@
 import { validateHeaderName, validateHeaderValue } from "node:http";
 import { isAbsolute, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { reasonOf } from "../protocol/fault.js";
+import type { Channel } from "./channel.js";
 import { commandWords, isBridge, withoutCmd } from "./command.js";
 import { digest } from "./digest.js";
 import { type Environment, inheritedPart, launcherPart, pick } from "./environment.js";
@@ -22,6 +24,16 @@ export interface Command {
   env: Record<string, string | null | undefined>;
   /** What launchers need. It differs from shell to shell, and is no part of a catalog's identity. */
   launcher: Environment;
+  /** Of a `module` entry, whose host this runs: the state of its file, so that a change is a new launch. */
+  module?: string;
+}
+
+/** A server in the daemon's own process. */
+export interface Local {
+  transport: "local";
+  open: () => Promise<Channel>;
+  /** How often it was opened. */
+  opened: number;
 }
 
 export interface Remote {
@@ -42,7 +54,7 @@ export interface Entry {
   group: Group;
   fields: Fields;
   scope: NonNullable<Fields["scope"]>;
-  launch: Command | Remote;
+  launch: Command | Remote | Local;
   /** Equal exactly when the running server would be the same. */
   key: string;
   /** Of a workspace entry: what its approval covers. */
@@ -73,6 +85,7 @@ export interface Surroundings {
   isGateway: (url: URL) => boolean;
 }
 
+const HOST = fileURLToPath(new URL("../transports/tools/host.js", import.meta.url));
 const OWN = new Skip("self", "it points at this gateway");
 
 export function resolveEntry({ name, fields, problem }: Declared, around: Surroundings): Resolved {
@@ -83,7 +96,11 @@ export function resolveEntry({ name, fields, problem }: Declared, around: Surrou
   }
   const resolver = new Resolver(fields, around);
   try {
-    const launch = fields.command ? resolver.command(fields.command) : resolver.remote(fields.url ?? "");
+    const launch = fields.command
+      ? resolver.command(fields.command)
+      : fields.module
+        ? resolver.module(fields.module)
+        : resolver.remote(fields.url ?? "");
     const description = fields.description && resolver.describe(fields.description);
     const local = resolver.expander.usedWorkspace ? "workspace" : "shared";
     return {
@@ -125,10 +142,29 @@ class Resolver {
       ...writtenArgs.map((arg) => this.expand(arg)),
     ];
     this.secrets.push(...secretsIn(words));
-    // In the global file, "." is where the agent works, not where the file lies.
-    const here = (path: string) =>
-      around.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
     const [command = "", ...args] = withoutCmd(words, folder);
+    const program = /[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command;
+    return this.process(
+      program,
+      args.map((arg) => this.here(arg)),
+    );
+  }
+
+  module(written: string): Command {
+    const path = resolve(this.around.folder, this.expand(written));
+    const module = this.around.source.stamp(path);
+    if (!module) throw new Error(`its module ${path} does not exist`);
+    const args = (this.fields.args ?? []).map((arg) => this.expand(String(arg)));
+    return { ...this.process(process.execPath, [HOST, path, ...args]), module };
+  }
+
+  /** In the global file, "." is where the agent works, not where the file lies. */
+  private here(path: string): string {
+    return this.around.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
+  }
+
+  private process(command: string, args: string[]): Command {
+    const { fields, around } = this;
     const environment = pick(around.environment, (_, value) => !this.holdsToken(value));
     const inherited = inheritedPart(environment, fields.inheritEnv);
     const own = { ...Object.fromEntries(this.envFile()), ...this.values(fields.env) };
@@ -140,9 +176,9 @@ class Resolver {
     }
     return {
       transport: "stdio",
-      command: /[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command,
-      args: args.map(here),
-      cwd: resolve(folder, here(this.expand(fields.cwd ?? ""))),
+      command,
+      args,
+      cwd: resolve(around.folder, this.here(this.expand(fields.cwd ?? ""))),
       env: { ...inherited, ...own },
       launcher,
     };

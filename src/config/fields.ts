@@ -27,6 +27,7 @@ export const ENTRY_SCHEMA = open({
   headers: about(mapOf(scalar), "Headers sent to its origin"),
   oauth: about({ ...OAUTH_SCHEMA, type: ["object", "boolean"] } as const, "How to log in; false: never"),
   network: about(oneOf("any", "public"), '"public" admits only https to public addresses'),
+  module: about(name, "A JavaScript file of tools, hosted in a child process"),
   description: about(text, "Shown in the listing"),
   scope: about(oneOf("shared", "workspace", "session"), "Who shares one running server"),
   prefix: about(text, 'Replaces the server\'s name in exposed names; "" leaves them bare'),
@@ -80,7 +81,7 @@ export function readFields(written: unknown, warn: (message: string) => void): F
   }
   if (isRecord(given.oauth)) given.oauth = oauthFields(given.oauth);
   const { timeout, startTimeout, idleTimeout, ...fields } = checkEntry(given);
-  if (!fields.command && !fields.url) throw new Error('it has neither "command" nor "url"');
+  if (!fields.command && !fields.url && !fields.module) throw new Error('it has neither "command" nor "url"');
   return {
     ...fields,
     timeout: readDuration("timeout", timeout, warn),

@@ -43,8 +43,10 @@ export interface Options extends Partial<Record<Limit, string | number>> {
   auth?: boolean;
   poll?: boolean;
   logLevel?: string;
+  auditLog?: string;
+  auditArguments?: boolean;
   /** The daemon's environment; `process.env` by default. */
-  env?: NodeJS.ProcessEnv;
+  env?: Record<string, string | undefined>;
 }
 
 export type Settings = ReturnType<typeof resolveSettings>;
@@ -105,6 +107,8 @@ export function resolveSettings(options: Options) {
     auth,
     poll,
     logLevel,
+    auditLog: options.auditLog && resolve(options.auditLog),
+    auditArguments: options.auditArguments ?? false,
     env,
   };
 }

@@ -43,6 +43,7 @@ export class Source {
   readonly folder: string;
   readonly dotenv: string;
   private readonly readings = new Map<string, Reading>();
+  private readonly unread = new Set<string>();
   private everGood = false;
   private watching?: { watcher: Watcher; changed: () => void; stop?: () => void };
 
@@ -77,6 +78,12 @@ export class Source {
     ));
   }
 
+  /** The state of a file whose content does not matter here, and which is watched from now on. Empty if there is none. */
+  stamp(path: string): string {
+    this.unread.add(path);
+    return this.reading(path).stamp;
+  }
+
   watch(watcher: Watcher, changed: () => void): void {
     this.watching = { watcher, changed };
     this.rewatch();
@@ -106,7 +113,7 @@ export class Source {
   private read(path: string): Reading {
     const stamp = stampOf(path);
     try {
-      return { stamp, text: readText(path, this.settings) };
+      return { stamp, text: this.unread.has(path) ? stamp : readText(path, this.settings) };
     } catch (error) {
       return { stamp, error: reasonOf(error) };
     }

@@ -31,6 +31,8 @@ const checkFile = checker(
   ),
 );
 
+/** The stamp of a registered server, which ends with its program. */
+const UNSTORED = "unstored";
 const UNUSED_MS = 30 * 86_400_000;
 
 /** Where a catalog is filed, and the state of the files that it came from. */
@@ -60,14 +62,14 @@ export class CatalogCache {
     let address = this.addresses.get(id);
     if (address) return address;
     if (launch.transport === "stdio") {
-      const { launcher: _, ...own } = launch;
+      const { launcher: _, module: _module, ...own } = launch;
       const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
       const files = launch.args.map((arg) => resolve(launch.cwd, arg.replace(/^-[\w-]+=/, "")));
       address = {
         key: digest([own, program, fields.era, root, offer.text]),
         stamp: digest([program, ...files].map(stampOf)),
       };
-    } else address = { key: digest(id), stamp: "" };
+    } else address = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };
     if (!this.addresses.size) setImmediate(() => this.addresses.clear());
     this.addresses.set(id, address);
     return address;
@@ -95,6 +97,7 @@ export class CatalogCache {
   }
 
   write({ key, stamp }: Address, catalog: Catalog, mask: Mask): void {
+    if (stamp === UNSTORED) return;
     const lists = eachKind((kind) => Json.array(catalog.lists[kind].items.map((item) => new Json(item.text))));
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
     const whole = toText(Json.object({ capabilities: catalog.capabilities, instructions, ...lists }).text);

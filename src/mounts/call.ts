@@ -36,11 +36,13 @@ export interface Target {
 
 /** A request on its way through one mount. It stays with the upstream that it was made for, whatever changes. */
 export class Call implements Job {
-  readonly since = Date.now();
+  /** On the clock of `performance.now()`. */
+  readonly since = performance.now();
   readonly timeout: number;
   mirrors: Mirror[] | undefined;
   exchange: Exchange | undefined;
   done = false;
+  ended: ((outcome: string) => void) | undefined;
   /** It waits for a modern client to come back with an answer, and does not count as running. */
   parked = false;
   /** Its numbers in the two rosters that hold it. */
@@ -52,7 +54,7 @@ export class Call implements Job {
     readonly session: Session,
     readonly target: Target,
     readonly method: string,
-    readonly params: Json,
+    public params: Json,
     readonly caller: Requester,
   ) {
     this.timeout = target.mount.entry.fields.timeout ?? session.hub.settings.callTimeout;
@@ -62,6 +64,7 @@ export class Call implements Job {
   start(): void {
     this.caller.call = this;
     this.inSession = this.session.calls.add(this);
+    this.session.hub.events.emit("begin", this);
     this.target.mount.upstream.accept(this);
   }
 
@@ -114,15 +117,20 @@ export class Call implements Job {
     session.calls.take(this.inSession);
     target.mount.upstream.finish(this, outcome === "ok" || outcome === "tool_error" || outcome === "upstream_error");
     session.eased();
-    if (!events.listenerCount("call")) return;
-    events.emit("call", {
+    this.ended?.(outcome);
+    const { name, mount } = target;
+    const isTool = method === "tools/call";
+    const ms = Math.round((performance.now() - this.since) * 1000) / 1000;
+    const event = {
       sessionId: session.id,
-      server: target.mount.entry.name,
+      server: mount.entry.name,
       method,
-      name: target.name,
-      ms: Date.now() - this.since,
+      tool: isTool ? name : undefined,
+      name: isTool ? undefined : mount.entry.mask.text(name),
+      ms,
       outcome,
-    });
+    };
+    events.emit("call", event, this);
   }
 
   /** The server refused the mirrored headers without running the call: its schema may have changed. */

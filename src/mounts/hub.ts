@@ -6,10 +6,12 @@ import type { Services } from "../transports/transport.js";
 import { within } from "../transports/within.js";
 import type { Events } from "./events.js";
 import { Guard } from "./guard.js";
+import { collectMetrics } from "./observers/metrics.js";
 import { Pins } from "./pins.js";
 import { Pool } from "./pool.js";
 import { Reconciler } from "./reconciler.js";
-import { Session } from "./session.js";
+import { Registry } from "./registry.js";
+import { type Groups, Session } from "./session.js";
 import { Sessions } from "./sessions.js";
 import { Switches } from "./switches.js";
 import { Tables } from "./table.js";
@@ -24,6 +26,8 @@ export class Hub {
   readonly guard = new Guard(this);
   readonly switches: Switches;
   readonly pins: Pins;
+  readonly registry = new Registry(this);
+  readonly metrics = collectMetrics(this);
   readonly pool: Pool;
   readonly sessions: Sessions;
   /** Holds the global entries for as long as they stand. */
@@ -44,6 +48,12 @@ export class Hub {
     this.sessions = new Sessions(this);
     Object.assign(this.daemon, { workspace: this.settings.workspace, unloaded: true });
     config.onChange = (workspace) => this.reconciler.follow(workspace);
+  }
+
+  /** What a session should mount now. */
+  groups(session: Session): Groups {
+    const groups = this.config.groups(session);
+    return { ...groups, global: this.registry.extend(groups.global) };
   }
 
   /** The sessions that hold mounts. */

@@ -58,7 +58,7 @@ const sameEntry = (a: Planned | undefined, b: Planned | undefined) =>
 
 /** A session's three groups, as REST shows them. An idle session is not woken for it. */
 export function listingOf(session: Session): Listing {
-  const wanted = session.groups && !session.mark ? session.groups : session.hub.config.groups(session);
+  const wanted = session.groups && !session.mark ? session.groups : session.hub.groups(session);
   const byId = (planned: Planned[]) => new Map(planned.map((each) => [each.id, each]));
   const next = byId(plan(session, wanted));
   const held = session.mark && session.groups ? byId(plan(session, session.groups)) : next;
@@ -70,7 +70,10 @@ export function listingOf(session: Session): Listing {
     return {
       name: entry.name,
       mountName: entry.name + suffixOf(entry.group, session.id),
-      transport: upstream?.catalog?.verdict.transport ?? entry.launch.transport,
+      transport:
+        entry.launch.transport === "stdio" && entry.launch.module
+          ? "local"
+          : (upstream?.catalog?.verdict.transport ?? entry.launch.transport),
       scope: entry.scope,
       status: off ?? upstream?.status ?? "idle",
       tools: [],

@@ -1,3 +1,5 @@
+import type { GroupConfig } from "../config/config.js";
+import type { Resolved } from "../config/entry.js";
 import { Fault } from "../protocol/fault.js";
 import type { Hub } from "./hub.js";
 import { suffixOf } from "./names.js";
@@ -14,7 +16,7 @@ export class Reconciler {
     if (session.ended) throw new Fault("unknown_session", "the session has ended");
     sessions.locate(session);
     if (session.isAgent && session.workspace !== undefined) config.hold(session.workspace);
-    this.apply(session, config.groups(session));
+    this.apply(session, this.hub.groups(session));
     // The first look only sets the mark that later changes are measured from.
     const missed = session.view.notices();
     for (const notice of missed) session.changed(notice);
@@ -40,8 +42,21 @@ export class Reconciler {
     }
   }
 
+  /** Takes entries away at once: marked sessions lose them too, and the calls on them are cancelled. */
+  withdraw(goneFor: (session: Session) => (entry: Resolved) => boolean, reason: string): void {
+    for (const session of this.hub.awake()) {
+      const isGone = goneFor(session);
+      for (const call of session.calls.all())
+        if (isGone(call.target.mount.entry)) call.settle(new Fault("cancelled", reason));
+      const { global, workspace, manual } = session.groups!;
+      const rest = (group: GroupConfig) => ({ ...group, entries: group.entries.filter((entry) => !isGone(entry)) });
+      if (session.mark) this.apply(session, { global: rest(global), workspace: rest(workspace), manual });
+      else this.reconcile(session);
+    }
+  }
+
   reconcile(session: Session): void {
-    if (session.groups) this.apply(session, this.hub.config.groups(session));
+    if (session.groups) this.apply(session, this.hub.groups(session));
     else session.touch();
   }
 

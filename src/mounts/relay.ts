@@ -25,7 +25,7 @@ export function relay(session: Session, method: string, params: Json, requester:
     const target = key === "uri" ? findResource(session, exposed) : findNamed(session, calling, exposed, requester);
     if (target) {
       const mirrors = target.route?.item.mirrors;
-      if (mirrors && requester.headers) checkArgumentHeaders(requester.headers, params, mirrors);
+      if (mirrors && requester.modern) checkArgumentHeaders(requester.headers, params, mirrors);
       const renamed = rename(subject, key, target.name);
       return start(session, target, method, completing ? params.with({ ref: renamed }) : renamed, requester);
     }

@@ -174,7 +174,7 @@ export class Run implements Occupant {
 
   private async openLegacyLine(): Promise<void> {
     const { launch, fields } = this.upstream.entry;
-    const worthTrying = launch.transport !== "stdio" && fields.era !== "modern";
+    const worthTrying = launch.transport === "streamable-http" && fields.era !== "modern";
     const connection = await (worthTrying ? this.handshake().legacySession() : undefined);
     this.legacyLine = connection ? this.lineOn(connection) : null;
   }

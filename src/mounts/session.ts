@@ -130,7 +130,7 @@ export class Session implements Holder, Viewpoint {
     const calls = this.calls
       .all()
       .filter(({ parked }) => !parked)
-      .map(({ since, target }) => blocker(since, target.exposed));
+      .map(({ since, target }) => blocker(Date.now() - (performance.now() - since), target.exposed));
     return this.mark ? [blocker(this.mark.since), ...calls] : calls;
   }
 

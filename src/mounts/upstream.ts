@@ -306,7 +306,7 @@ export class Upstream implements Host, Member {
       },
       "server started",
     );
-    this.pool.events.emit("start", this.entry.name, this.ownFault !== undefined);
+    if (this.ownFault) this.pool.events.emit("restart", this.entry.name);
     this.ownFault = undefined;
     this.changedAt = Date.now();
     if (catalog) this.slot?.publish(catalog);

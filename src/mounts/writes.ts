@@ -134,6 +134,7 @@ export async function steer(
   await hub.guard.write(concerned, leave, () => {
     const upstream = upstreamOf();
     upstream.forgive();
+    if (action === "restart") hub.events.emit("restart", upstream.entry.name);
     if (action !== "connect") done = upstream.stop(new Fault("cancelled", `the server was stopped by a ${action}`));
     // A failure shows in the listing.
     if (action !== "disconnect") done = upstream.connect().catch(() => {});
@@ -152,22 +153,12 @@ export function grantTrust(hub: Hub, workspace: string, always: boolean, seen: s
   hub.reconciler.follow(undefined);
 }
 
-/** Never refused or delayed: marked sessions lose the mounts too, and calls on them are cancelled. */
-export function revokeTrust(hub: Hub, workspace: string): void {
-  const { config, reconciler } = hub;
-  config.trust.revoke(workspace);
+/** Never refused or delayed. */
+export function revokeTrust({ config, reconciler }: Hub, folder: string): void {
+  config.trust.revoke(folder);
   config.forget();
-  for (const session of hub.awake()) {
-    const { groups } = session;
-    if (!groups || session.workspace === undefined) continue;
-    const isTrusted = config.trust.judge(session.workspace);
-    for (const call of session.calls.all()) {
-      const { entry } = call.target.mount;
-      if (entry.group === "workspace" && !isTrusted(entry))
-        call.settle(new Fault("cancelled", "trust in its workspace was taken back"));
-    }
-    const entries = groups.workspace.entries.filter(isTrusted);
-    if (session.mark) reconciler.apply(session, { ...groups, workspace: { ...groups.workspace, entries } });
-    else reconciler.reconcile(session);
-  }
+  reconciler.withdraw(({ workspace }) => {
+    const isTrusted = workspace === undefined ? undefined : config.trust.judge(workspace);
+    return (entry) => entry.group === "workspace" && !isTrusted?.(entry);
+  }, "trust in its workspace was taken back");
 }

@@ -113,7 +113,7 @@ export function checkArgumentHeaders(headers: IncomingHttpHeaders, params: Json,
 }
 
 /** The `Mcp-Param-*` headers that no mirror explains, which an intermediary passes on. */
-export function unknownHeaders(headers: IncomingHttpHeaders = {}, mirrors: Mirror[] = []): Record<string, string> {
+export function unknownHeaders(headers: IncomingHttpHeaders, mirrors: Mirror[] = []): Record<string, string> {
   const unknown: Record<string, string> = {};
   for (const name in headers) {
     if (name.startsWith("mcp-param-") && !mirrors.some(({ header }) => header === name)) {

@@ -15,11 +15,17 @@ const CALL_ERRORS: FaultCode[] = [
   "limit_reached",
   "upstream_error",
   "upstream_failed",
+  "needs_login",
   "timeout",
 ];
 
 /** A script's request takes the same path as an agent's. It can answer no questions, and hanging up cancels it. */
-function call(id: string | undefined, method: string, params: Json, { hub, reply, gone }: Context): Promise<Json> {
+function call(
+  id: string | undefined,
+  method: string,
+  params: Json,
+  { hub, request, reply, gone }: Context,
+): Promise<Json> {
   const session = hub.session(id);
   session.hasOtherCallers = true;
   session.touch();
@@ -27,6 +33,7 @@ function call(id: string | undefined, method: string, params: Json, { hub, reply
     const requester: Requester = {
       identity: reply,
       modern: false,
+      headers: request.headers,
       narrowing: Narrowing.NONE,
       capabilities: Json.EMPTY,
       get abandoned() {
@@ -92,7 +99,7 @@ export const CALL_ROUTES = [
       input: closed({ name: about(name, "Its exposed name"), arguments: anyObject, sessionId }, "name"),
       output: anyObject,
       errors: ["unknown_tool", ...CALL_ERRORS],
-      large: true,
+      relays: true,
     },
     (input, context) => {
       const params = Json.object({
@@ -111,6 +118,7 @@ export const CALL_ROUTES = [
       input: closed({ uri: name, sessionId }, "uri"),
       output: anyObject,
       errors: ["unknown_resource", ...CALL_ERRORS],
+      relays: true,
     },
     (input, context) => call(input.sessionId, "resources/read", Json.of({ uri: input.uri }), context),
   ),

@@ -3,7 +3,6 @@ import { about, closed, flag, mapOf, name, oneOf, text } from "../config/schema.
 import { LISTING, listingOf, settledListing } from "../mounts/listing.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { add, mount, refresh, startAll, steer, unload } from "../mounts/writes.js";
-import { CONTROL_ROUTES } from "./control.js";
 import { LEAVE, route, sessionId } from "./route.js";
 
 const STEERING = {
@@ -13,7 +12,6 @@ const STEERING = {
 };
 
 export const MOUNT_ROUTES = [
-  ...CONTROL_ROUTES,
   route(
     {
       method: "GET",
@@ -21,7 +19,7 @@ export const MOUNT_ROUTES = [
       summary: "The listing, after a look at the files on disk",
       input: closed({ sessionId, workspace: about(name, "Instead of a session: what a new one there would get") }),
       output: LISTING,
-      errors: ["unknown_session", "workspace_not_found"],
+      errors: ["unknown_session", "workspace_not_found", "limit_reached"],
     },
     async (input, { hub }) => {
       if (input.sessionId === undefined && input.workspace !== undefined)

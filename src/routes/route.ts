@@ -1,4 +1,5 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
+import { isRecord } from "../config/fields.js";
 import { about, checker, flag, name, SchemaError, type Valid } from "../config/schema.js";
 import type { Hub } from "../mounts/hub.js";
 import { Fault, type FaultCode } from "../protocol/fault.js";
@@ -32,19 +33,51 @@ export interface Route<I extends Input = Input> {
   errors?: FaultCode[];
   /** Needs no token. */
   open?: boolean;
-  /** Takes bodies as large as `/mcp` does. */
-  large?: boolean;
+  /** It carries a call, not a write, and takes bodies as large as `/mcp` does. */
+  relays?: boolean;
 }
 
 export interface Served extends Route {
   serve: (hub: Hub, request: FastifyRequest, reply: FastifyReply, body: Buffer | Fault) => Promise<unknown>;
 }
 
+const SUBJECTS = /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force)$/;
+
 export const sessionId = about(name, "The session; without it, the global servers alone");
 export const LEAVE = {
   wait: about({ type: "number", minimum: 0, maximum: 3600 } as const, "Seconds to wait for running agents"),
   force: about(flag, "Go ahead, and cancel the calls on servers that stop"),
 };
+
+/** Runs a write, and tells of it: what it was about and how it ended, but nothing that it carried. */
+async function recorded(
+  hub: Hub,
+  { method, url }: Route,
+  input: unknown,
+  write: () => Promise<unknown>,
+): Promise<unknown> {
+  const since = performance.now();
+  const tell = (outcome: string, answer?: unknown) => {
+    const fields = isRecord(input) ? { sessionId: input.id, ...input } : {};
+    const subject = Object.entries(fields).filter(([key]) => SUBJECTS.test(key));
+    const made = isRecord(answer) ? answer.sessionId : undefined;
+    hub.events.emit("write", {
+      route: `${method} ${url}`,
+      ...Object.fromEntries(subject),
+      ...(made !== undefined && { sessionId: made }),
+      ms: Math.round(performance.now() - since),
+      outcome,
+    });
+  };
+  try {
+    const answer = await write();
+    tell("ok", answer);
+    return answer;
+  } catch (error) {
+    tell(Fault.from(error).code);
+    throw error;
+  }
+}
 
 /** Binds a handler to its route. It gets input that passed the route's schema. */
 export function route<const I extends Input>(
@@ -76,7 +109,10 @@ export function route<const I extends Input>(
     } catch (error) {
       throw error instanceof SchemaError ? new Fault("invalid_request", error.message) : error;
     }
-    const answer = await handle(input, { hub, request, reply, body, gone: () => reply.raw.destroyed });
+    const handled = async () => handle(input, { hub, request, reply, body, gone: () => reply.raw.destroyed });
+    const answer = await (definition.method === "GET" || definition.relays
+      ? handled()
+      : recorded(hub, definition, input, handled));
     return answer instanceof Json ? reply.type("application/json").send(Buffer.from(answer.text, "latin1")) : answer;
   }
   return { ...definition, serve };

@@ -46,14 +46,14 @@ export function buildApp(hub: Hub, access: Access): FastifyInstance {
     handler: () => {},
   });
 
-  for (const { method, url, open, large, serve } of ROUTES) {
+  for (const { method, url, open, relays, serve } of ROUTES) {
     app.route({
       method,
       url,
       onRequest: (request, _, done) => done(access.refusal(request.raw, open ? "none" : "admin")),
       handler: async (request, reply) => {
         const body = await new Promise<Buffer | Fault>((done) =>
-          gather(request.raw, large ? largeBody : smallBody, done),
+          gather(request.raw, relays ? largeBody : smallBody, done),
         );
         if (hub.draining && method !== "GET") throw new Fault("unavailable", "the daemon is shutting down");
         return serve(hub, request, reply, body);

@@ -1,4 +1,4 @@
-import type { ServerResponse } from "node:http";
+import type { IncomingHttpHeaders, ServerResponse } from "node:http";
 import { fileURLToPath } from "node:url";
 import { realFolder } from "../config/paths.js";
 import type { Call, Requester } from "../mounts/call.js";
@@ -159,6 +159,7 @@ export class LegacyRequest implements Requester {
     readonly identity: LegacyClient,
     readonly id: Json,
     private readonly params: Json,
+    readonly headers: IncomingHttpHeaders,
     readonly outlet: Outlet,
   ) {
     this.number = identity.requests.add(this);

@@ -9,7 +9,7 @@ import { type Message, required } from "../protocol/message.js";
 import type { Address } from "./address.js";
 import { LegacyClient, LegacyRequest } from "./client.js";
 import { greeting, serveShared } from "./methods.js";
-import { BatchReply, type Outlet, type Reply } from "./reply.js";
+import { BatchReply, type Reply } from "./reply.js";
 
 /** What is stored of a client's greeting. */
 const MAX_GREETING = 65_536;
@@ -57,7 +57,8 @@ export class LegacyEdge {
     for (const { id, method, params, outcome } of messages) {
       if (method === undefined) {
         if (id && outcome) client.answered(id, outcome);
-      } else if (id) this.request(client, id, method, params, batched?.outlet() ?? reply);
+      } else if (id)
+        this.request(method, params, new LegacyRequest(client, id, params, headers, batched?.outlet() ?? reply));
       else this.notice(client, method, params);
     }
     if (!requests) reply.accept();
@@ -101,8 +102,8 @@ export class LegacyEdge {
     return client;
   }
 
-  private request(client: LegacyClient, id: Json, method: string, params: Json, outlet: Outlet): void {
-    const request = new LegacyRequest(client, id, params, outlet);
+  private request(method: string, params: Json, request: LegacyRequest): void {
+    const { identity: client, outlet } = request;
     client.session.lastSeen = Date.now();
     if (method === "ping") return request.settle(Json.EMPTY);
     client.sendQuestions(outlet);

@@ -50,6 +50,7 @@ export class Connection implements Receiver {
     open: (receiver: Receiver) => Transport,
   ) {
     this.transport = open(this);
+    this.exchanges.last = this.transport.firstId ?? 0;
   }
 
   /** Starts a job, which may be settled before this returns. */

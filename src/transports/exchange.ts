@@ -53,7 +53,10 @@ export class Exchange {
         [META.level]: caller?.level === undefined ? undefined : Json.of(LEVELS[caller.level]),
       });
       if (connection.transport.abort) {
-        headers = { ...unknownHeaders(caller?.headers, job.mirrors), ...mirrorHeaders(method, params, job.mirrors) };
+        headers = {
+          ...unknownHeaders(caller?.modern ? caller.headers : {}, job.mirrors),
+          ...mirrorHeaders(method, params, job.mirrors),
+        };
       }
     } else if (meta) {
       params = params.with({ _meta: legacyMeta(meta, progressToken) });

@@ -2,6 +2,7 @@ import { type Era, GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../protocol/er
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
 import { Connection, type Host } from "./connection.js";
+import { LocalTransport } from "./local.js";
 import { StdioTransport } from "./stdio.js";
 import type { Services, Transport } from "./transport.js";
 import { within } from "./within.js";
@@ -79,6 +80,15 @@ export class Handshake {
         (receiver) => new StdioTransport(launch, receiver, services, host.tail),
       ));
     }
+    if (launch.transport === "local") {
+      const channel = await launch.open();
+      this.signal.throwIfAborted();
+      return (this.current = new Connection(
+        host,
+        services,
+        (receiver) => new LocalTransport(channel, receiver, launch.opened++ * 2 ** 32),
+      ));
+    }
     // These bring undici, which a box with only local servers never loads.
     const [{ Remote }, { HttpTransport }, { SseTransport }] = await Promise.all([
       import("./remote.js"),
@@ -100,7 +110,7 @@ export class Handshake {
     const patience = expected
       ? (this.host.entry.fields.startTimeout ?? this.services.settings.startTimeout) / 2
       : SILENCE_MS;
-    const answer = await (kind === "stdio" ? within(probe, patience) : probe);
+    const answer = await (kind === "stdio" || kind === "local" ? within(probe, patience) : probe);
     if (answer instanceof Connection) return answer;
     if (!answer) return this.breakSilence(connection, probe);
     if (kind === "stdio" ? !pid : answer.code === "needs_login") throw answer;

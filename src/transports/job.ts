@@ -21,8 +21,7 @@ export interface Caller extends Peer {
   readonly info?: Json | undefined;
   /** The least severe log level that it asked for. */
   readonly level?: number | undefined;
-  /** A modern request's HTTP headers. */
-  readonly headers?: IncomingHttpHeaders;
+  readonly headers: IncomingHttpHeaders;
 }
 
 /** A request for a server, in the one form that is free of eras. Without a caller it is the gateway's own. */

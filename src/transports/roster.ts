@@ -8,7 +8,8 @@ export class Roster<T> {
   size = 0;
   /** An item lies at its number modulo the length, which is a power of two; numbers whose place is taken are skipped. */
   private places: ({ id: number; item: T } | undefined)[] = [undefined];
-  private last = 0;
+  /** The number given last. */
+  last = 0;
 
   /** Returns the item's number, which no other has had. */
   add(item: T): number {

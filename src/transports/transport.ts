@@ -8,7 +8,9 @@ import type { Processes } from "./processes.js";
 
 /** Carries messages to one server. It knows framing, and nothing of what the messages mean. */
 export interface Transport {
-  readonly kind: "stdio" | "streamable-http" | "sse";
+  readonly kind: "stdio" | "streamable-http" | "sse" | "local";
+  /** The number that request ids start from. */
+  readonly firstId?: number;
   readonly pid?: number;
   /** The protocol version in force, which HTTP repeats in a header. */
   version?: string;
