@@ -1,4 +1,4 @@
-ARG NODE_VERSION=26
+ARG NODE_VERSION=lts
 
 FROM astral/uv:latest AS uv
 
