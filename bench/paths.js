@@ -1,18 +1,25 @@
 // Patchbay's other paths.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { cellsOf, COLUMNS, compare, printTable, round, turn } from "./measure.js";
-import { own, patchbay, UPSTREAM } from "./targets.js";
+import { execFileSync } from "node:child_process";
+import { cellsOf, COLUMNS, compare, median, printTable, round, turn } from "./measure.js";
+import { bareEnv, CLI, httpServer, INITIALIZE, overStdio, patchbay, scratch, TOKENS, UPSTREAM } from "./targets.js";
 import { REST_CALL, WORKLOADS } from "./workloads.js";
 
 export async function paths(only) {
-  const server = spawn(UPSTREAM.command, [...UPSTREAM.args, "--http"]);
-  const remote = own(server);
-  const url = String((await once(server.stdout, "data"))[0]).trim();
+  const remote = await httpServer([...UPSTREAM.args, "--http"]);
+  const { url } = remote;
   const legacy = { ...(await patchbay({ b: UPSTREAM, h: { url } })), name: "legacy client" };
   const modern = { ...legacy, name: "modern client", modern: true, headers: legacy.anonymous };
   const http = { ...legacy, name: "HTTP upstream", prefix: "h__" };
   const rest = { ...legacy, name: "REST", url: `${legacy.origin}/api/call`, headers: legacy.admin };
+  const env = { ...TOKENS, PATCHBAY_HOME: legacy.home };
+  const openBridge = async () => {
+    const began = performance.now();
+    const target = { ...overStdio("stdio bridge", [CLI, "connect"], env), prefix: "b__" };
+    const line = await target.open();
+    await new Promise((resolve) => line.send(JSON.stringify(INITIALIZE), false, resolve));
+    return { ...target, readyMs: performance.now() - began };
+  };
+  const bridge = await openBridge();
   const { small, single, records, image } = WORKLOADS;
   const groups = {
     small: [
@@ -21,9 +28,9 @@ export async function paths(only) {
       [http, small],
       [rest, REST_CALL],
     ],
-    single: [legacy, modern, http].map((target) => [target, single]),
-    records: [legacy, modern, http].map((target) => [target, records]),
-    image: [legacy, modern, http].map((target) => [target, image]),
+    single: [legacy, modern, http, bridge].map((target) => [target, single]),
+    records: [legacy, modern, http, bridge].map((target) => [target, { ...records, connections: 1 }]),
+    image: [legacy, modern, http, bridge].map((target) => [target, { ...image, connections: 1 }]),
     ...Object.fromEntries(
       ["huge", "arguments", "hugeArguments", "read", "progress"].map((name) => [
         name,
@@ -56,5 +63,27 @@ export async function paths(only) {
       ["the other's results", "p50 ms", "p99 ms"],
       ...beside,
     ]);
+
+  const command =
+    (...args) =>
+    () => {
+      const began = performance.now();
+      execFileSync(process.execPath, [CLI, ...args], { env: bareEnv(env), cwd: scratch(), maxBuffer: 2 ** 26 });
+      return performance.now() - began;
+    };
+  const commands = {
+    "connect, until it answers initialize": () => openBridge().then(({ stop, readyMs }) => stop().then(() => readyMs)),
+    "call, small": command("call", "b__echo", '{"message":"hello"}'),
+    "call --json, 4 MiB image": command("call", "b__image", "--json"),
+    "tools, 1,000 tools": command("tools"),
+  };
+  const timings = [];
+  for (const [title, run] of only ? [] : Object.entries(commands)) {
+    const times = [];
+    while (times.length < 7) times.push(await run());
+    timings.push([title, round(median(times))]);
+  }
+  if (!only) printTable("Commands, with the daemon running", [["patchbay …", "ms"], ...timings]);
+  await bridge.stop();
   await Promise.all([legacy.stop(), remote.stop()]);
 }

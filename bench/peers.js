@@ -2,7 +2,17 @@
 import { networkInterfaces } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cellsOf, COLUMNS, compare, median, printTable, round, turn } from "./measure.js";
-import { fastifyAlone, mcpProxy, overStdio, patchbay, scratch, supergateway, UPSTREAM, usageOf } from "./targets.js";
+import {
+  fastifyAlone,
+  mcpProxy,
+  overStdio,
+  patchbay,
+  patchbayObserved,
+  scratch,
+  supergateway,
+  UPSTREAM,
+  usageOf,
+} from "./targets.js";
 import { WORKLOADS } from "./workloads.js";
 
 const FLOORS = { small: 8, single: 2.5, list: 50, records: 3, image: 8 };
@@ -16,20 +26,30 @@ function peerStarters() {
 
 export async function peers(only = Object.keys(FLOORS)) {
   const targets = [];
-  for (const start of [patchbay, ...peerStarters(), fastifyAlone, () => overStdio("upstream, direct", UPSTREAM.args)])
+  for (const start of [
+    patchbay,
+    () => patchbayObserved(false),
+    () => patchbayObserved(true),
+    ...peerStarters(),
+    fastifyAlone,
+    () => overStdio("upstream, direct", UPSTREAM.args),
+  ])
     targets.push(await start());
   for (const target of targets) await turn(target, WORKLOADS.small, 5);
   const ratios = [];
   for (const name of only) {
     const workload = WORKLOADS[name];
     const results = await compare(targets.map((target) => [target, workload]));
-    const faster = Math.max(...results.slice(1, -2).map(({ rate }) => rate));
+    const faster = Math.max(...results.slice(3, -2).map(({ rate }) => rate));
     const rows = results.map((result, index) => [targets[index].name, ...cellsOf(result), round(result.rate / faster)]);
     printTable(workload.title, [["", ...COLUMNS, "÷ faster peer"], ...rows]);
-    const ratio = results[0].rate / faster;
-    ratios.push([workload.title, round(ratio), FLOORS[name], ratio >= FLOORS[name] ? "met" : "MISSED"]);
+    const cellOf = ({ rate }) => round(rate / faster) + (rate / faster < FLOORS[name] ? " MISSED" : "");
+    ratios.push([workload.title, FLOORS[name], ...results.slice(0, 3).map(cellOf)]);
   }
-  printTable("Patchbay ÷ the faster peer", [["workload", "ratio", "floor", ""], ...ratios]);
+  printTable("Patchbay ÷ the faster peer", [
+    ["workload", "floor", "as shipped", "audit log", "audit and traces"],
+    ...ratios,
+  ]);
   await Promise.all(targets.map((target) => target.stop()));
 }
 

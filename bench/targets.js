@@ -92,13 +92,13 @@ async function serve(name, argsFor, { env, headers: given } = {}) {
   return target;
 }
 
-export async function patchbay(servers = { b: UPSTREAM }, { home = scratch(), args = [] } = {}) {
+export async function patchbay(servers = { b: UPSTREAM }, { home = scratch(), args = [], env } = {}) {
   const config = join(home, "mcp.json");
   writeFileSync(config, JSON.stringify(servers));
   const node = process.env.BENCH_NODE_FLAGS?.split(" ") ?? [];
   const argsFor = (port) => [...node, CLI, "serve", "--home", home, "--config", config, "--port", port, ...args];
   const target = await serve("Patchbay", argsFor, {
-    env: TOKENS,
+    env: { ...TOKENS, ...env },
     headers: { authorization: `Bearer ${TOKENS.PATCHBAY_TOKEN}` },
   });
   const anonymous = { ...POST, authorization: target.headers.authorization };
@@ -109,6 +109,24 @@ export async function patchbay(servers = { b: UPSTREAM }, { home = scratch(), ar
     anonymous,
     admin: { ...POST, authorization: `Bearer ${TOKENS.PATCHBAY_ADMIN_TOKEN}` },
   });
+}
+
+/** Starts a server that prints its URL. */
+export async function httpServer(args) {
+  const child = spawn(process.execPath, args, { env: bareEnv() });
+  return { ...own(child), url: String((await once(child.stdout, "data"))[0]).trim() };
+}
+
+const COLLECTOR = `const server = http.createServer((request, response) => request.resume().on("end", () => response.end("{}")));
+  server.listen(0, "127.0.0.1", () => console.log("http://127.0.0.1:" + server.address().port));`;
+
+/** With what is optional on as well: the audit log, and with `traced` a span for every call. */
+export async function patchbayObserved(traced) {
+  const collector = traced ? await httpServer(["-e", COLLECTOR]) : undefined;
+  const env = collector && { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url };
+  const target = await patchbay(undefined, { args: ["--audit-log", join(scratch(), "audit")], env });
+  const stop = () => target.stop().then(collector?.stop);
+  return { ...target, name: traced ? "Patchbay, audit and traces" : "Patchbay, audit log", stop };
 }
 
 export const mcpProxy = () =>
