@@ -1,4 +1,5 @@
 // Servers that do not follow the book.
+import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { fixture, gateway, journal, listen, served } from "./support/world.js";
 
@@ -104,4 +105,25 @@ test.for([
     s: { url: await listen((_, response) => response.writeHead(status, { "content-type": type }).end("no")) },
   });
   await expect.poll(async () => (await bay.server("s")).error).toContain(words);
+});
+
+test("a 400 under the call's own id is its answer, whatever it says of sessions", async () => {
+  let calls = 0;
+  const results = {
+    initialize: { protocolVersion: "2025-11-25", capabilities: {} },
+    "tools/list": { tools: [{ name: "t" }] },
+  };
+  const url = await listen(async (request, response) => {
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const { id, method } = await json(request);
+    calls += method === "tools/call";
+    const outcome = results[method]
+      ? { result: results[method] }
+      : { error: { code: 1, message: "No valid session ID for the browser" } };
+    response
+      .writeHead(outcome.result ? 200 : 400, { "content-type": "application/json", "mcp-session-id": "s" })
+      .end(JSON.stringify({ jsonrpc: "2.0", id, ...outcome }));
+  });
+  const client = await (await gateway({ s: { url, era: "legacy" } })).connect("legacy");
+  expect([(await client.call("s__t")).error.code, calls]).toEqual([1, 1]);
 });

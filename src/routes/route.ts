@@ -87,7 +87,8 @@ export function route<const I extends Input>(
   const check = checker(definition.input);
   const { properties } = definition.input;
   const fromText = ([key, value]: [string, unknown]) => {
-    const literal = properties[key]?.type !== "string" && /^(?:true|false|\d+(?:\.\d+)?)$/.test(String(value));
+    const literal =
+      properties[key]?.type !== "string" && /^(?:true|false|(?:0|[1-9]\d*)(?:\.\d+)?)$/.test(String(value));
     return value === "" ? [] : [[key, literal ? JSON.parse(String(value)) : value]];
   };
   async function serve(

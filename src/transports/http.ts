@@ -95,7 +95,7 @@ export class HttpTransport implements Transport {
     if (id === undefined) return response.body.dump();
     if (isEventStream(response)) return this.stream(response, id, signal);
     const body = await remote.read(response);
-    if (session && !again && forgotSession(response, body)) {
+    if (session && !again && forgotSession(response, body) && !answers(response, body, id)) {
       await this.renew(session);
       return this.post(text, id, headers, signal, true);
     }
@@ -165,6 +165,10 @@ export class HttpTransport implements Transport {
     }
   }
 }
+
+/** A refusal under the request's own id may come from its handler, which has then run. A 404 is about the session alone. */
+const answers = ({ statusCode }: Response, body: Buffer, id: number) =>
+  statusCode !== 404 && new RegExp(`"id"\\s*:\\s*${id}\\b`).test(body.toString());
 
 /** The specification says 404; servers built from the SDK's examples say 400. */
 const forgotSession = ({ statusCode }: Response, body: Buffer) =>
