@@ -3,18 +3,19 @@ import type { Changes } from "../routes/control.js";
 import { type Common, rest, withQuery } from "./daemon.js";
 import { examples } from "./examples.js";
 import { show } from "./output.js";
+import { sessionFor } from "./session.js";
 import { confirm } from "./trust.js";
 
 export const approve = (): Command =>
   new Command("approve")
     .description('show how the tools of a server with "pin": true have changed, and accept them')
     .argument("<server>")
-    .option("--session <id>", "the session that has it, unless it is global")
+    .option("--session <id>", "this session, instead of going by the folder")
     .option("-y, --yes", "do not ask, even on a terminal")
     .option("--json", "print what was accepted as JSON")
     .addHelpText("after", examples("approve github"))
     .action(async (server: string, flags: Common & { session?: string; yes?: boolean }) => {
-      const subject = { server, sessionId: flags.session };
+      const subject = { server, sessionId: await sessionFor(flags, server) };
       const { changes, digest } = await rest<Changes>(flags, "GET", withQuery("/api/approve", subject));
       if (changes.length && !flags.json) {
         show(false, changes, () => changes.flatMap(difference));

@@ -3,6 +3,7 @@ import type { Listing } from "../mounts/listing.js";
 import { type Common, rest } from "./daemon.js";
 import { examples } from "./examples.js";
 import { show } from "./output.js";
+import { listingOf, ownSession } from "./session.js";
 
 /** `enable` and `disable`. */
 export function toggle(verb: "enable" | "disable"): Command {
@@ -15,6 +16,8 @@ export function toggle(verb: "enable" | "disable"): Command {
     .option("--json", "print the listing as JSON")
     .addHelpText("after", examples(`${verb} postgres`, `${verb} github delete_repository --session review`))
     .action(async (server: string, tool: string | undefined, flags: Common & { session?: string }) => {
+      // A switch for everyone may name a server that only this folder has.
+      await listingOf(flags, await ownSession(flags));
       const listing = await rest<Listing>(flags, "POST", "/api/toggle", {
         server,
         tool,
