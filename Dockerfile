@@ -21,7 +21,7 @@ COPY --from=build /app/dist ./dist
 WORKDIR /
 # A new volume takes this folder's mode, which lets the container run under any uid.
 RUN mkdir -m 1777 data && chmod +x app/dist/cli/main.js && ln -s ../../../app/dist/cli/main.js usr/local/bin/patchbay
-ENV HOME=/data PATCHBAY_HOME=/data PATCHBAY_HOST=0.0.0.0 PATCHBAY_PORT=7420
+ENV HOME=/data PATCHBAY_HOME=/data PATCHBAY_HOST=0.0.0.0 PATCHBAY_PORT=7420 PATCHBAY_KEEP_LAUNCHERS=true
 USER node
 VOLUME /data
 EXPOSE 7420

@@ -89,6 +89,14 @@ test("a server gets what launchers need and what it asks for, and never the gate
   expect((await bay.listing()).global.skipped.map(({ name }) => name)).toEqual(["named", "copied"]);
 });
 
+test("with --keep-launchers a session's env does not move a server's path or home", async () => {
+  const here = workspace({ w: fixture({ tag: "${OWN}" }) });
+  const bay = await gateway({}, { trust: [here], keepLaunchers: true, env: { PATH: "/daemon" } });
+  await bay.post("mount", { sessionId: "s", workspace: here, env: { PATH: "/host", HOME: "/host", OWN: "1" } });
+  const { tag, env } = await (await bay.connect("modern", { query: { session: "s" } })).ask("w__whoami");
+  expect([tag, env.PATH, env.HOME]).toEqual(["1", "/daemon", undefined]);
+});
+
 test("an unapproved entry is neither started nor contacted, and hides nothing; a changed one waits again", async () => {
   const { env, starts } = journal();
   let contacted = 0;

@@ -4,9 +4,10 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { expect, test } from "vitest";
-import { ERAS, fixture, gateway, inRepo, workspace, write } from "./support/world.js";
+import { ERAS, fixture, gateway, inRepo, served, workspace, write } from "./support/world.js";
 
 const textOf = async (call) => (await call).result?.content[0].text;
 
@@ -22,7 +23,7 @@ test("a module's tools run in a child process, in every form of result, with che
     const giving = (name, execute, inputSchema) => ({ name, execute, inputSchema });
     export default { tools: [
       giving("text", () => (console.log('{"jsonrpc":"2.0","id":1,"result":{}}'), String(process.pid))),
-      giving("content", () => ({ content: "b" })),
+      giving("content", async () => ((await import("fs")).writeSync(1, "half a line"), { content: "b" })),
       giving("result", async () => ({ result: "c" })),
       giving("full", () => ({ content: [{ type: "text", text: "d" }], structuredContent: { n: 1 } })),
       giving("throws", () => { throw new Error("no luck"); }),
@@ -152,6 +153,18 @@ test("a registered transport is served, survives a switch, and is closed with it
   expect(await client.tools()).toEqual(["patchbay__status"]);
 });
 
+test("a registered HTTP transport is initialised once, and closed with the gateway", async () => {
+  const transport = new StreamableHTTPClientTransport(new URL((await served({ via: "http" })).url));
+  const bay = await gateway({});
+  bay.own.register({ id: "own", transport });
+  const client = await bay.connect("modern");
+  await client.ask("own__echo");
+  for (const enabled of [false, true]) await bay.post("toggle", { server: "own", enabled });
+  expect((await client.ask("own__seen")).filter(({ method }) => method === "initialize")).toHaveLength(1);
+  await bay.close();
+  await expect(transport.send({ jsonrpc: "2.0", id: 1, method: "ping" })).rejects.toThrow("aborted");
+});
+
 test("what cannot be registered is refused", async () => {
   const { own } = await gateway({ file: fixture() });
   own.register({ id: "a", tools: [] });
@@ -159,6 +172,7 @@ test("what cannot be registered is refused", async () => {
     [{ id: "a", name: "other", tools: [] }, "already registered"],
     [{ id: "file", tools: [] }, "already a global server"],
     [{ id: "b" }, "either"],
+    [{ id: "b", tools: [{ name: "t" }] }, "execute"],
     [{ id: "b", tools: [], timeout: "soon" }, "duration"],
   ]) {
     expect(() => own.register(registration)).toThrow(words);
@@ -175,6 +189,7 @@ test("the library example runs and ends, and its types stand alone", async () =>
     const gateway = await createGateway({ port: 0 });
     gateway.register({ id: "a", tools: [{ name: "t", execute: (args: { n: number }, { signal }) => String(args.n) + signal.aborted }] }).dispose();
     gateway.register({ id: "b", transport: InMemoryTransport.createLinkedPair()[0] });
+    gateway.register({ id: "d", tools: [{ getSchema: () => ({ name: "t" }), execute: ({ toolCall }) => toolCall.name }] });
     // @ts-expect-error
     gateway.register({ id: "c" });`,
   );

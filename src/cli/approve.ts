@@ -24,17 +24,23 @@ export const approve = (): Command =>
       }
       const accepted = await rest<Changes>(flags, "POST", "/api/approve", { ...subject, digest });
       show(flags.json, accepted, () => [
-        changes.length ? `Approved ${changes.length} tools of ${server}.` : `No tool of ${server} waits for approval.`,
+        changes.length
+          ? `Approved ${changes.length} definitions of ${server}.`
+          : `No tool of ${server} waits for approval.`,
       ]);
     });
 
+/** A model reads characters that a terminal does not show. */
+const visible = (text: string) =>
+  text.replace(/[\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
+
 /** Everything from the first line that differs to the last. */
 function difference({ name, before, after }: Changes["changes"][number]): string[] {
-  const [old, now] = [before?.split("\n") ?? [], after.split("\n")];
+  const [old, now] = [before ? visible(before).split("\n") : [], visible(after).split("\n")];
   while (old.length && old[0] === now[0]) for (const lines of [old, now]) lines.shift();
   while (old.length && old.at(-1) === now.at(-1)) for (const lines of [old, now]) lines.pop();
   return [
-    `${name} (${before ? "changed" : "new"})`,
+    `${name || "instructions"} (${before ? "changed" : "new"})`,
     ...old.map((line) => `- ${line}`),
     ...now.map((line) => `+ ${line}`),
   ];

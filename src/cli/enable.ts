@@ -28,6 +28,8 @@ export function toggle(verb: "enable" | "disable"): Command {
       if (enabled && rows.some(({ name, status }) => name === server && status === "disabled") && !tool) {
         throw new Error(`${server} is still off: its entry says "disabled": true`);
       }
+      const still = enabled && rows.find(({ name }) => name === server)?.withheld?.find(({ name }) => name === tool);
+      if (still) throw new Error(`${tool} is still withheld: ${still.reason}`);
       const who = flags.session === undefined ? "everyone" : `the session ${flags.session}`;
       show(flags.json, listing, () => [
         `${tool ? `${tool} of ` : ""}${server} is ${enabled ? "on" : "off"} for ${who}.`,

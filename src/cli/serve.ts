@@ -19,6 +19,7 @@ const repeatable = (usage: string, help: string, separator: string) =>
 const SWITCHES = {
   "--no-auth": "open /mcp without a token; on loopback only",
   "--audit-arguments": "put each call's arguments in the audit log",
+  "--keep-launchers": "give servers the daemon's path, home and so on, whatever env a session brings",
   "--poll": "watch files by polling alone",
   "--show-token": "print the token even when the output is no terminal",
 };
@@ -58,6 +59,7 @@ async function run(flags: Options & { showToken?: boolean }): Promise<void> {
     ...given,
     auth,
     poll: flags.poll ?? isOn("--poll"),
+    keepLaunchers: flags.keepLaunchers ?? isOn("--keep-launchers"),
     auditArguments: flags.auditArguments ?? isOn("--audit-arguments"),
   });
   const log = createLog("error");

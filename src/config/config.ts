@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { digest } from "./digest.js";
 import { type Group, type Resolved, resolveEntry, type Surroundings } from "./entry.js";
-import type { Environment } from "./environment.js";
+import { type Environment, inheritedPart, launcherPart } from "./environment.js";
 import type { Declared } from "./file.js";
 import { realPath } from "./paths.js";
 import type { Settings } from "./settings.js";
@@ -151,6 +151,13 @@ export class Config {
     return servers.map((declared) => resolveEntry(declared, around));
   }
 
+  /** What a session's servers inherit from. An `env` that a restart has emptied counts as none. */
+  private environmentFor(env: Environment = {}): Environment {
+    const { env: own, keepLaunchers } = this.settings;
+    if (Object.values(env).every((value) => value === undefined)) return own;
+    return keepLaunchers ? { ...inheritedPart(env, true), ...launcherPart(own) } : { PATH: own.PATH, ...env };
+  }
+
   private surroundings(group: Group, view: Place, source?: Source): Surroundings {
     const { workspace, env } = view;
     const layers: Layer[] = [
@@ -164,10 +171,7 @@ export class Config {
       folder: (source ?? this.global).folder,
       workspace,
       layers,
-      environment:
-        env && Object.values(env).some((value) => value !== undefined)
-          ? { PATH: this.settings.env.PATH, ...env }
-          : this.settings.env,
+      environment: this.environmentFor(env),
       source: source ?? this.global,
       tokens: this.tokens,
       isGateway: this.isGateway,

@@ -42,6 +42,7 @@ export interface Options extends Partial<Record<Limit, string | number>> {
   allowHost?: string[];
   auth?: boolean;
   poll?: boolean;
+  keepLaunchers?: boolean;
   logLevel?: string;
   auditLog?: string;
   auditArguments?: boolean;
@@ -106,6 +107,7 @@ export function resolveSettings(options: Options) {
     allowHost: options.allowHost ?? [],
     auth,
     poll,
+    keepLaunchers: options.keepLaunchers ?? false,
     logLevel,
     auditLog: options.auditLog && resolve(options.auditLog),
     auditArguments: options.auditArguments ?? false,

@@ -96,5 +96,6 @@ export class Hub {
     const stopped = this.pool.close();
     for (const session of this.awake()) for (const listener of session.listeners) listener.close();
     await stopped;
+    await this.registry.close();
   }
 }

@@ -35,6 +35,12 @@ function indented(value: Json, indent: string): string {
 const keyOf = ({ workspace }: Session, { entry }: Mount) =>
   JSON.stringify([entry.group, entry.name, entry.group === "global" ? "" : (workspace ?? "")]);
 
+/** A model reads the instructions as it does the descriptions, so they are approved alike, under a name that no tool has. */
+function instructionsItem({ upstream }: Mount): Item[] {
+  const text = upstream.catalog?.instructions;
+  return text ? [{ name: "", text: Json.of(text).text }] : [];
+}
+
 /** The approved definitions of the tools of entries with `"pin": true`. */
 export class Pins {
   /** Changes with every approval. */
@@ -52,13 +58,21 @@ export class Pins {
     return this.approved(session, mount, item) === this.definitionOf(item);
   }
 
+  /** A server's instructions, unless they wait for approval. */
+  instructionsOf(session: Session, mount: Mount): string | undefined {
+    const waiting =
+      mount.entry.fields.pin && instructionsItem(mount).some((item) => !this.approves(session, mount, item));
+    return waiting ? undefined : mount.upstream.catalog?.instructions;
+  }
+
   /** What waits for approval. A tool that the entry leaves out needs none. */
   changes(session: Session, mount: Mount): Change[] {
-    return [...session.view.table("tools").routes.values()]
-      .filter(
-        ({ mountId, excluded, item }) => mountId === mount.id && !excluded && !this.approves(session, mount, item),
-      )
-      .map(({ item }) => ({
+    const routes = [...session.view.table("tools").routes.values()].filter(
+      ({ mountId, excluded }) => mountId === mount.id && !excluded,
+    );
+    return [...instructionsItem(mount), ...routes.map(({ item }) => item)]
+      .filter((item) => !this.approves(session, mount, item))
+      .map((item) => ({
         name: item.name,
         before: this.approved(session, mount, item),
         after: this.definitionOf(item),

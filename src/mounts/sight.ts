@@ -2,7 +2,7 @@ import { shellWord } from "../config/config.js";
 import { digest } from "../config/digest.js";
 import type { Narrowing } from "./narrowing.js";
 import type { Session } from "./session.js";
-import { enableCommand, isOff } from "./switches.js";
+import { enableCommand, turnsOff } from "./switches.js";
 import type { Route } from "./table.js";
 
 export type Withheld = "excluded" | "disabled" | "narrowed" | "unapproved";
@@ -18,7 +18,7 @@ export function withheld(
   const { item, exposed } = route;
   if (route.excluded || !mount) return "excluded";
   const { name, fields } = mount.entry;
-  if (isOff(session.off, name, item.name) || isOff(hub.switches.off, name, item.name)) return "disabled";
+  if (turnsOff(session.off, name, route) || turnsOff(hub.switches.off, name, route)) return "disabled";
   if (narrowing.readOnly && !item.readOnly) return "narrowed";
   if (narrowing.tools?.allows(exposed) === false || mark?.allowance?.allows(exposed) === false) return "narrowed";
   return fields.pin && !hub.pins.approves(session, mount, item) ? "unapproved" : undefined;

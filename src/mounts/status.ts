@@ -30,7 +30,7 @@ function* problems(session: Session): Generator<string> {
     if (!fault && !upstream.overdue && !waiting) continue;
     const where = sessionFlag(session, entry.group);
     if (waiting)
-      yield `${entry.name} has ${waiting} new or changed tools, which are withheld; to see and accept them, run: patchbay approve ${shellWord(entry.name)}${where}`;
+      yield `${entry.name} has ${waiting} new or changed definitions, which are withheld; to see and accept them, run: patchbay approve ${shellWord(entry.name)}${where}`;
     if (!fault && !upstream.overdue) continue;
     if (!fault) yield `${entry.name} is still starting; its tools appear when it is ready.`;
     else if (fault.code === "needs_login") yield upstream.explain(fault).message;

@@ -7,6 +7,7 @@ import { Fault } from "../protocol/fault.js";
 import type { Hub } from "./hub.js";
 import { suffixOf } from "./names.js";
 import type { Session } from "./session.js";
+import type { Route } from "./table.js";
 
 /** What is switched off: a server by its name, or one tool of it by the server's own name for it. */
 export const OFF = listOf(open({ server: text, tool: text }, "server"));
@@ -16,6 +17,10 @@ const checkFile = checker(open({ off: OFF }, "off"));
 
 export const isOff = (off: Off, server: string, tool?: string): boolean =>
   off.some((each) => each.server === server && each.tool === tool);
+
+/** A switch that was set while its server had no catalog may hold the tool's exposed name. */
+export const turnsOff = (off: Off, server: string, { item, exposed }: Route): boolean =>
+  off.length > 0 && (isOff(off, server, item.name) || isOff(off, server, exposed));
 
 /** The switches that hold for every session. */
 export class Switches {
@@ -40,7 +45,7 @@ export function enableCommand(session: Session, server: string, tool?: string): 
 }
 
 /** The names under which a switch is kept, from a server's name or mount name and a tool's own or exposed name. */
-function resolve(sessions: Session[], server: string, tool: string | undefined): Off[number] {
+function resolve(sessions: Session[], server: string, tool: string | undefined): Off[number] & { exposed?: string } {
   const found = sessions.flatMap((session) =>
     GROUPS.flatMap((group) => session.groups?.[group].entries ?? [])
       .filter(
@@ -58,7 +63,7 @@ function resolve(sessions: Session[], server: string, tool: string | undefined):
   );
   const route = routes.find(({ item }) => item.name === tool) ?? routes.find(({ exposed }) => exposed === tool);
   // A server with no catalog yet is taken at the user's word.
-  if (route || !routes.length) return { server: name, tool: route?.item.name ?? tool };
+  if (route || !routes.length) return { server: name, tool: route?.item.name ?? tool, exposed: route?.exposed };
   throw new Fault("unknown_tool", `${name} has no tool ${JSON.stringify(tool)}; see patchbay tools`);
 }
 
@@ -67,15 +72,23 @@ export function toggle(hub: Hub, session: Session, named: { server: string; tool
   const sessions = session.isAgent ? [session] : hub.awake();
   const old = session.isAgent ? session.off : hub.switches.off;
   // A switch outlives its entry, and can still be taken away.
-  const { server, tool } =
-    enabled && isOff(old, named.server, named.tool) ? named : resolve(sessions, named.server, named.tool);
+  const {
+    server,
+    tool,
+    exposed = tool,
+  }: ReturnType<typeof resolve> = enabled && isOff(old, named.server, named.tool)
+    ? named
+    : resolve(sessions, named.server, named.tool);
   if (enabled && session.isAgent && isOff(hub.switches.off, server, tool)) {
     throw new Fault(
       "invalid_request",
       `it is switched off for everyone, which a session cannot undo; run: ${enableCommand(hub.daemon, server, tool)}`,
     );
   }
-  const off = [...old.filter((each) => !isOff([each], server, tool)), ...(enabled ? [] : [{ server, tool }])];
+  const off = [
+    ...old.filter((each) => !isOff([each], server, tool) && !isOff([each], server, exposed)),
+    ...(enabled ? [] : [{ server, tool }]),
+  ];
   if (session.isAgent) hub.sessions.update(session, { off });
   else hub.switches.set(off);
   for (const each of sessions) {

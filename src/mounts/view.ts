@@ -98,9 +98,9 @@ export class View {
 
   /** The servers' instructions, each under its name. */
   instructions(): string | undefined {
-    const sections = [...this.session.mounts.values()].flatMap(({ entry, upstream }) => {
-      const text = upstream.catalog?.instructions;
-      return text?.trim() ? [`# ${entry.name}\n\n${text}`] : [];
+    const sections = [...this.session.mounts.values()].flatMap((mount) => {
+      const text = this.session.hub.pins.instructionsOf(this.session, mount);
+      return text?.trim() ? [`# ${mount.entry.name}\n\n${text}`] : [];
     });
     return sections.join("\n\n") || undefined;
   }

@@ -10,7 +10,11 @@ import { route, sessionId } from "./route.js";
 
 const server = about(name, "Its name or mount name");
 const change = closed(
-  { name: text, before: about(text, "The definition approved before, if any"), after: text },
+  {
+    name: about(text, "The tool's own name; empty for the server's instructions"),
+    before: about(text, "The definition approved before, if any"),
+    after: text,
+  },
   "name",
   "after",
 );

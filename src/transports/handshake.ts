@@ -122,7 +122,7 @@ export class Handshake {
     if (supported && !supported.some((version) => LEGACY.includes(version.string ?? ""))) throw answer;
     // An outage or a refused login says nothing about the era.
     const status = statusOf(answer);
-    if (kind !== "stdio" && answer.code !== "upstream_error" && (!status || [401, 403, 429].includes(status)))
+    if (kind === "streamable-http" && answer.code !== "upstream_error" && (!status || [401, 403, 429].includes(status)))
       throw answer;
     return this.legacy(connection).catch(async (error: unknown) => {
       if (kind !== "stdio" || !connection.fault) throw error;

@@ -7,7 +7,7 @@ import type { Item } from "../catalog.js";
 const LARGEST = 2 ** 18;
 /** A server's patterns could take any time to run, and its references could multiply the work. */
 const UNSAFE = /"(?:pattern|patternProperties|\$ref|\$dynamicRef|\$recursiveRef|\$async|uniqueItems)"/;
-const PLAIN_KEYWORDS = new Set(["type", "required"]);
+const PLAIN_KEYWORDS = new Set(["type", "required", "nullable"]);
 
 /** Of a schema that is not safe to run whole, the part that is: which arguments it needs, and their types. */
 function safePart(schema: Json): Json {
@@ -22,6 +22,7 @@ function compile({ text }: Item): ValidateFunction | null {
     const ajv = new Ajv2020({
       strict: false,
       allErrors: true,
+      multipleOfPrecision: 6,
       validateFormats: false,
       validateSchema: false,
       meta: false,

@@ -26,7 +26,10 @@ export function searchTools(session: Session, routes: Route[], readOnly: boolean
   const offer = names.length
     ? `Servers: ${names.slice(0, SERVERS_NAMED).join(", ")}${more}.`
     : "No server has tools for you yet.";
-  const query = { type: "string", description: "What you want to do, in a few words, or a tool's name" };
+  const query = {
+    type: "string",
+    description: "What you want to do, in a few words, or a tool's name. Most tools are described in English",
+  };
   const limit = {
     type: "integer",
     minimum: 1,

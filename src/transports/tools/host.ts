@@ -6,9 +6,12 @@ import { toolServers } from "./server.js";
 
 const { stdin, stdout, stderr } = process;
 
-// The protocol keeps the real stdout, and whatever the module prints goes to its log.
+// The protocol keeps the real stdout, and whatever the module prints goes to its log. A child process of the module
+// can still leave half a line there, so each message starts on a new one.
 const write = stdout.write.bind(stdout);
-const wire = new Writable({ write: (chunk: Buffer, _, done) => void write(chunk, done) });
+const wire = new Writable({
+  write: (chunk: Buffer, _, done) => void write(Buffer.concat([Buffer.from("\n"), chunk]), done),
+});
 stdout.write = stderr.write.bind(stderr);
 stdin.on("end", () => setImmediate(() => process.exit()));
 

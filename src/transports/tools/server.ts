@@ -9,7 +9,7 @@ import type { AnyTool, Tool, ToolOutput } from "./types.js";
 
 async function normalise(tool: AnyTool): Promise<Tool> {
   if (typeof tool?.execute !== "function") throw new Error("every tool needs an execute function");
-  if (!("getSchema" in tool)) return tool;
+  if (!tool.getSchema) return tool;
   const { name, description, parameters } = await tool.getSchema();
   return {
     name,
@@ -22,7 +22,9 @@ async function normalise(tool: AnyTool): Promise<Tool> {
 function validatorOf({ name, inputSchema = {} }: Tool) {
   const Dialect = "$schema" in inputSchema && /draft-0/.test(String(inputSchema.$schema)) ? Ajv : Ajv2020;
   try {
-    return new Dialect({ strict: false, allErrors: true, validateFormats: false }).compile(inputSchema);
+    return new Dialect({ strict: false, allErrors: true, multipleOfPrecision: 6, validateFormats: false }).compile(
+      inputSchema,
+    );
   } catch (error) {
     throw new Error(`the schema of ${name} is not valid: ${reasonOf(error)}`, { cause: error });
   }

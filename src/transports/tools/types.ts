@@ -6,6 +6,7 @@ export type ToolOutput =
   | { content: object[]; [key: string]: unknown };
 
 export interface Tool<Arguments = Record<string, unknown>> {
+  getSchema?: undefined;
   name: string;
   description?: string;
   /** JSON Schema. Arguments that fail it never reach `execute`. */
@@ -19,6 +20,7 @@ export interface Tool<Arguments = Record<string, unknown>> {
 
 /** A tool that describes itself, in the form of function calling. */
 export interface SchemaTool {
+  name?: undefined;
   getSchema(): FunctionSchema | Promise<FunctionSchema>;
   execute(context: {
     toolCall: { name: string; arguments: Record<string, unknown> };
@@ -32,4 +34,6 @@ export interface FunctionSchema {
   parameters?: object;
 }
 
-export type AnyTool = Tool | SchemaTool;
+// Only a tool's own schema knows the type of its arguments.
+// oxlint-disable-next-line typescript/no-explicit-any
+export type AnyTool = Tool<any> | SchemaTool;
