@@ -43,6 +43,7 @@ export async function peers(only = Object.keys(FLOORS)) {
     const faster = Math.max(...results.slice(3, -2).map(({ rate }) => rate));
     const rows = results.map((result, index) => [targets[index].name, ...cellsOf(result), round(result.rate / faster)]);
     printTable(workload.title, [["", ...COLUMNS, "÷ faster peer"], ...rows]);
+    if (results[0].rate / faster < FLOORS[name]) process.exitCode = 1;
     const cellOf = ({ rate }) => round(rate / faster) + (rate / faster < FLOORS[name] ? " MISSED" : "");
     ratios.push([workload.title, FLOORS[name], ...results.slice(0, 3).map(cellOf)]);
   }

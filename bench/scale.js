@@ -98,8 +98,10 @@ async function sessions({ home, workspace }) {
         JSON.stringify({ b: UPSTREAM, [`new${wanted}`]: { ...UPSTREAM, env: { COPY: wanted } } }),
       );
       for (let found = false; !found;) {
-        longest = Math.max(longest, (await timed(async () => (await fetch(`${bay.origin}/healthz`)).text()))[1]);
-        const listing = await (await fetch(`${bay.origin}/api/mounts`, { headers: bay.admin })).json();
+        const [listing, waited] = await timed(async () =>
+          (await fetch(`${bay.origin}/api/mounts`, { headers: bay.admin })).json(),
+        );
+        longest = Math.max(longest, waited);
         found = listing.global.servers.some(({ name, tools: own }) => name === `new${wanted}` && own.length);
       }
       assert((await list(url, last)).some(({ name }) => name === `new${wanted}__echo`));

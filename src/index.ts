@@ -10,10 +10,12 @@ import { Hub } from "./mounts/hub.js";
 import { observe } from "./mounts/observers/observers.js";
 import type { Registered, Registration } from "./mounts/registration.js";
 import { errnoOf, Fault, reasonOf } from "./protocol/fault.js";
+import { Outbound } from "./routes/outbound.js";
 import { Access } from "./server/access.js";
 import { buildApp } from "./server/app.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { Processes } from "./transports/processes.js";
+import { within } from "./transports/within.js";
 
 export type { Options, Registered, Registration, Tokens };
 export type { SchemaTool, Tool, ToolOutput } from "./transports/tools/types.js";
@@ -43,6 +45,7 @@ export async function createGateway({
   const lock = await lockHome(state);
   const processes = new Processes(state, log);
   const logins = new Logins(state, log);
+  const outbound = new Outbound(settings);
   let hub: Hub | undefined;
   let closeObservers: (() => Promise<unknown>) | undefined;
   let app: FastifyInstance | undefined;
@@ -52,7 +55,9 @@ export async function createGateway({
     lock.release();
   };
   const close = async () => {
+    const deadline = Date.now() + settings.drainTimeout;
     await hub?.close();
+    await within(outbound.flushed(), deadline - Date.now());
     await closeObservers?.();
     await logins.close();
     await app?.close();
@@ -66,7 +71,7 @@ export async function createGateway({
     const services = { settings, log, processes, logins, lookup, pauses: new Map<string, number>() };
     hub = new Hub(services, new Config(settings, Object.values(tokens), log));
     closeObservers = await observe(hub);
-    app = buildApp(hub, access);
+    app = buildApp(hub, access, outbound);
     const url = await listen(app, settings);
     hub.config.isGateway = (other) =>
       other.port === url.port &&

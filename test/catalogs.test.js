@@ -139,3 +139,20 @@ test("eager starts a server without a call and keeps it; idleTimeout stops one t
   await client.send(undefined, { method: "DELETE" });
   expect([alive(kept.pid), (await bay.server("eager")).status]).toEqual([true, "ready"]);
 });
+
+test("a list that is slow to come is waited for, and only then cached", async () => {
+  const bay = await gateway({ s: fixture({ quirk: "slow-resources" }) });
+  const uris = async (each) => (await each.api("get", "/api/resources")).body.resources.map(({ uri }) => uri);
+  await expect.poll(() => uris(bay), { interval: 200 }).toEqual(["note://one"]);
+  await bay.close();
+  expect(await uris(await gateway(undefined, { home: bay.home }))).toEqual(["note://one"]);
+});
+
+test("what calls add to a shared server's lists is neither its twin's nor cached", async () => {
+  const bay = await gateway({ a: fixture(), b: fixture() });
+  const added = async (each) => (await (await each.connect("modern")).tools()).filter((name) => name.endsWith("extra"));
+  await (await bay.connect("modern")).ask("a__grow", { item: tool("extra") });
+  expect(await added(bay)).toEqual(["a__extra"]);
+  await bay.close();
+  expect(await added(await gateway(undefined, { home: bay.home }))).toEqual([]);
+});

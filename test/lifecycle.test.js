@@ -84,13 +84,13 @@ test("of daemons that race for a home, one wins", async () => {
   ).toEqual([true, true, true, "won"]);
 });
 
-async function stopping(signal, args) {
-  const bay = await daemon({ s: fixture({ quirk: "stubborn" }) }, { args });
+async function stopping(signal, args, { result = '"finished"', quirk = "stubborn" } = {}) {
+  const bay = await daemon({ s: fixture({ quirk }) }, { args });
   const client = await bay.connect("modern");
   await client.listen();
   const { pid } = await client.ask("s__whoami");
   const call = client
-    .call("s__run", { code: 'await new Promise((go) => process.once("SIGUSR2", go)); return "finished"' })
+    .call("s__run", { code: `await new Promise((go) => process.once("SIGUSR2", go)); return ${result}` })
     .catch((error) => ({ error }));
   await expect.poll(() => client.ask("s__run", { code: 'return process.listenerCount("SIGUSR2")' })).toBe(1);
   bay.child.kill(signal);
@@ -225,3 +225,9 @@ test.runIf(existsSync("/proc/sys/user") && spawnSync(NO_WATCHES[0], [...NO_WATCH
     }
   },
 );
+
+test("a large reply that is due at shutdown arrives whole", async () => {
+  const { pid, call } = await stopping("SIGTERM", [], { result: '"x".repeat(2e7)', quirk: "none" });
+  process.kill(pid, "SIGUSR2");
+  expect(said(await call)).toHaveLength(2e7);
+});

@@ -16,7 +16,17 @@ const [seconds = 600, seed = 1] = process.argv.slice(2).map(Number);
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const root = realpathSync(mkdtempSync(join(tmpdir(), "patchbay-soak-")));
 const tokens = { PATCHBAY_TOKEN: "soak-agent-token", PATCHBAY_ADMIN_TOKEN: "soak-admin-token" };
-const counts = { calls: 0, excused: 0, dropped: 0, malformed: 0, vanished: 0, kills: 0, rewrites: 0, restarts: 0 };
+const counts = {
+  calls: 0,
+  daemonAway: 0,
+  serverKilled: 0,
+  dropped: 0,
+  malformed: 0,
+  vanished: 0,
+  kills: 0,
+  rewrites: 0,
+  restarts: 0,
+};
 
 /** Each actor draws from a sequence of its own, so that its choices depend on the seed alone. */
 function dice(actor) {
@@ -34,11 +44,12 @@ async function start(args, env) {
   return Object.assign(child, { url: /http:[^\s]+(?=\/mcp)/.exec(await once(child.stdout, "data"))[0] });
 }
 
-// Servers 0 to 2 are remote, 3 and 4 belong to a workspace, 5 to a session, and the rest are shared.
+// Servers 0 to 2 are remote, 3 and 4 belong to a workspace, 5 to a session, and the rest are shared; 6 ignores SIGTERM and 7 forks.
 const SERVERS = Array.from({ length: 20 }, (_, index) => ({
   name: `s${index}`,
   version: 0,
   killed: [],
+  edited: [],
   era: index % 2 ? "modern" : "legacy",
 }));
 const fixtureArgs = ({ name, era }) => [
@@ -60,8 +71,8 @@ function configure() {
       ? { url: server.url, headers: { "x-version": server.version } }
       : {
           command: process.execPath,
-          args: fixtureArgs(server),
-          env: { JOURNAL: journal, VERSION: server.version },
+          args: [...fixtureArgs(server), "--quirk", ["stubborn", "forks"][index - 6] ?? "none"],
+          env: { JOURNAL: journal, VERSION: server.version, ...(index < 5 && { PLACE: "${workspaceFolder}" }) },
           scope: index < 5 ? "workspace" : index === 5 ? "session" : "shared",
         };
   writeFileSync(
@@ -116,21 +127,30 @@ for (let index = 0; index < 200; index++)
 async function call(actor, server, ms, signal) {
   const nonce = `${actor.index}-${actor.sent++}`;
   const began = Date.now();
+  const padding = actor.sent % 97 ? undefined : 600_000;
+  // An edit has had ample time to take effect after five seconds.
+  const oldest = server.version - server.edited.filter((time) => time > began - 5000).length;
   try {
     const reply = await actor.client.call(
       `${server.name}__sleep`,
-      { ms, nonce },
+      { ms, nonce, padding },
       { id: 1, meta: actor.sent % 3 ? undefined : { progressToken: 1 }, signal, answers: false },
     );
     if (reply.error) throw new Error(reply.error.message);
-    assert.deepEqual([said(reply), reply.answers], [{ tag: server.name, nonce }, 1]);
+    const answer = said(reply);
+    assert.deepEqual(
+      [answer.tag, answer.nonce, answer.padding?.length, reply.answers],
+      [server.name, nonce, padding, 1],
+    );
+    if (answer.place) assert.equal(answer.place, optionsOf(actor.index).query.workspace);
+    if (!server.url) assert(Number(answer.version) >= oldest, "a call reached a server that had been replaced");
     for (const { params } of reply.events) assert.equal(params.message, nonce);
     counts.calls++;
   } catch (error) {
     if (error instanceof assert.AssertionError) throw error;
     if (signal?.aborted) counts.dropped++;
-    // A process takes a moment to be known as dead.
-    else if (began <= backAt || server.killed.some((time) => time > began - 1000)) counts.excused++;
+    else if (began <= backAt) counts.daemonAway++;
+    else if (server.killed.some((time) => time > began - 1000)) counts.serverKilled++;
     else throw new Error(`a call to ${server.name} failed with no cause: ${error.message}`, { cause: error });
   }
 }
@@ -177,11 +197,13 @@ async function breakSomething(restarts) {
     const { pid } = (await api("mounts?sessionId=agent0")).global.servers.find(({ name }) => name === server.name);
     // The pid is a fixture's only if the journal says so.
     if (!pid || !birthOf(pid) || !readFileSync(journal, "utf8").includes(`start ${pid}\n`)) return;
+    // A process takes a moment to be known as dead.
     server.killed = [Date.now()];
     process.kill(pid, "SIGKILL");
     counts.kills++;
   } else if (chance < 10) {
     server.version++;
+    server.edited.push(Date.now());
     configure();
     counts.rewrites++;
   } else await restart(chance === 10 ? "SIGTERM" : "SIGKILL");
@@ -264,7 +286,7 @@ await phase(0.5, false);
 const last = await measure();
 daemon.kill();
 await daemon.exited;
-const started = [...readFileSync(journal, "utf8").matchAll(/^start (\d+)$/gm)].map(([, pid]) => Number(pid));
+const started = [...readFileSync(journal, "utf8").matchAll(/^(?:start|fork) (\d+)$/gm)].map(([, pid]) => Number(pid));
 const left = started.filter(
   (pid) =>
     birthOf(pid) && (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)),
@@ -274,6 +296,6 @@ console.log({ seconds, seed, ...counts, processes: started.length, left, warm, l
 assert.deepEqual(left, [], "processes were left");
 assert(last.liveMiB <= warm.liveMiB * 1.1 + 2, "memory grew");
 assert(last.openFiles <= warm.openFiles + 8, "file descriptors leaked");
-assert(counts.calls > 200 && counts.calls > counts.excused / 10, "too few calls went through to show anything");
+assert(counts.calls > 200 && counts.calls > 10 * counts.serverKilled, "too few calls went through to show anything");
 rmSync(root, { recursive: true });
 process.exit();

@@ -1,9 +1,10 @@
 // Servers that crash, hang, fork and flood.
+import { mkdirSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { expect, test } from "vitest";
 import { said } from "./support/client.js";
 import { HEAP_FLAGS, liveMiB } from "./support/usage.js";
-import { alive, daemon, ERAS, FIXTURE, fixture, gateway, gone, journal } from "./support/world.js";
+import { alive, daemon, ERAS, FIXTURE, fixture, gateway, gone, journal, workspace } from "./support/world.js";
 
 const run = (client, code, server = "s") => client.call(`${server}__run`, { code });
 
@@ -185,6 +186,75 @@ test("calls to a server that has stopped reading are refused once the backlog is
   const client = await bay.connect("modern");
   await run(client, "process.stdin.pause(); setInterval(() => {}, 1000)");
   const calls = Array.from({ length: 8 }, () => client.call("s__echo", { text: "x".repeat(1e6) }).catch(() => {}));
-  expect((await Promise.race(calls)).error.message).toContain("not reading its input, and 2 MiB (--max-backlog)");
+  const refusal = new Promise((resolve) => {
+    const timer = setInterval(
+      () =>
+        client.call("s__echo").then(
+          (reply) => resolve(reply, clearInterval(timer)),
+          () => {},
+        ),
+      200,
+    );
+  });
+  expect((await Promise.race([...calls, refusal])).error.message).toContain(
+    "not reading its input, and 2 MiB (--max-backlog)",
+  );
   expect((await client.call("other__echo")).result).toBeDefined();
+});
+
+test("large requests to a server that reads them cost nobody a call", async () => {
+  const client = await (
+    await gateway({ s: fixture({ quirk: "forgetful" }) }, { maxBacklog: "1MiB" })
+  ).connect("modern");
+  const replies = await Promise.all(
+    [9e6, 9e6, 9e6, 1, 1].map((size) => client.call("s__sleep", { ms: 0, text: "x".repeat(size) })),
+  );
+  expect(replies.map(({ error }) => error)).toEqual(Array(5).fill(undefined));
+});
+
+test("replies that nobody reads are cut off once they pass their budget", async () => {
+  const bay = await daemon(
+    { s: fixture({ quirk: "forgetful" }) },
+    { node: HEAP_FLAGS, args: ["--max-message", "16MiB"] },
+  );
+  const client = await bay.connect("legacy");
+  const before = await liveMiB(bay.child);
+  const body = JSON.stringify({
+    jsonrpc: "2.0",
+    id: 1,
+    method: "tools/call",
+    params: { name: "s__sleep", arguments: { ms: 0, padding: 15e6 } },
+  });
+  const unread = [];
+  while (unread.length < 10)
+    unread.push(
+      await fetch(client.url, {
+        method: "POST",
+        headers: { ...client.headers, "content-type": "application/json" },
+        body,
+      }),
+    );
+  await expect.poll(async () => (await liveMiB(bay.child)) - before, { interval: 300 }).toBeLessThan(40);
+  await expect(unread[0].text()).rejects.toThrow("terminated");
+});
+
+test("a server whose folder was deleted and made again is started in the new one", async () => {
+  const here = workspace();
+  const client = await (
+    await gateway({ s: fixture({}, { cwd: "." }) })
+  ).connect("modern", { query: { workspace: here } });
+  const save = () => run(client, 'context.require("fs").writeFileSync("file", "")');
+  expect((await save()).error).toBeUndefined();
+  rmSync(here, { recursive: true });
+  mkdirSync(here);
+  await expect.poll(async () => (await save()).error).toBeUndefined();
+});
+
+test("the end of a very long line of stderr is still quoted", async () => {
+  const client = await (await gateway({ s: fixture() })).connect("legacy");
+  const { error } = await run(
+    client,
+    'process.stderr.write(".".repeat(90_000) + "FATAL", () => process.exit(1)); await new Promise(() => {})',
+  );
+  expect(error.message).toMatch(/\.FATAL$/);
 });

@@ -2,13 +2,17 @@ import { realpathSync, statSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
 import { Fault } from "../protocol/fault.js";
 
-export function isFolder(path: string): boolean {
+/** What tells a folder from one made later at the same path, while a process holds the first; empty if it is no folder. */
+export function folderId(path: string): string {
   try {
-    return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isDirectory() ? `${stats.dev} ${stats.ino}` : "";
   } catch {
-    return false;
+    return "";
   }
 }
+
+export const isFolder = (path: string): boolean => folderId(path) !== "";
 
 /** The real path of a folder. */
 export function realFolder(path: string): string {

@@ -3,6 +3,8 @@ import { stampOf } from "./paths.js";
 
 /** An editor's save is a burst of events; the files are read once it is over. */
 const SETTLE_MS = 40;
+/** Some saves delete the file first. */
+const GONE_MS = 200;
 const SWEEP_MS = 400;
 const WATCHES_PER_SWEEP = 500;
 
@@ -12,6 +14,8 @@ interface Watch {
   changed: () => void;
   events?: FSWatcher;
   timer?: NodeJS.Timeout;
+  /** The timer waits to see whether a missing file comes back. */
+  doubting?: boolean;
 }
 
 /**
@@ -53,12 +57,20 @@ export class Watcher {
       .on("error", () => void entry.events?.close());
   }
 
-  private schedule(entry: Watch): void {
-    entry.timer ??= setTimeout(() => {
+  /** `quiet`: nothing has happened for a while, so a file that is missing is really gone. */
+  private schedule(entry: Watch, quiet = false): void {
+    if (entry.doubting) clearTimeout(entry.timer);
+    else if (entry.timer) return;
+    entry.doubting = quiet;
+    const look = () => {
+      const [before, now] = [entry.stamp.split(","), entry.paths.map(stampOf)];
       entry.timer = undefined;
-      entry.stamp = entry.paths.map(stampOf).join();
+      entry.doubting = false;
+      if (!quiet && now.some((stamp, index) => !stamp && before[index])) return this.schedule(entry, true);
+      entry.stamp = now.join();
       entry.changed();
-    }, SETTLE_MS);
+    };
+    entry.timer = setTimeout(look, quiet ? GONE_MS : SETTLE_MS);
   }
 
   private sweep(): void {

@@ -57,8 +57,8 @@ export class CatalogCache {
     });
   }
 
-  addressOf({ key, launch, fields }: Entry, offer: Json, root: string | undefined): Address {
-    const id = `${key} ${root} ${offer.text}`;
+  addressOf({ name, key, launch, fields }: Entry, offer: Json, root: string | undefined): Address {
+    const id = `${name} ${key} ${root} ${offer.text}`;
     let address = this.addresses.get(id);
     if (address) return address;
     if (launch.transport === "stdio") {
@@ -66,7 +66,7 @@ export class CatalogCache {
       const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
       const files = launch.args.map((arg) => resolve(launch.cwd, arg.replace(/^-[\w-]+=/, "")));
       address = {
-        key: digest([own, program, fields.era, root, offer.text]),
+        key: digest([name, own, program, fields.era, root, offer.text]),
         stamp: digest([program, ...files].map(stampOf)),
       };
     } else address = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };
@@ -97,12 +97,19 @@ export class CatalogCache {
   }
 
   write({ key, stamp }: Address, catalog: Catalog, mask: Mask): void {
-    if (stamp === UNSTORED) return;
+    if (stamp === UNSTORED || catalog.partial) return;
     const lists = eachKind((kind) => Json.array(catalog.lists[kind].items.map((item) => new Json(item.text))));
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
     const whole = toText(Json.object({ capabilities: catalog.capabilities, instructions, ...lists }).text);
     // A server may quote its own settings. The key covers them, so they can be put back when the file is read.
     const content = mask.long.reduce((rest, secret, index) => rest.replaceAll(secret, `\uF8FE${index}\uF8FF`), whole);
+    // A secret may also be spelled with escapes, and then the catalog is not kept.
+    const decoded = mask.long.length
+      ? content.replace(ESCAPE, (escape) =>
+          escape.length > 2 ? String.fromCharCode(parseInt(escape.slice(2), 16)) : escape[1]!,
+        )
+      : "";
+    if (mask.text(decoded) !== decoded) return;
     const file = { stamp, fetchedAt: Date.now(), verdict: catalog.verdict, content, sum: digest(whole) };
     this.attempt(() => store(join(this.folder, `${key}.json`), file, false));
   }
@@ -116,4 +123,5 @@ export class CatalogCache {
   }
 }
 
+const ESCAPE = /\\(?:u[\da-f]{4}|.)/gi;
 const PLACEHOLDER = /\uF8FE(\d+)\uF8FF/g;

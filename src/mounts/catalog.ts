@@ -92,6 +92,8 @@ export interface Catalog {
   capabilities: Json;
   instructions: string | undefined;
   lists: Record<Kind, List>;
+  /** A list is still to come. */
+  partial?: boolean;
 }
 
 export function toList(kind: Kind, definitions: Json[]): List {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { folderId } from "../config/paths.js";
 import { showAmount, timerDelay } from "../config/units.js";
 import { Fault, reasonOf } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
@@ -13,10 +14,11 @@ import type { Upstream } from "./upstream.js";
 
 /** How long a start waits for the lists other than tools; they may follow later. */
 const OTHER_LISTS_MS = 3000;
-/** The least time between two fetches that notices cause. */
+/** The least time between two fetches that notices cause; each session that must be told adds a millisecond. */
 const RELIST_MS = 20;
 /** A server that asks for roots as it starts gives no sign of having applied them, and a waiting call would overtake them. */
 const ROOTS_SETTLE_MS = 100;
+const FOLDER_CHECK_MS = 20;
 
 interface Line {
   connection: Connection;
@@ -40,6 +42,10 @@ export class Run implements Occupant {
   private readonly handshakes: Handshake[] = [];
   private readonly abort = new AbortController();
   private readonly outdated = new Set<Kind>();
+  /** How many of its first lists are still to come. */
+  private late = 0;
+  private folder = "";
+  private folderCheckedAt = 0;
   private stopping?: Promise<void>;
 
   constructor(
@@ -59,6 +65,23 @@ export class Run implements Occupant {
 
   get open(): boolean {
     return this.catalog !== undefined && !this.stopping;
+  }
+
+  get listing(): boolean {
+    return this.late > 0 || this.relisting !== undefined;
+  }
+
+  /** Whether a notice of these lists would add nothing to those that wait for the next fetch. */
+  expects(kinds: Kind[]): boolean {
+    return kinds.every((kind) => this.outdated.has(kind));
+  }
+
+  /** Whether the folder that its process works in has been replaced by another of that name. */
+  isStranded(now: number): boolean {
+    const { launch } = this.upstream.entry;
+    if (launch.transport !== "stdio" || now - this.folderCheckedAt < FOLDER_CHECK_MS) return false;
+    this.folderCheckedAt = now;
+    return (folderId(launch.cwd) || this.folder) !== this.folder;
   }
 
   get spare(): boolean {
@@ -89,7 +112,7 @@ export class Run implements Occupant {
     const queued = this.outdated.size > 0;
     for (const kind of kinds) this.outdated.add(kind);
     if (queued && this.relisting) return this.relisting;
-    const before = this.relisting?.then(() => sleep(RELIST_MS)) ?? this.ready;
+    const before = this.relisting?.then(() => sleep(RELIST_MS + this.upstream.holders.size)) ?? this.ready;
     const relisting = before
       .then(() => this.fetchOutdated())
       .catch(() => {})
@@ -117,6 +140,7 @@ export class Run implements Occupant {
   private async start(): Promise<void> {
     const { upstream, abort } = this;
     abort.signal.throwIfAborted();
+    if (upstream.entry.launch.transport === "stdio") this.folder = folderId(upstream.entry.launch.cwd);
     const limit = upstream.entry.fields.startTimeout ?? upstream.pool.services.settings.startTimeout;
     const late = `it did not start within ${showAmount(limit, "duration")} (the entry's "startTimeout", or --start-timeout)`;
     const timer = setTimeout(() => abort.abort(new Fault("timeout", late + upstream.tail.quote())), timerDelay(limit));
@@ -136,20 +160,32 @@ export class Run implements Occupant {
         capabilities: greeting.get("capabilities") ?? Json.EMPTY,
         instructions: greeting.get("instructions")?.string,
         lists,
+        partial: this.late > 0,
       };
     } finally {
       clearTimeout(timer);
     }
   }
 
+  /** A list that fails or is late is the one known before, until it comes. */
   private async firstList(connection: Connection, kind: Kind): Promise<List> {
     if (kind === "tools") return fetchList(connection, kind, this.upstream.warn);
-    const list = await within(
-      this.tryList(kind).then((found) => found ?? NO_ITEMS),
-      OTHER_LISTS_MS,
+    const known = this.upstream.catalog?.lists[kind] ?? NO_ITEMS;
+    const fetched = this.tryList(kind).then((found) => found ?? known);
+    const list = await within(fetched, OTHER_LISTS_MS);
+    if (list) return list;
+    this.late++;
+    Promise.all([fetched, this.ready]).then(
+      ([found]) => (this.late--, this.adopt(kind, found, true)),
+      () => {},
     );
-    if (!list) void this.relist([kind]);
-    return list ?? NO_ITEMS;
+    return known;
+  }
+
+  private adopt(kind: Kind, list: List | undefined, always = false): void {
+    if (!list || !this.catalog || !this.open || (list.hash === this.catalog.lists[kind].hash && !always)) return;
+    this.catalog = { ...this.catalog, lists: { ...this.catalog.lists, [kind]: list }, partial: this.late > 0 };
+    this.upstream.listed(this.catalog, always);
   }
 
   private tryList(kind: Kind): Promise<List | undefined> {
@@ -163,13 +199,7 @@ export class Run implements Occupant {
   private async fetchOutdated(): Promise<void> {
     const kinds = [...this.outdated];
     this.outdated.clear();
-    const fetchOne = async (kind: Kind) => {
-      const list = await this.tryList(kind);
-      if (!list || !this.catalog || !this.open || list.hash === this.catalog.lists[kind].hash) return;
-      this.catalog = { ...this.catalog, lists: { ...this.catalog.lists, [kind]: list } };
-      this.upstream.listed(this.catalog);
-    };
-    await Promise.all(kinds.map(fetchOne));
+    await Promise.all(kinds.map(async (kind) => this.adopt(kind, await this.tryList(kind))));
   }
 
   private async openLegacyLine(): Promise<void> {

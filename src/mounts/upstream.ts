@@ -125,6 +125,14 @@ export class Upstream implements Host, Member {
   awaited(kind?: Kind): Promise<unknown> | undefined {
     const { run, slot } = this;
     if (kind) slot?.ensure(true);
+    if (
+      kind &&
+      !run &&
+      this.ownFault?.code === "upstream_failed" &&
+      this.standsBy &&
+      Date.now() - this.changedAt > backoff(this.failures + 1)
+    )
+      this.start(false).catch(() => {});
     if (!run?.open) return slot?.pending;
     // Without notices, a server's resources are only known by asking.
     const silent =
@@ -134,6 +142,7 @@ export class Upstream implements Host, Member {
   }
 
   accept(call: Call): void {
+    if (!this.calls.size && this.run?.open && this.run.isStranded(call.since)) void this.stop();
     call.inUpstream = this.calls.add(call);
     this.used = true;
     if (this.run?.open) this.run.send(call);
@@ -221,9 +230,7 @@ export class Upstream implements Host, Member {
     if (!this.needed && this.run.misjudged) return void setImmediate(() => void (this.needed || this.stop()));
     const stay = this.used ? fields.idleTimeout : LINGER_MS;
     this.timer =
-      stay === undefined || this.standsBy
-        ? undefined
-        : setTimeout(() => void (this.calls.size || this.standsBy || this.stop()), timerDelay(stay)).unref();
+      stay === undefined || this.standsBy ? undefined : setTimeout(() => this.retire(), timerDelay(stay)).unref();
   }
 
   async fill(): Promise<boolean> {
@@ -231,7 +238,7 @@ export class Upstream implements Host, Member {
     try {
       if (!run?.open) await this.start(false);
       else if (this.personal) return false;
-      else await run.relist(ALL_KINDS);
+      else await run.relist(ALL_KINDS).then(() => run.open && run.catalog && this.slot?.publish(run.catalog));
     } catch (error) {
       if (Fault.from(error).code === "cancelled") return false;
       this.slot?.fail(Fault.from(error));
@@ -247,9 +254,9 @@ export class Upstream implements Host, Member {
     this.changed();
   }
 
-  /** The running server's lists changed. */
-  listed(catalog: Catalog): void {
-    if (this.personal) this.changed();
+  /** The running server's lists changed. What calls made of them is not what the next start will show, unless `initial`. */
+  listed(catalog: Catalog, initial: boolean): void {
+    if (initial ? this.personal : this.used) this.changed();
     else this.slot?.publish(catalog);
   }
 
@@ -265,7 +272,7 @@ export class Upstream implements Host, Member {
     if (method === "notifications/resources/updated") return this.subscribers.tell(params);
     const kinds = ALL_KINDS.filter((kind) => method === `notifications/${KINDS[kind].capability}/list_changed`);
     const { run } = this;
-    if (!run || !kinds.length) return;
+    if (!run || run.expects(kinds)) return;
     const starting = !run.open;
     void run.relist(kinds);
     // Lists wait for the fetch, so clients can be told at once.
@@ -280,6 +287,12 @@ export class Upstream implements Host, Member {
     this.tail.push(toBytes(`patchbay: ${message}\n`));
     this.pool.services.log.warn({ server: this.entry.name }, this.entry.mask.text(message));
   };
+
+  private retire(): void {
+    if (this.calls.size || this.standsBy) return;
+    if (this.run?.listing && !this.used) this.rest();
+    else void this.stop();
+  }
 
   private launch(urgent: boolean): Run {
     clearTimeout(this.timer);

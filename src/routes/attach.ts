@@ -22,7 +22,7 @@ export const ATTACH = route(
     output: "text/event-stream",
     errors: ["workspace_not_found", "workspace_mismatch", "limit_reached", "storage_failed", "unavailable"],
   },
-  ({ sessionId, workspace: path, env, keep }, { hub, reply, gone }) => {
+  ({ sessionId, workspace: path, env, keep }, { hub, reply, gone, outbound }) => {
     if (hub.draining) throw new Fault("unavailable", "the daemon is shutting down; try again shortly");
     if (gone()) throw new Fault("cancelled", "the request was given up");
     const workspace = path === undefined ? undefined : workspaceOf(path);
@@ -31,7 +31,7 @@ export const ATTACH = route(
     if (session.groups) mount(hub, sessionId, workspace, env);
     else hub.look(session);
 
-    const stream = new EventStream(reply.hijack().raw, hub.settings.maxBacklog);
+    const stream = new EventStream(reply.hijack().raw, outbound);
     const follow = () => (session.ended ? stream.end() : undefined);
     hub.events.on("session", follow);
     reply.raw.once("close", () => {

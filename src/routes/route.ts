@@ -4,10 +4,12 @@ import { about, checker, flag, name, SchemaError, type Valid } from "../config/s
 import type { Hub } from "../mounts/hub.js";
 import { Fault, type FaultCode } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
+import type { Outbound } from "./outbound.js";
 import { readBody } from "./request.js";
 
 export interface Context {
   hub: Hub;
+  outbound: Outbound;
   request: FastifyRequest;
   reply: FastifyReply;
   /** The body as it arrived. */
@@ -38,7 +40,7 @@ export interface Route<I extends Input = Input> {
 }
 
 export interface Served extends Route {
-  serve: (hub: Hub, request: FastifyRequest, reply: FastifyReply, body: Buffer | Fault) => Promise<unknown>;
+  serve: (given: Omit<Context, "body" | "gone">, body: Buffer | Fault) => Promise<unknown>;
 }
 
 const SUBJECTS = /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force)$/;
@@ -91,12 +93,8 @@ export function route<const I extends Input>(
       properties[key]?.type !== "string" && /^(?:true|false|(?:0|[1-9]\d*)(?:\.\d+)?)$/.test(String(value));
     return value === "" ? [] : [[key, literal ? JSON.parse(String(value)) : value]];
   };
-  async function serve(
-    hub: Hub,
-    request: FastifyRequest,
-    reply: FastifyReply,
-    bytes: Buffer | Fault,
-  ): Promise<unknown> {
+  async function serve(given: Omit<Context, "body" | "gone">, bytes: Buffer | Fault): Promise<unknown> {
+    const { hub, outbound, request, reply } = given;
     const body = Buffer.isBuffer(bytes) && !bytes.length ? Json.EMPTY : readBody(bytes, hub.settings.maxDepth);
     if (!body.isObject) throw new Fault("invalid_request", "the body must be a JSON object");
     // A tool's arguments stay bytes, and null stands for a field left out.
@@ -110,11 +108,13 @@ export function route<const I extends Input>(
     } catch (error) {
       throw error instanceof SchemaError ? new Fault("invalid_request", error.message) : error;
     }
-    const handled = async () => handle(input, { hub, request, reply, body, gone: () => reply.raw.destroyed });
+    const handled = async () => handle(input, { ...given, body, gone: () => reply.raw.destroyed });
     const answer = await (definition.method === "GET" || definition.relays
       ? handled()
       : recorded(hub, definition, input, handled));
-    return answer instanceof Json ? reply.type("application/json").send(Buffer.from(answer.text, "latin1")) : answer;
+    if (!(answer instanceof Json)) return answer;
+    reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": answer.text.length });
+    return outbound.end(reply.raw, answer.pieces());
   }
   return { ...definition, serve };
 }

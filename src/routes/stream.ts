@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { type Bytes, oneLine } from "../protocol/bytes.js";
-import { endWith, SLICE, watchStall } from "./response.js";
+import { type Outbound, SLICE } from "./outbound.js";
 
 const KEEP_ALIVE_MS = 10_000;
 
@@ -12,7 +12,7 @@ export class EventStream {
 
   constructor(
     private readonly response: ServerResponse,
-    private readonly maxBacklog: number,
+    private readonly outbound: Outbound,
     headers?: OutgoingHttpHeaders,
   ) {
     response.writeHead(200, {
@@ -28,7 +28,7 @@ export class EventStream {
   }
 
   send(data: Bytes, event = "message"): void {
-    if (this.response.writableLength > this.maxBacklog) this.response.destroy();
+    if (this.response.writableLength > this.outbound.maxBacklog) this.response.destroy();
     else this.write(`event: ${event}\ndata: ${oneLine(data)}\n\n`);
   }
 
@@ -39,8 +39,8 @@ export class EventStream {
     const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
     this.ended = true;
     this.batch = "";
-    if (pieces.some(({ length }) => length > SLICE)) return endWith(this.response, pieces);
-    watchStall(this.response.end(pieces.join(""), "latin1"));
+    if (pieces.some(({ length }) => length > SLICE)) return this.outbound.end(this.response, pieces);
+    this.outbound.watch(this.response.end(pieces.join(""), "latin1"));
   }
 
   /** Events that arrive together leave together. */

@@ -69,8 +69,8 @@ export const WATCHING_ROUTES = [
       input: closed({}),
       output: "text/event-stream",
     },
-    (_, { hub, reply }) => {
-      const stream = new EventStream(reply.hijack().raw, hub.settings.maxBacklog);
+    (_, { hub, reply, outbound }) => {
+      const stream = new EventStream(reply.hijack().raw, outbound);
       for (const type of ["mounts", "session", "call"] as const) {
         const send = (event: object) => stream.send(Json.of({ type, ...event }).text, type);
         hub.events.on(type, send);

@@ -3,15 +3,16 @@ import { showLimit } from "../config/settings.js";
 import type { Hub } from "../mounts/hub.js";
 import { errnoOf, Fault, reasonOf } from "../protocol/fault.js";
 import { ROUTES } from "../routes/all.js";
+import type { Outbound } from "../routes/outbound.js";
 import { gather } from "../routes/request.js";
 import { type Access, CHALLENGE } from "./access.js";
 import { Endpoint } from "./endpoint.js";
 import { Pace } from "./pace.js";
 
 /** The HTTP app, not yet listening. */
-export function buildApp(hub: Hub, access: Access): FastifyInstance {
+export function buildApp(hub: Hub, access: Access, outbound: Outbound): FastifyInstance {
   const { settings } = hub;
-  const endpoint = new Endpoint(hub);
+  const endpoint = new Endpoint(hub, outbound);
   const pace = new Pace();
   const largeBody = { bytes: settings.maxRequest, shown: showLimit(settings, "maxRequest") };
   // Room for the largest upload with every character escaped.
@@ -56,7 +57,7 @@ export function buildApp(hub: Hub, access: Access): FastifyInstance {
           gather(request.raw, relays ? largeBody : smallBody, done),
         );
         if (hub.draining && method !== "GET") throw new Fault("unavailable", "the daemon is shutting down");
-        return serve(hub, request, reply, body);
+        return serve({ hub, outbound, request, reply }, body);
       },
     });
   }

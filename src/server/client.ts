@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import type { IncomingHttpHeaders } from "node:http";
 import { fileURLToPath } from "node:url";
 import { realFolder } from "../config/paths.js";
 import type { Call, Requester } from "../mounts/call.js";
@@ -15,7 +15,7 @@ import { EventStream } from "../routes/stream.js";
 import type { Peer } from "../transports/job.js";
 import { Roster } from "../transports/roster.js";
 import { reaches } from "./methods.js";
-import type { Outlet } from "./reply.js";
+import type { Outlet, Reply } from "./reply.js";
 
 const ROOTS_MS = 2000;
 const GONE_MS = 3000;
@@ -123,10 +123,10 @@ export class LegacyClient implements Listener, Peer {
   }
 
   /** Opens its stream for what belongs to no request. A newer one replaces the older, which may be dead. */
-  attach(response: ServerResponse): void {
+  attach({ response, outbound }: Reply): void {
     const { session } = this;
     this.stream?.end();
-    const stream = (this.stream = new EventStream(response, session.hub.settings.maxBacklog));
+    const stream = (this.stream = new EventStream(response, outbound));
     session.streams++;
     response.once("close", () => {
       session.streams--;

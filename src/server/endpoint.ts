@@ -5,6 +5,7 @@ import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
 import { META } from "../protocol/keys.js";
 import { checkMessage, idOf, type Message } from "../protocol/message.js";
+import type { Outbound } from "../routes/outbound.js";
 import { readBody } from "../routes/request.js";
 import { TimedRoster } from "../transports/roster.js";
 import { CHALLENGE } from "./access.js";
@@ -29,14 +30,17 @@ export class Endpoint {
   private readonly addresses = new Addresses();
   private readonly unanswered = new TimedRoster<Reply>();
 
-  constructor(private readonly hub: Hub) {
+  constructor(
+    private readonly hub: Hub,
+    private readonly outbound: Outbound,
+  ) {
     this.legacy = new LegacyEdge(hub);
     this.modern = new ModernEdge(hub);
   }
 
   serve(request: IncomingMessage, response: ServerResponse, body: Buffer | Fault): void {
     const { settings } = this.hub;
-    const reply = new Reply(response, settings.maxBacklog);
+    const reply = new Reply(response, this.outbound);
     let json = Json.NULL;
     try {
       if (request.method !== "POST") return this.serveSession(request, reply);
@@ -52,7 +56,7 @@ export class Endpoint {
 
   /** Refuses a request that may not be served at all. */
   turnAway(response: ServerResponse, fault: Fault): void {
-    const reply = new Reply(response, 0);
+    const reply = new Reply(response, this.outbound);
     if (fault.code === "unauthorized") reply.headers = CHALLENGE;
     reply.refuse(Json.NULL, fault);
   }
@@ -103,7 +107,7 @@ export class Endpoint {
     if (method === "GET") {
       checkAccept(request, ["text/event-stream"]);
       this.checkRunning();
-      return this.legacy.listen(headers, reply.response);
+      return this.legacy.listen(headers, reply);
     }
     this.legacy.end(headers);
     reply.accept(200);

@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import type { IncomingHttpHeaders } from "node:http";
 import type { Hub } from "../mounts/hub.js";
 import type { ClientRecord } from "../mounts/records.js";
 import { toText } from "../protocol/bytes.js";
@@ -64,9 +64,9 @@ export class LegacyEdge {
     if (!requests) reply.accept();
   }
 
-  listen(headers: IncomingHttpHeaders, response: ServerResponse): void {
+  listen(headers: IncomingHttpHeaders, reply: Reply): void {
     const client = this.clientOf(headers);
-    client.attach(response);
+    client.attach(reply);
     const wake = () => client.session.ended || client.session.touch();
     void (client.locate()?.then(wake) ?? wake());
   }

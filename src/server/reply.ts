@@ -3,7 +3,7 @@ import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
 import { type Json, Prepared } from "../protocol/json.js";
 import { type Outcome, response, resultHead } from "../protocol/message.js";
-import { endWith, watchStall } from "../routes/response.js";
+import type { Outbound } from "../routes/outbound.js";
 import { EventStream } from "../routes/stream.js";
 import type { Timed, TimedRoster } from "../transports/roster.js";
 
@@ -34,7 +34,7 @@ export class Reply implements Outlet, Timed {
 
   constructor(
     readonly response: ServerResponse,
-    private readonly maxBacklog: number,
+    readonly outbound: Outbound,
   ) {}
 
   get open(): boolean {
@@ -61,16 +61,16 @@ export class Reply implements Outlet, Timed {
     const head = resultHead(id);
     if (this.stream) return this.drop([head, ...outcome.pieces(), "}"]);
     if (!this.begin(status, head.length + outcome.text.length + 1)) return;
-    if (!(outcome instanceof Prepared)) return endWith(this.response, [head, ...outcome.pieces(), "}"]);
+    if (!(outcome instanceof Prepared)) return this.outbound.end(this.response, [head, ...outcome.pieces(), "}"]);
     this.response.cork();
     this.response.write(head, "latin1");
     this.response.write(outcome.buffer);
-    watchStall(this.response.end("}", "latin1"));
+    this.outbound.watch(this.response.end("}", "latin1"));
   }
 
   end(text: Bytes, status = 200): void {
     if (this.stream) this.drop([text]);
-    else if (this.begin(status, text.length)) watchStall(this.response.end(text, "latin1"));
+    else if (this.begin(status, text.length)) this.outbound.watch(this.response.end(text, "latin1"));
   }
 
   /** Ends it as a stream, after one last message if there is one. */
@@ -92,7 +92,7 @@ export class Reply implements Outlet, Timed {
 
   private streaming(): EventStream | undefined {
     this.waiting?.roster.take(this.waiting.id);
-    return this.open ? (this.stream ??= new EventStream(this.response, this.maxBacklog, this.headers)) : undefined;
+    return this.open ? (this.stream ??= new EventStream(this.response, this.outbound, this.headers)) : undefined;
   }
 
   /** False if it is too late. */

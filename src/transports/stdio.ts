@@ -7,6 +7,7 @@ import { type Bytes, oneLine } from "../protocol/bytes.js";
 import { errnoOf, Fault } from "../protocol/fault.js";
 import { salvageId } from "../protocol/message.js";
 import { Lines } from "./lines.js";
+import { Outbox } from "./outbox.js";
 import type { Tail } from "./tail.js";
 import { type Receiver, type Services, tooLarge, type Transport } from "./transport.js";
 import { within } from "./within.js";
@@ -17,6 +18,10 @@ const EXIT_GRACE_MS = 300;
 const LAST_WORDS_MS = 100;
 /** Past this many lines in one read, other work gets a turn first. */
 const FLOOD_LINES = 256;
+/** A server that has taken nothing for this long has stopped reading. */
+const STALL_MS = 2000;
+/** A line that goes on this far past the limit will not end. */
+const ENDLESS = 2 ** 30;
 
 export const environmentOf = ({ launcher, env }: Command): Record<string, string> =>
   Object.fromEntries(
@@ -33,7 +38,7 @@ export class StdioTransport implements Transport {
   private readonly exited: Promise<unknown>;
   private readonly lines: Lines;
   private readonly tailStart: number;
-  private outbox = "";
+  private readonly outbox: Outbox;
   private messages = 0;
   private noise = 0;
   private closing?: Promise<void>;
@@ -50,6 +55,7 @@ export class StdioTransport implements Transport {
     child.on("error", (error) => receiver.lost(this.spawnFault(error)));
     if (!hasPipes(child)) throw new Fault("upstream_failed", "cannot start a process: too many open files");
     this.child = child;
+    this.outbox = new Outbox(child.stdin);
     this.pid = child.pid;
     this.tailStart = tail.written;
     if (this.pid) services.processes.add(this.pid);
@@ -64,18 +70,18 @@ export class StdioTransport implements Transport {
     child.stderr.on("data", (chunk: Buffer) => this.onStderr(chunk)).on("error", () => {});
   }
 
-  /** An idle server gets a message at once. For a busy one, those of one turn of the event loop leave in one write. */
   send(text: Bytes, id?: number): void {
+    const { outbox, receiver } = this;
     const { settings } = this.services;
-    if (this.child.stdin.writableLength + this.outbox.length > settings.maxBacklog) {
+    const full = outbox.size > settings.maxBacklog;
+    // A cancellation or an answer still gets in line, up to a bound that no healthy server reaches.
+    if (
+      full &&
+      (outbox.size > settings.maxBacklog + 4 * settings.maxRequest || (id !== undefined && outbox.stalledMs > STALL_MS))
+    ) {
       const reason = `the server is not reading its input, and ${showLimit(settings, "maxBacklog")} wait for it`;
-      if (id !== undefined) this.receiver.undelivered(id, new Fault("limit_reached", reason));
-      return;
-    }
-    const first = !this.outbox;
-    this.outbox += `${oneLine(text)}\n`;
-    if (first && this.receiver.inFlight < 2) this.flush();
-    else if (first) setImmediate(this.flush);
+      if (id !== undefined) receiver.undelivered(id, new Fault("limit_reached", reason));
+    } else outbox.push(`${oneLine(text)}\n`, receiver.inFlight < 2);
   }
 
   close(): Promise<void> {
@@ -84,8 +90,7 @@ export class StdioTransport implements Transport {
 
   private async stop(): Promise<void> {
     const { child, pid } = this;
-    this.flush();
-    child.stdin.end();
+    this.outbox.end();
     if (pid) {
       await within(this.exited, EXIT_GRACE_MS);
       await this.services.processes.end(pid);
@@ -93,17 +98,11 @@ export class StdioTransport implements Transport {
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
   }
 
-  private readonly flush = (): void => {
-    if (this.outbox && this.child.stdin.writable) this.child.stdin.write(this.outbox, "latin1");
-    this.outbox = "";
-  };
-
   private onOutput(chunk: Buffer): void {
     if (this.closing) return;
-    const { settings } = this.services;
     this.messages = this.noise = 0;
     this.lines.push(chunk);
-    if (this.lines.dropped > settings.maxMessage) this.receiver.lost(tooLarge(this.services));
+    if (this.lines.dropped > ENDLESS) this.receiver.lost(tooLarge(this.services));
     else if (this.messages + this.noise > FLOOD_LINES) {
       this.child.stdout.pause();
       setTimeout(() => this.child.stdout.resume(), this.noise > FLOOD_LINES ? 20 : 0);

@@ -27,9 +27,9 @@ export class Tail {
   read(since = 0): { lines: string[]; cursor: number } {
     const fresh = this.written - (since > this.written ? 0 : since);
     const bytes = fresh ? this.bytes.slice(-Math.min(fresh, KEPT)) : "";
-    const lines = this.mask.text(toText(bytes)).split(/\r?\n/);
-    // The first line of a cut tail may begin in the middle of a secret.
-    if (bytes.length < fresh) lines.shift();
+    const text = this.mask.text(toText(bytes));
+    // A cut tail may begin in the middle of a secret.
+    const lines = text.slice(bytes.length < fresh ? this.mask.long[0]?.length : 0).split(/[\r\n]/);
     return {
       lines: lines.filter((line) => line.trim()),
       cursor: this.written - (bytes.length - 1 - bytes.lastIndexOf("\n")),
