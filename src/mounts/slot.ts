@@ -1,12 +1,10 @@
 import type { Mask } from "../config/mask.js";
 import type { Settings } from "../config/settings.js";
 import type { Fault } from "../protocol/fault.js";
-import { backoff, within } from "../transports/within.js";
+import { within } from "../transports/within.js";
 import type { Address, CatalogCache } from "./cache.js";
 import type { Catalog } from "./catalog.js";
-
-/** How often a server that fails is started again without being asked. */
-export const MAX_RETRIES = 5;
+import { Health } from "./health.js";
 
 export interface Member {
   /** Has the server fill the slot. False if this member cannot, so that another is asked. */
@@ -17,14 +15,13 @@ export interface Member {
 /** The one catalog of all upstreams that would start the same server. However many need it, one fetches it. */
 export class Slot {
   catalog: Catalog | undefined;
-  /** Why the last fetch failed. */
-  fault: Fault | undefined;
+  /** Of its fetches. */
+  readonly health = new Health();
   /** What a list waits for. */
   pending: Promise<unknown> | undefined;
   readonly members = new Set<Member>();
   private fetching: Promise<void> | undefined;
   private checkedAt = 0;
-  private failures = 0;
   private retry?: NodeJS.Timeout;
 
   constructor(
@@ -40,32 +37,31 @@ export class Slot {
 
   /** Fetches a missing catalog. With `listed`, also an old one, or one whose fetch failed a while ago. */
   ensure(listed: boolean): void {
-    const age = Date.now() - this.checkedAt;
-    if (!this.catalog && !this.fault) this.fetch(!this.fetching);
-    else if (listed && age > (this.catalog ? this.settings.catalogAge : backoff(this.failures + 1))) this.fetch(false);
+    const { catalog, health } = this;
+    if (!catalog && !health.fault) this.fetch(!this.fetching);
+    else if (listed && (catalog ? Date.now() - this.checkedAt > this.settings.catalogAge : health.due))
+      this.fetch(false);
   }
 
   refresh(): void {
-    this.failures = 0;
+    this.health.forgive();
     this.fetch(true);
   }
 
   publish(catalog: Catalog): void {
     this.catalog = catalog;
-    this.fault = undefined;
-    this.failures = 0;
+    this.health.forgive();
     this.checkedAt = Date.now();
     this.cache.write(this.address, catalog, this.mask);
     this.changed();
   }
 
   fail(fault: Fault): void {
-    this.fault = fault;
-    this.checkedAt = Date.now();
+    const { health } = this;
+    health.failed(fault);
     clearTimeout(this.retry);
-    if (!this.catalog && ++this.failures <= MAX_RETRIES && fault.code !== "needs_login") {
-      this.retry = setTimeout(() => this.catalog ?? this.fetch(false), backoff(this.failures + 2)).unref();
-    }
+    if (!this.catalog && health.retriable)
+      this.retry = setTimeout(() => this.catalog ?? this.fetch(false), health.pause(2)).unref();
     this.changed();
   }
 

@@ -8,12 +8,13 @@ import type { Connection, Host } from "../transports/connection.js";
 import type { Peer } from "../transports/job.js";
 import { Roster } from "../transports/roster.js";
 import { Tail } from "../transports/tail.js";
-import { backoff, within } from "../transports/within.js";
+import { within } from "../transports/within.js";
 import type { Call } from "./call.js";
 import { ALL_KINDS, type Catalog, type Kind, KINDS } from "./catalog.js";
+import { Health } from "./health.js";
 import type { Pool } from "./pool.js";
 import { Run } from "./run.js";
-import { MAX_RETRIES, type Member, type Slot } from "./slot.js";
+import { type Member, type Slot } from "./slot.js";
 import { Subscribers } from "./subscribers.js";
 
 /** How long a server that was started only for its catalog stays for a first call. */
@@ -22,8 +23,6 @@ const LINGER_MS = 2000;
 const PATIENCE_MS = 2000;
 /** How long a list waits for a running server's fresh one. */
 const RELIST_WAIT_MS = 1000;
-/** A server that lived this long was not crashing in a loop. */
-const STABLE_MS = 30_000;
 
 /** A session, as its upstreams see it. */
 export interface Holder {
@@ -41,6 +40,7 @@ export class Upstream implements Host, Member {
   readonly holders = new Set<Holder>();
   readonly calls = new Roster<Call>();
   readonly subscribers = new Subscribers();
+  readonly health = new Health();
   readonly tail: Tail;
   /** It has served a call, so it may hold state. */
   used = false;
@@ -48,10 +48,7 @@ export class Upstream implements Host, Member {
   slot: Slot | undefined;
   /** Its predecessor's catalog, by which calls are routed until it has its own. */
   inherited: Catalog | undefined;
-  private ownFault: Fault | undefined;
   private failedInUse = false;
-  private failures = 0;
-  private changedAt = 0;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -70,7 +67,9 @@ export class Upstream implements Host, Member {
   }
 
   get fault(): Fault | undefined {
-    return this.run?.open ? undefined : (this.ownFault ?? (this.slot?.catalog ? undefined : this.slot?.fault));
+    return this.run?.open
+      ? undefined
+      : (this.health.fault ?? (this.slot?.catalog ? undefined : this.slot?.health.fault));
   }
 
   get status(): "idle" | "starting" | "ready" | "failed" | "needs_login" {
@@ -118,21 +117,14 @@ export class Upstream implements Host, Member {
     if (retimed && !this.calls.size) this.rest();
     if (!this.run) this.pool.file(this);
     if (!this.run?.open) this.slot?.ensure(false);
-    if (!this.run && !this.fault && this.standsBy) this.start(false).catch(() => {});
+    if (!this.run && !this.fault && this.standsBy) this.revive();
   }
 
   /** What a list of this kind should wait for, if anything. */
   awaited(kind?: Kind): Promise<unknown> | undefined {
-    const { run, slot } = this;
+    const { run, slot, health } = this;
     if (kind) slot?.ensure(true);
-    if (
-      kind &&
-      !run &&
-      this.ownFault?.code === "upstream_failed" &&
-      this.standsBy &&
-      Date.now() - this.changedAt > backoff(this.failures + 1)
-    )
-      this.start(false).catch(() => {});
+    if (kind && !run && this.standsBy && health.due) this.revive();
     if (!run?.open) return slot?.pending;
     // Without notices, a server's resources are only known by asking.
     const silent =
@@ -155,17 +147,17 @@ export class Upstream implements Host, Member {
 
   finish(call: Call, answered: boolean): void {
     this.calls.take(call.inUpstream);
-    if (answered) this.failures = 0;
+    if (answered) this.health.forgive();
     if (!this.calls.size) this.rest();
   }
 
   /** Resolves once the server runs. `urgent`: someone is waiting, and a server that just failed gets its pause first. */
   async start(urgent: boolean): Promise<Run> {
-    const pause = urgent && !this.run && this.ownFault ? this.changedAt + backoff(this.failures) - Date.now() : 0;
+    const pause = urgent && !this.run ? this.health.pause() : 0;
     if (pause > PATIENCE_MS) {
       throw new Fault(
         "upstream_failed",
-        `it keeps failing, and can be started again in ${Math.ceil(pause / 1000)} s: ${this.ownFault?.message}`,
+        `it keeps failing, and can be started again in ${Math.ceil(pause / 1000)} s: ${this.health.fault?.message}`,
       );
     }
     if (pause > 0) await sleep(pause);
@@ -208,17 +200,12 @@ export class Upstream implements Host, Member {
 
   /** Forgets failures and fetches the catalog anew. A healthy server keeps running. */
   refresh(): void {
-    const crashed = this.ownFault !== undefined;
-    this.forgive();
+    const crashed = this.health.fault !== undefined;
+    this.health.forgive();
     if (this.run?.open && this.personal) return void this.run.relist(ALL_KINDS);
     if (!this.run) this.pool.file(this);
     this.slot?.refresh();
-    if (crashed && this.standsBy) this.start(false).catch(() => {});
-  }
-
-  forgive(): void {
-    this.ownFault = undefined;
-    this.failures = 0;
+    if (crashed && this.standsBy) this.revive();
   }
 
   /** Nothing is in flight: decides how long the server stays. */
@@ -247,9 +234,9 @@ export class Upstream implements Host, Member {
   }
 
   slotChanged(): void {
-    if (!this.slot?.fault && this.slot?.catalog) {
+    if (!this.slot?.health.fault && this.slot?.catalog) {
       this.inherited = undefined;
-      if (!this.failedInUse) this.ownFault = undefined;
+      if (!this.failedInUse) this.health.forgive();
     }
     this.changed();
   }
@@ -280,7 +267,7 @@ export class Upstream implements Host, Member {
   }
 
   lost(connection: Connection, fault: Fault): void {
-    if (this.run?.dependsOn(connection)) this.failed(fault, Date.now() - this.changedAt > STABLE_MS);
+    if (this.run?.dependsOn(connection)) this.failed(fault);
   }
 
   readonly warn = (message: string): void => {
@@ -302,7 +289,7 @@ export class Upstream implements Host, Member {
     const run = (this.run = new Run(this, vacated, urgent));
     run.ready.then(
       () => this.run === run && this.started(run),
-      (error: unknown) => this.run === run && this.failed(Fault.from(error, "upstream_failed"), false),
+      (error: unknown) => this.run === run && this.failed(Fault.from(error, "upstream_failed")),
     );
     this.changed();
     return run;
@@ -319,23 +306,25 @@ export class Upstream implements Host, Member {
       },
       "server started",
     );
-    if (this.ownFault) this.pool.events.emit("restart", this.entry.name);
-    this.ownFault = undefined;
-    this.changedAt = Date.now();
+    if (this.health.fault) this.pool.events.emit("restart", this.entry.name);
+    this.health.started();
     if (catalog) this.slot?.publish(catalog);
     if (line) this.subscribers.restore(line.standing);
     if (!this.calls.size) this.rest();
   }
 
-  private failed(fault: Fault, wasStable: boolean): void {
-    this.ownFault = fault;
+  private failed(fault: Fault): void {
+    this.health.failed(fault);
     this.failedInUse = this.needed;
-    this.failures = wasStable ? 1 : this.failures + 1;
-    this.changedAt = Date.now();
     this.pool.services.log.warn({ server: this.entry.name }, this.entry.mask.text(fault.message));
     void this.stop(fault);
-    if (!this.standsBy || this.failures > MAX_RETRIES || fault.code === "needs_login") return;
-    this.timer = setTimeout(() => void this.start(false).catch(() => {}), backoff(this.failures + 1)).unref();
+    if (this.standsBy && this.health.retriable)
+      this.timer = setTimeout(() => this.revive(), this.health.pause(1)).unref();
+  }
+
+  /** A start that nobody waits for; a failure shows in the status. */
+  private revive(): void {
+    this.start(false).catch(() => {});
   }
 
   private changed(notice?: string): void {

@@ -133,7 +133,7 @@ export async function steer(
   let done: Promise<unknown> | undefined;
   await hub.guard.write(concerned, leave, () => {
     const upstream = upstreamOf();
-    upstream.forgive();
+    upstream.health.forgive();
     if (action === "restart") hub.events.emit("restart", upstream.entry.name);
     if (action !== "connect") done = upstream.stop(new Fault("cancelled", `the server was stopped by a ${action}`));
     // A failure shows in the listing.
