@@ -24,6 +24,7 @@ const record = open(
     located: flag,
     lastSeen: number,
     unloaded: flag,
+    transient: flag,
     envNames: listOf(text),
     uploads: listOf(open({ name: text, written: {}, problem }, "name")),
     off: OFF,
@@ -57,6 +58,7 @@ export function toRecord(session: Session, change?: Stored): object {
     located,
     lastSeen: session.lastSeen,
     unloaded,
+    transient: session.transient || undefined,
     envNames: env && Object.keys(env),
     uploads: uploads.map(({ name, written, problem }) => ({ name, written, problem })),
     off,
@@ -79,6 +81,7 @@ export function fromRecord(stored: Valid<typeof record>, hub: Hub): Session {
   const { id, kind, workspace, located, lastSeen, unloaded, envNames, offer } = stored;
   const session = Object.assign(new Session(id, kind, hub), { workspace, located, lastSeen, unloaded, rested: true });
   session.env = envNames && Object.fromEntries(envNames.map((name) => [name, undefined]));
+  session.transient = stored.transient ?? false;
   session.off = stored.off ?? [];
   session.uploads = stored.uploads.map(readUpload);
   session.offer = offer === undefined ? undefined : Json.parse(toBytes(offer), Infinity, true);

@@ -74,6 +74,9 @@ export class Session implements Holder, Viewpoint {
   readonly resources = new Resources(this);
   mark: { since: number; timer: NodeJS.Timeout; allowance: Allowance | undefined } | undefined;
   streams = 0;
+  /** It was opened to end with the request that holds it, so it is not kept for resuming once it has no holder. */
+  transient = false;
+  holders = 0;
   lastSeen = Date.now();
   /** It has been idle before. */
   rested = false;

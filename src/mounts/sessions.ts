@@ -226,7 +226,8 @@ export class Sessions {
     const { settings, reconciler } = this.hub;
     for (const session of this.byId.values()) {
       const silence = isQuiet(session) ? Date.now() - session.lastSeen : 0;
-      if (silence > settings.sessionIdle + settings.sessionKeep) this.end(session);
+      const keep = session.transient && !session.holders ? 0 : settings.sessionKeep;
+      if (silence > settings.sessionIdle + keep) this.end(session);
       else if (silence > settings.sessionIdle && session.groups) {
         reconciler.rest(session);
         this.saveSoon(session);

@@ -31,12 +31,17 @@ export const ATTACH = route(
     if (session.groups) mount(hub, sessionId, workspace, env);
     else hub.look(session);
 
+    session.transient = !keep;
+    session.holders++;
+    hub.sessions.saveQuietly(session);
+
     const stream = new EventStream(reply.hijack().raw, outbound);
     const follow = () => (session.ended ? stream.end() : undefined);
     hub.events.on("session", follow);
     reply.raw.once("close", () => {
       hub.events.off("session", follow);
-      // A session outlives a shutdown, so that its holder can come back to it.
+      session.holders--;
+      // A session outlives a shutdown, so that its holder can come back to it before it is idle.
       if (!keep && !session.ended && !hub.draining) hub.sessions.end(session);
     });
   },
