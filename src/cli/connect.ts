@@ -12,16 +12,18 @@ import { Link } from "./bridge/link.js";
 import { type Common, withQuery } from "./daemon.js";
 import { examples } from "./examples.js";
 import { type Narrowing, narrowable } from "./narrowing.js";
+import { seconds } from "./seconds.js";
 
 interface Flags extends Common, Narrowing {
   workspace: string | false;
   session?: string;
+  wait: number;
 }
 
 /** The daemon's own limit refuses a long request by name; this one only bounds the bridge's memory. */
 const MAX_LINE = 256 * 1024 * 1024;
-/** How long answers are waited for once the input has ended. */
-const DRAIN_MS = 10_000;
+/** The longest that a timer can wait. */
+const MAX_WAIT_MS = 2 ** 31 - 1;
 
 export const connect = (): Command =>
   narrowable(new Command("connect"))
@@ -29,6 +31,7 @@ export const connect = (): Command =>
     .option("--workspace <dir>", "the workspace", ".")
     .option("--no-workspace", "name none, for a client that runs in no project's folder")
     .option("--session <name>", "join this session, and leave it open at the end")
+    .option("--wait <seconds>", "how long answers are waited for once the input has ended", seconds, 10)
     .addHelpText("after", examples("connect", "connect --readonly --tools 'github__*,docs__*'"))
     .action(run);
 
@@ -48,6 +51,8 @@ async function run(flags: Flags): Promise<void> {
   process.stdin.on("data", (chunk: Buffer) => lines.push(chunk));
   await new Promise((ended) => process.stdin.on("end", ended).on("error", ended));
   lines.push(Buffer.from("\n"));
-  await Promise.race([bridge.drained(), sleep(DRAIN_MS)]);
-  process.stdout.write("", () => process.exit(0));
+  await Promise.race([bridge.drained(), sleep(Math.min(flags.wait * 1000, MAX_WAIT_MS))]);
+  const late = `no answer came within ${flags.wait} s of the end of the input (--wait); the request may have run`;
+  const code = bridge.abandon(new Fault("timeout", late)) ? 1 : 0;
+  process.stdout.write("", () => process.exit(code));
 }

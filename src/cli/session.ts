@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { randomId } from "../config/digest.js";
 import { GROUPS } from "../config/entry.js";
 import { realFolder } from "../config/paths.js";
@@ -8,6 +8,7 @@ import type { Json } from "../protocol/json.js";
 import type { SessionSummary } from "../routes/sessions.js";
 import { begin, type Common, locate, Refusal, rest, restBytes, withQuery } from "./daemon.js";
 import { waiting } from "./output.js";
+import { seconds } from "./seconds.js";
 import { ensureDaemon } from "./start.js";
 
 /** Which session a command works on. Without an id, a route works on the global servers alone. */
@@ -33,10 +34,7 @@ export interface Leave {
 
 export const withLeave = (command: Command): Command =>
   command
-    .option("--wait <seconds>", "wait this long for running agents", (value) => {
-      if (/^\d+(?:\.\d+)?$/.test(value)) return Number(value);
-      throw new InvalidArgumentError("It must be a number of seconds.");
-    })
+    .option("--wait <seconds>", "wait this long for running agents", seconds)
     .option("--force", "go ahead, and cancel the calls on servers that stop");
 
 /** A write behind the running guard. Its refusal names the flags, where REST names fields. */

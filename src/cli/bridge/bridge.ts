@@ -64,6 +64,19 @@ export class Bridge {
     for (const [{ message }, done] of this.passages) if (message.method !== "subscriptions/listen") await done;
   }
 
+  /** Answers with `fault` whatever `drained` still waits for. False if nothing was owed. */
+  abandon(fault: Fault): boolean {
+    const open = [...this.passages.keys()].filter(
+      ({ message, owed }) => owed.size && message.method !== "subscriptions/listen",
+    );
+    for (const passage of open) {
+      this.fail(passage, fault);
+      passage.cancelled = true;
+      passage.trip?.hangUp();
+    }
+    return open.length > 0;
+  }
+
   /** True if that settles it: a modern request is cancelled by hanging up, and one not yet sent by not sending it. */
   private cancel(id: Json | undefined): boolean {
     const passage = [...this.passages.keys()].find(({ message }) => id && message.id?.value === id.value);
@@ -80,6 +93,9 @@ export class Bridge {
     const listens = modern && method === "subscriptions/listen";
     const event = listens ? seamless(this.write) : (text: Bytes) => this.pass(passage, text);
     if (this.legacy.greeting) await this.legacy.greeting;
+    // A client may ping before `initialize`, when HTTP has no session to carry it.
+    if (method === "ping" && message.id && !modern && !this.legacy.isGreeted)
+      return this.write(response(message.id, Json.EMPTY));
 
     for (let attempt = 1; ; attempt++) {
       const line = this.link.line ?? (await this.link.reach(owed.size > 0 && !(listens && attempt > 1)));

@@ -20,6 +20,10 @@ export class LegacyState {
     private readonly write: (text: Bytes) => void,
   ) {}
 
+  get isGreeted(): boolean {
+    return this.clientId !== undefined;
+  }
+
   get headers(): Headers {
     return this.clientId ? { "mcp-session-id": this.clientId } : {};
   }

@@ -1,6 +1,7 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
 import { createParser } from "eventsource-parser";
 import type { Bytes } from "../../protocol/bytes.js";
+import { Fault } from "../../protocol/fault.js";
 import { Json } from "../../protocol/json.js";
 import type { Line } from "./link.js";
 
@@ -62,6 +63,18 @@ export function errorIn({ status, body }: Ending): Json | undefined {
   }
 }
 
-/** The gateway's code for a request that it refused as a whole, and so did not run. */
-export const refusalOf = (ending: Ending): string | undefined =>
-  ending.status === 404 || ending.status === 503 ? errorIn(ending)?.get("data")?.get("code")?.string : undefined;
+const REFUSALS = [new Fault("unavailable", ""), new Fault("unknown_session", "")];
+
+/**
+ * The gateway's code for a request that it refused as a whole, and so did not run. A server's relayed error may carry
+ * any `data`, but never with the status and the JSON-RPC code of one of these.
+ */
+export function refusalOf(ending: Ending): string | undefined {
+  const error = errorIn(ending);
+  return REFUSALS.find(
+    ({ status, rpcCode, code }) =>
+      ending.status === status &&
+      error?.get("code")?.number === rpcCode &&
+      error.get("data")?.get("code")?.string === code,
+  )?.code;
+}
