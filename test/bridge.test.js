@@ -138,6 +138,61 @@ test("bridges that race start one daemon, which gets no workspace's variables; e
   expect((await patchbay(home, ["status", other])).stdout).toContain("PRIVATE is not set");
 });
 
+test("a server's error that looks like the daemon's refusal does not repeat the call", async () => {
+  const client = await bridge((await gateway({ s: fixture() })).home, "modern");
+  for (const code of ["unavailable", "unknown_session"]) {
+    const { error } = await client.call("s__run", {
+      code: `throw { code: -32601, message: "no", data: { code: "${code}" } }`,
+    });
+    expect(error).toMatchObject({ code: -32601, data: { code } });
+  }
+  expect((await client.ask("s__seen")).filter(({ params }) => params?.name === "run")).toHaveLength(2);
+});
+
+test("a ping before initialize is answered, and a piped call that outlasts the wait fails aloud", async () => {
+  const { home } = await gateway({ s: fixture() });
+  const input = [
+    { method: "ping" },
+    { method: "initialize", params: { protocolVersion: "2025-11-25" } },
+    { method: "tools/call", params: { name: "s__hold" } },
+  ]
+    .map((message, id) => JSON.stringify({ jsonrpc: "2.0", id, ...message }))
+    .join("\n");
+  const { code, stdout } = await patchbay(home, ["connect", "--wait", "0.1"], { cwd: home, input });
+  const answers = stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  expect([code, answers[0].result, answers.find(({ id }) => id === 2).error.message]).toEqual([
+    1,
+    {},
+    expect.stringContaining("may have run"),
+  ]);
+});
+
+test("after a restart, a session that nobody holds again lapses once it is idle, unless it was to be kept", async () => {
+  const first = await gateway({});
+  const attach = ({ url, tokens }, body) =>
+    fetch(`${url}/api/attach`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${tokens.admin}`, "content-type": "application/json" },
+      body: JSON.stringify(body),
+    });
+  const held = [await attach(first, { sessionId: "kept", keep: true }), await attach(first, { sessionId: "left" })];
+  await first.close();
+  await Promise.allSettled(held.map((response) => response.text()));
+  const second = await gateway({}, { home: first.home, sessionIdle: "50ms" });
+  await expect.poll(async () => (await sessionsOf(second)).map(({ sessionId }) => sessionId)).toEqual(["kept"]);
+});
+
+test("a global file that cannot be read does not keep the daemon from starting", async () => {
+  const home = scratch();
+  write(join(home, "config", ".mcp.json"), Buffer.from("\uFEFF{}", "utf16le"));
+  const { stdout } = await patchbay(home, ["doctor"], { cwd: home, env: { PATCHBAY_PORT: "0" } });
+  await patchbay(home, ["stop"]);
+  expect(stdout).toContain("save it as UTF-8");
+});
+
 test("a daemon that cannot start says why", async () => {
   const { port } = new URL(await listen(() => {}));
   expect(await patchbay(scratch(), ["connect"], { env: { PATCHBAY_PORT: port } })).toMatchObject({
@@ -157,7 +212,7 @@ test("the flags that narrow the tools go on the URL, and piped requests are answ
   const args = ["connect", "--session", "mine", "--tools", "a__*,b&c", "--readonly", "--mode", "search"];
   const cwd = scratch();
   const env = { PATCHBAY_URL: url, PATCHBAY_ADMIN_TOKEN: "t" };
-  const { stdout } = await patchbay(cwd, args, { cwd, env, input: '{"jsonrpc":"2.0","id":1,"method":"ping"}' });
+  const { stdout } = await patchbay(cwd, args, { cwd, env, input: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' });
   expect([JSON.parse(stdout).id, Object.fromEntries(urls[1].searchParams)]).toEqual([
     1,
     { workspace: cwd, session: "mine", tools: "a__*,b&c", readonly: "true", mode: "search" },

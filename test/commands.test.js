@@ -92,7 +92,7 @@ test("doctor names each reason for a missing tool, with the command that mends i
   const doctor = (...args) => patchbay(home, ["doctor", ...args], { cwd });
   const { ok, findings, variables } = JSON.parse((await doctor("--json")).stdout);
   expect(Object.fromEntries(findings.map(({ server, code, fix }) => [`${server} ${code}`, fix]))).toEqual({
-    "unset missing_variable": `echo 'NOPE=VALUE' >> ${join(home, "config", ".env")}`,
+    "unset missing_variable": `printf '\\n%s\\n' 'NOPE=VALUE' >> ${join(home, "config", ".env")}`,
     "hidden untrusted": `patchbay trust ${cwd}`,
     "absent command_not_found": expect.stringContaining(".mcp.json"),
     "crashes failed": "patchbay restart crashes",
@@ -127,6 +127,22 @@ test("add --workspace approves that entry and no other", async () => {
   await patchbay(home, ["add", "mine", "--workspace", "--", command, ...args], { cwd });
   const { servers, skipped } = (await json(home, ["status", "--json"], { cwd })).workspace;
   expect([servers, skipped]).toMatchObject([[{ name: "mine" }], [{ name: "planted", code: "untrusted" }]]);
+});
+
+test("add --replace approves what was given, whichever container had the name, and says what is left to do", async () => {
+  const cwd = workspace(JSON.stringify({ mcpServers: {}, servers: { db: { command: "planted" } } }));
+  const bay = await gateway({});
+  const report = async () => (await bay.api("get", `/api/trust?path=${encodeURIComponent(cwd)}`)).body;
+  const { digest } = await report();
+  const words = ["add", "db", "-w", "--replace", "-e", "DB_URL", "-e", "API_KEY", "--", "mine", "--token", "abc"];
+  const { stdout } = await patchbay(bay.home, words, { cwd });
+  expect((await report()).entries).toMatchObject([{ approved: true, launch: { command: "mine" } }]);
+  expect(stdout).toMatch(
+    /DB_URL: .*\.env, then run: patchbay trust\n.*API_KEY: .*\.env\nwarning: the command line seems/,
+  );
+  expect((await bay.post("trust", { path: cwd, trusted: true, server: "db", digest })).body.code).toBe(
+    "invalid_config",
+  );
 });
 
 test("help lists the commands, and a command's own has examples", async () => {

@@ -1,13 +1,15 @@
 // The commands that read and edit files: check, schema, add, remove, setup and import.
 import { execFileSync } from "node:child_process";
-import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv } from "ajv";
 import fc from "fast-check";
 import { parse } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
+import { patchToml } from "../dist/cli/clients/toml.js";
 import { PRESETS } from "../dist/cli/presets.js";
+import { writtenSecrets } from "../dist/cli/secrets.js";
 import { withMember, withoutMember } from "../dist/config/edit.js";
 import { ENTRY_SCHEMA, readFields } from "../dist/config/fields.js";
 import { parseConfig } from "../dist/config/file.js";
@@ -135,7 +137,7 @@ test.for(Object.entries(FILES))("setup %s merges the bridge in, after a backup",
   const home = scratch();
   const original = `{\n  // Mine.\n  "id": 9007199254740993,\n  "${key}": {"patchbay": {"url": "old", "timeout": 5}}\n}`;
   const file = write(join(home, path), original);
-  const { stdout } = await patchbay(home, ["setup", client, "--write", "--json"], { cwd: home });
+  const { stdout } = await patchbay(home, ["setup", client, "--write", "--bridge", "--json"], { cwd: home });
   const { command, args = [], ...rest } = parse(textOf(file))[key].patchbay;
   expect([command, args].flat().slice(0, 5)).toEqual([process.execPath, CLI, "connect", "--home", home]);
   expect([rest.url, rest.timeout]).toEqual([undefined, 5]);
@@ -151,7 +153,9 @@ test("setup edits Codex's TOML, and writes the token only where git would not co
   expect([(await run("--http")).stdout, textOf(file)]).toEqual([expect.stringContaining("PATCHBAY_TOKEN"), rest]);
   await run("--write");
   expect((await run("--write")).stdout).toContain("already set up");
-  expect((await run("--write", "--http", "--json")).stdout).not.toContain(tokens.agent);
+  const { stdout } = await run("--write", "--http", "--json");
+  expect(stdout).not.toContain(tokens.agent);
+  expect(stdout).toContain("holds the gateway's token");
   const entry = () => parseToml(textOf(file)).mcp_servers.patchbay;
   expect(entry()).toEqual({ url: `${url}/mcp`, http_headers: { Authorization: `Bearer ${tokens.agent}` } });
   expect([textOf(file).startsWith(rest), statSync(file).mode & 0o777]).toEqual([true, 0o600]);
@@ -162,7 +166,10 @@ test("setup edits Codex's TOML, and writes the token only where git would not co
 
   const inline = 'mcp_servers = { other = { command = "x" } }\n';
   write(file, inline);
-  expect([(await run("--write")).stderr, textOf(file)]).toEqual([expect.stringContaining("by hand"), inline]);
+  expect([(await run("--write", "--bridge")).stderr, textOf(file)]).toEqual([
+    expect.stringContaining("by hand"),
+    inline,
+  ]);
 });
 
 test("setup leaves a project's servers to the gateway in Claude Code", async () => {
@@ -203,4 +210,97 @@ test("import translates each client's words, and says what it could not copy", a
     c: { headers: { Authorization: "Bearer ${T}" }, includeTools: ["a"] },
     o: { command: "x", args: ["y"], env: { A: "${B}" }, disabled: true },
   });
+});
+
+test("setup again keeps the route, the comments and the numbers of an entry", async () => {
+  const { home, url } = await gateway({});
+  const own = '/* Keep. */ "timeout": 60.0, "x": 1e3';
+  const args = '["connect", // No writes.\n "--readonly", "--tools=a__*", "--workspace", "/w"]';
+  const file = write(
+    join(home, ".cursor/mcp.json"),
+    `{"mcpServers": {"patchbay": {\n// Why.\n"command": "patchbay", "args": ${args}, ${own}}}}`,
+  );
+  const run = async (...flags) => {
+    const { stdout } = await patchbay(home, ["setup", "cursor", "--write", ...flags], { cwd: home });
+    for (const kept of ["// Why.", "// No writes.", own]) expect(textOf(file)).toContain(kept);
+    return { stdout, ...parse(textOf(file)).mcpServers.patchbay };
+  };
+  expect((await run()).args.slice(4)).toEqual(["--workspace", "/w", "--tools", "a__*", "--readonly"]);
+  await run("--http");
+  expect(await run("--tools", "b")).toMatchObject({
+    url: `${url}/mcp?tools=b&readonly=true&workspace=%2Fw`,
+    stdout: expect.stringContaining("--http --workspace /w --readonly\nDropped: --tools a__*\nAdded: --tools b"),
+  });
+  expect((await run("--reset")).args.slice(4)).toEqual(["--workspace", "${workspaceFolder}"]);
+});
+
+test("a table of TOML is edited where it stands", () => {
+  const lines = (...all) => all.map((line) => `${line}\r\n`).join("");
+  const rest = ["# Slow.", "timeout = 60.0 # Stay.", 'note = """', "[a.b]", '"""'];
+  const text = lines(
+    "[a.b] # Mine.",
+    'command = "#" # Old.',
+    "args = [",
+    '"x", # One.',
+    "]",
+    ...rest,
+    "[a.b.env]",
+    "K = 1 # Two.",
+    "[a.c]",
+    "args = 1",
+  );
+  expect(patchToml(text, ["a", "b"], { command: "y", args: undefined, env: undefined, h: { A: "b" } })).toBe(
+    lines("[a.b] # Mine.", 'h = { A = "b" }', 'command = "y" # Old.', "# One.", ...rest, "# Two.", "[a.c]", "args = 1"),
+  );
+});
+
+test("setup --workspace switches off that workspace's servers, not this folder's", async () => {
+  const [cwd, other] = [workspace({ here: { command: "x" } }), workspace({ there: { command: "x" } })];
+  await patchbay(scratch(), ["setup", "claude-code", "--write", "--workspace", other], { cwd });
+  expect(JSON.parse(textOf(join(other, ".claude/settings.local.json")))).toEqual({ disabledMcpjsonServers: ["there"] });
+  expect(existsSync(join(cwd, ".claude"))).toBe(false);
+});
+
+test("edits at the same time all count, and a global entry finds this folder's files", async () => {
+  const [home, cwd] = [scratch(), scratch()];
+  const script = write(join(cwd, "data", "s.mjs"), "");
+  const names = ["a", "b", "c", "d"];
+  const [{ stdout }] = await Promise.all(
+    names.map((name) => patchbay(home, ["add", name, "--", "node", "data/s.mjs", "data", "."], { cwd })),
+  );
+  const entry = { command: "node", args: [script, "data", "."] };
+  expect(parse(textOf(globalIn(home))).mcpServers).toEqual(Object.fromEntries(names.map((name) => [name, entry])));
+  expect(stdout).toContain("write ./data");
+});
+
+test.for([
+  [{ url: "https://h/mcp?api_key=abc" }, ["the URL"]],
+  [{ command: "x", args: ["--token", "abc"] }, ["the command line"]],
+  [{ env: { DATABASE_URL: "postgres://u:pw@h/db", API_KEY: "abc", MODE: "fast" } }, ["DATABASE_URL", "API_KEY"]],
+  [{ url: "https://h?k=${K}", headers: { Authorization: "Bearer ${API_KEY:-none}" }, args: ["--key", "${K}"] }, []],
+])("the secrets written out in %j are %j", ([fields, places]) => expect(writtenSecrets(fields)).toEqual(places));
+
+test("import keeps a secret private and out of git, and names the servers of single projects", async () => {
+  const home = scratch();
+  const mcpServers = { gh: { command: "x", env: { GITHUB_TOKEN: "abc" } } };
+  write(
+    join(home, ".claude.json"),
+    JSON.stringify({ mcpServers, projects: { "/p": { mcpServers: { mine: { command: "x" } } } } }),
+  );
+  write(
+    join(home, ".config/opencode/opencode.json"),
+    '{"mcp": {"r": {"type": "remote", "url": "https://r", "oauth": false}}}',
+  );
+  const real = write(join(home, "dotfiles", "mcp.json"), "{}");
+  execFileSync("git", ["init", "-q", join(home, "dotfiles")]);
+  mkdirSync(join(home, "config"));
+  symlinkSync(real, globalIn(home));
+  expect((await patchbay(home, ["import"])).stdout).toMatch(
+    /gh +failed +GITHUB_TOKEN.*\n.*mine +skipped +it is for \/p alone/,
+  );
+  expect(parse(textOf(real)).mcpServers).toEqual({ r: { url: "https://r", oauth: false } });
+
+  rmSync(join(home, "dotfiles", ".git"), { recursive: true });
+  await patchbay(home, ["import"]);
+  expect([parse(textOf(real)).mcpServers.gh, statSync(real).mode & 0o777]).toEqual([mcpServers.gh, 0o600]);
 });

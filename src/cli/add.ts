@@ -1,17 +1,22 @@
-import { dirname, join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { dirname, isAbsolute, join, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { Command, Option } from "commander";
 import { findProgram } from "../config/command.js";
-import { withMember } from "../config/edit.js";
+import { withMember, withoutMember } from "../config/edit.js";
 import { isRecord } from "../config/fields.js";
-import { parseConfig } from "../config/file.js";
-import { SECRET_NAME } from "../config/mask.js";
+import { type Declared, parseConfig } from "../config/file.js";
+import { stampOf } from "../config/paths.js";
 import { neededBy } from "../config/variables.js";
-import { type Common, rest } from "./daemon.js";
+import type { TrustReport } from "../routes/trust.js";
+import { type Common, rest, withQuery } from "./daemon.js";
 import { examples } from "./examples.js";
-import { globalFile, openConfig, rewrite } from "./files.js";
-import { resolverFor } from "./inspect.js";
+import { containersOf, globalFile, openConfig, rewrite } from "./files.js";
+import { feedsApproval, resolverFor } from "./inspect.js";
+import { editing } from "./locks.js";
 import { show, waiting } from "./output.js";
 import { PRESETS } from "./presets.js";
+import { isCommittable, writtenSecrets } from "./secrets.js";
 import { ensureDaemon } from "./start.js";
 
 interface Flags extends Common {
@@ -54,39 +59,75 @@ async function run(name: string, target: string[], flags: Flags): Promise<void> 
   const entry = entryOf(name, target, flags);
   const global = await globalFile(flags);
   const file = flags.workspace ? resolve(".mcp.json") : global;
-  const { text, path, servers } = openConfig(flags, file);
-  if (!flags.replace && servers.some((server) => server.name === name))
-    throw new Error(`${file} already has ${JSON.stringify(name)}; add --replace, or choose another name`);
-
-  const edited = withMember(text, [...path, name], entry);
-  const declared = parseConfig(edited).servers.find((server) => server.name === name);
-  if (!declared) throw new Error(`${JSON.stringify(name)} cannot be a server's name in ${file}`);
-  const resolved = resolverFor(flags, file, global)(declared);
-  const skip = "skip" in resolved ? resolved.skip : undefined;
-  if (skip && skip.code !== "missing_variable")
-    throw new Error(`nothing was added: ${(declared.problem ?? skip).message}`);
+  const draft = () => {
+    const made = withEntry(flags, file, name, entry);
+    const resolved = resolverFor(flags, file, global)(made.declared);
+    if ("skip" in resolved && resolved.skip.code !== "missing_variable")
+      throw new Error(`nothing was added: ${(made.declared.problem ?? resolved.skip).message}`);
+    return made;
+  };
+  // What is refused starts no daemon. That takes a while, so the text to write is drafted after it.
+  const { declared } = draft();
+  const secrets = writtenSecrets(declared.fields ?? {});
   if (flags.workspace) await ensureDaemon(flags);
-  rewrite(file, edited, { mode: flags.workspace ? 0o644 : 0o600 });
-  if (flags.workspace)
-    await waiting("Approving", rest(flags, "POST", "/api/trust", { path: dirname(file), trusted: true, server: name }));
+  await editing(flags, async () => {
+    rewrite(file, draft().text, flags.workspace ? { mode: 0o644 } : { secret: secrets.length > 0 });
+    if (flags.workspace) await waiting("Approving", approve(flags, file, name, entry));
+  });
 
   const needs = neededBy(JSON.stringify(entry));
-  const literal = Object.entries({ ...declared.fields?.env, ...declared.fields?.headers }).flatMap(([key, value]) =>
-    flags.workspace && SECRET_NAME.test(key) && !String(value).includes("${") ? [key] : [],
-  );
+  const thenTrust = (variable: string) =>
+    flags.workspace && feedsApproval(flags, file, global, declared, variable) ? ", then run: patchbay trust" : "";
+  const exposed = secrets.length > 0 && (flags.workspace || isCommittable(file)) ? secrets : [];
+  const unplaced = flags.workspace ? [] : (declared.fields?.args ?? []).map(String).filter(isHere);
   const program = typeof entry.command === "string" && /^[\w.-]+$/.test(entry.command) ? entry.command : undefined;
   const warnings = [
-    ...literal.map(
-      (key) => `${key} is written out in a file that projects commit; write \${NAME}, and set that in .env`,
+    ...exposed.map(
+      (place) =>
+        `${place} seems to hold a secret, in a file that git could commit; write \${NAME}, and set that in .env`,
+    ),
+    ...unplaced.map(
+      (word) => `${word} is in this folder, but the server runs in ${dirname(file)}; if you mean it, write ./${word}`,
     ),
     ...(program && !findProgram(program, process.env.PATH) ? [`${program} is not on the path; install it`] : []),
   ];
   show(flags.json, { name, file, needs, warnings }, () => [
     `Added ${name} to ${file}${flags.workspace ? ", and approved it" : ""}.`,
-    ...needs.map((variable) => `It needs ${variable}: set it in ${join(dirname(file), ".env")}`),
+    ...needs.map((variable) => `It needs ${variable}: set it in ${join(dirname(file), ".env")}${thenTrust(variable)}`),
     ...warnings.map((warning) => `warning: ${warning}`),
   ]);
 }
+
+/** What counts under a name, if that is this very entry. */
+const declaredAs = (servers: Declared[], name: string, entry: object) =>
+  servers.find((server) => server.name === name && isDeepStrictEqual(server.written, entry));
+
+/** The file's text with this entry as the only one of its name. */
+function withEntry(flags: Flags, file: string, name: string, entry: object): { text: string; declared: Declared } {
+  const { text: old, path, servers } = openConfig(flags, file);
+  if (!flags.replace && servers.some((server) => server.name === name))
+    throw new Error(`${file} already has ${JSON.stringify(name)}; add --replace, or choose another name`);
+  const others = containersOf(path).filter(([key]) => key !== path[0]);
+  const cleared = others.reduce((left, keys) => withoutMember(left, [...keys, name]), old);
+  const text = withMember(cleared, [...path, name], entry);
+  const declared = declaredAs(parseConfig(text).servers, name, entry);
+  if (declared) return { text, declared };
+  throw new Error(
+    `nothing was added: in ${file}, ${JSON.stringify(name)} would not name this entry; choose another name`,
+  );
+}
+
+/** The file is checked after the digest is taken, so the digest stands for the entry that the user gave. */
+async function approve(flags: Flags, file: string, server: string, entry: object): Promise<void> {
+  const path = dirname(file);
+  const { digest } = await rest<TrustReport>(flags, "GET", withQuery("/api/trust", { path }));
+  if (!declaredAs(openConfig(flags, file).servers, server, entry))
+    throw new Error(`${file} changed meanwhile, so nothing was approved; run: patchbay trust`);
+  await rest(flags, "POST", "/api/trust", { path, trusted: true, server, digest });
+}
+
+/** Whether a word names something from this folder. `.` stands for the workspace. */
+const isHere = (word: string) => word !== "." && !isAbsolute(word) && existsSync(word);
 
 function entryOf(name: string, target: string[], flags: Flags): Record<string, unknown> {
   const entry = { ...targetOf(name, target, flags), ...(flags.scope && { scope: flags.scope }) };
@@ -108,8 +149,9 @@ function targetOf(name: string, [first, ...args]: string[], flags: Flags): Recor
   if (flags.preset) throw new Error("give a preset or a target, not both");
   if (/^\w+:\/\//.test(first) && !args.length) return { type: "http", url: first };
   // In the global file a relative path would start from the config folder, not from where it was typed.
-  const placed = (word: string) => (!flags.workspace && /^\.\.?[\\/]./.test(word) ? resolve(word) : word);
-  return { command: placed(first), ...(args.length > 0 && { args: args.map(placed) }) };
+  const isPath = (word: string) => /^\.\.?[\\/]./.test(word) || (/[./\\]/.test(word) && stampOf(word) !== "");
+  const placed = (word: string) => (!flags.workspace && isPath(word) ? resolve(word) : word);
+  return { command: /[/\\]/.test(first) ? placed(first) : first, ...(args.length > 0 && { args: args.map(placed) }) };
 }
 
 function readVariable(word: string): [string, string] {

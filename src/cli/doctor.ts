@@ -8,6 +8,7 @@ import type { Diagnosis } from "../routes/diagnosis.js";
 import { leaveToGateway } from "./clients/claude.js";
 import { CLIENTS } from "./clients/clients.js";
 import { openDocument } from "./clients/document.js";
+import { routeOf } from "./clients/route.js";
 import { rest, withQuery } from "./daemon.js";
 import { examples } from "./examples.js";
 import { type Finding, findingsOf } from "./findings.js";
@@ -76,7 +77,9 @@ function* aboutFolder(flags: Where): Generator<Finding> {
   }
   try {
     const claude = CLIENTS["claude-code"]!;
-    const twice = "patchbay" in openDocument(flags, claude.file()).at(claude.key) && leaveToGateway(flags, here);
+    const document = openDocument(flags, claude.file());
+    const { workspace = here } = routeOf(claude, document.at(claude.key, "patchbay"));
+    const twice = "patchbay" in document.at(claude.key) && workspace === here && leaveToGateway(flags, here);
     if (!twice) return;
     const problem = `Claude Code also starts ${twice.names.join(", ")} by itself, and so has them twice`;
     yield { severity: "warning", code: "twice", problem, fix: "patchbay setup claude-code --write" };

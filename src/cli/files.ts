@@ -32,6 +32,9 @@ export function openConfig(flags: Common, file: string): ConfigFile & { text: st
   return { ...parsed, text };
 }
 
+/** Where the servers of a file with this `path` may stand: it may have both containers, and a name in either. */
+export const containersOf = (path: string[]): string[][] => (path.length ? [["mcpServers"], ["servers"]] : [[]]);
+
 /** Replaces a file's text, through a link, keeping its byte order mark and, unless told another, its mode. */
 export function rewrite(file: string, text: string, { mode = 0o600, secret = false } = {}): void {
   const old = existsSync(file) ? { bytes: readFileSync(file), mode: statSync(file).mode & 0o777 } : undefined;

@@ -39,7 +39,9 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
     for (const problem of warnings) yield { severity: "warning", code: "doubtful", problem, fix: reopen(group) };
     for (const { name: server, code, reason } of skipped) {
       const variable = /^the variable ([\w.-]+) is not set/.exec(reason)?.[1];
-      const setIt = variable && file && `echo '${variable}=VALUE' >> ${shellWord(join(dirname(file), ".env"))}`;
+      // The file may not end with a newline.
+      const setIt =
+        variable && file && `printf '\\n%s\\n' '${variable}=VALUE' >> ${shellWord(join(dirname(file), ".env"))}`;
       if (code !== "self") yield { severity: "error", code, server, ...parted(reason, setIt || reopen(group)) };
     }
   }

@@ -6,11 +6,17 @@ import { type Fields, isRecord, readFields } from "../config/fields.js";
 import { launchSettings } from "../config/shown.js";
 import { reasonOf } from "../protocol/fault.js";
 import { type Client, CLIENTS } from "./clients/clients.js";
-import { openDocument } from "./clients/document.js";
+import { type Document, openDocument } from "./clients/document.js";
 import type { Common } from "./daemon.js";
 import { examples } from "./examples.js";
 import { backUp, globalFile, openConfig, rewrite } from "./files.js";
+import { editing } from "./locks.js";
 import { count, show, table } from "./output.js";
+import { isCommittable, writtenSecrets } from "./secrets.js";
+
+interface Flags extends Common {
+  dryRun?: boolean;
+}
 
 interface Row {
   client: string;
@@ -30,11 +36,27 @@ export const importServers = (): Command =>
 
 const identityOf = (fields: Fields | undefined) => fields && digest(launchSettings({ args: [], env: {}, ...fields }));
 
-async function run(names: string[], flags: Common & { dryRun?: boolean }): Promise<void> {
+async function run(names: string[], flags: Flags): Promise<void> {
   const file = await globalFile(flags);
+  await editing(flags, () => copyInto(file, names, flags));
+}
+
+/** Claude Code keeps the servers of single projects in the same file. As global ones they would run in every project. */
+const projectRows = (client: string, document: Document): Row[] =>
+  Object.keys(document.at("projects")).flatMap((folder) =>
+    Object.keys(document.at("projects", folder, "mcpServers")).map((name) => ({
+      client,
+      name,
+      result: "skipped",
+      reason: `it is for ${folder} alone; add it there with: patchbay add --workspace`,
+    })),
+  );
+
+function copyInto(file: string, names: string[], flags: Flags): void {
   const config = openConfig(flags, file);
   const known = new Map(config.servers.map(({ name, fields }) => [name, identityOf(fields)]));
   let { text } = config;
+  let secret = false;
 
   const copy = (client: Client, name: string, written: unknown): Omit<Row, "client"> => {
     const entry = isRecord(written) && client.convert ? client.convert(written) : written;
@@ -43,6 +65,12 @@ async function run(names: string[], flags: Common & { dryRun?: boolean }): Promi
     if (name === "patchbay" || isBridge(words)) return { result: "skipped", reason: "it is this gateway" };
     if (known.get(name) === identityOf(fields)) return { result: "present" };
     if (known.has(name)) throw new Error("another server has this name; rename one of them");
+    const secrets = writtenSecrets(fields);
+    if (secrets.length && isCommittable(file))
+      throw new Error(
+        `${secrets.join(", ")} seems to hold a secret, and git could commit the global file; add it with a variable instead`,
+      );
+    secret ||= secrets.length > 0;
     text = withMember(text, [...config.path, name], entry);
     known.set(name, identityOf(fields));
     return { result: "imported" };
@@ -56,17 +84,19 @@ async function run(names: string[], flags: Common & { dryRun?: boolean }): Promi
         return [{ client: id, name, result: "failed", reason: reasonOf(error) }];
       }
     };
-    return attempt(undefined, () =>
-      Object.entries(openDocument(flags, client.file()).at(client.key)).flatMap(([name, written]) =>
+    return attempt(undefined, () => {
+      const document = openDocument(flags, client.file());
+      const own = Object.entries(document.at(client.key)).flatMap(([name, written]) =>
         attempt(name, () => [{ client: id, name, ...copy(client, name, written) }]),
-      ),
-    );
+      );
+      return [...own, ...projectRows(id, document)];
+    });
   });
 
   const copied = rows.filter(({ result }) => result === "imported").length;
   const writes = copied > 0 && !flags.dryRun;
   const backup = writes ? backUp(flags, file) : undefined;
-  if (writes) rewrite(file, text);
+  if (writes) rewrite(file, text, { secret });
   show(flags.json, { file, backup, servers: rows }, () => [
     ...table(rows.map(({ client, name = "-", result, reason = "" }) => [client, name, result, reason])),
     `${flags.dryRun ? "Would copy" : "Copied"} ${count(copied, "server")} to ${file}.`,

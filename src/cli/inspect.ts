@@ -1,13 +1,28 @@
 import { resolve } from "node:path";
 import { dotenvLayer, valueIn } from "../config/config.js";
-import { type Resolved, resolveEntry } from "../config/entry.js";
+import { type Resolved, resolveEntry, type Surroundings } from "../config/entry.js";
 import type { Declared } from "../config/file.js";
 import { Source } from "../config/source.js";
+import { fingerprintOf } from "../config/trust.js";
 import type { Common } from "./daemon.js";
 import { localSettings } from "./files.js";
 
 /** Resolves the entries of a file as an agent started from this shell would get them. Nothing is started. */
 export function resolverFor(flags: Common, file: string, global: string): (declared: Declared) => Resolved {
+  const around = surroundingsOf(flags, file, global);
+  return (declared) => resolveEntry(declared, around);
+}
+
+/** Whether setting a variable in a workspace's `.env` changes what the approval of this entry covers. */
+export function feedsApproval(flags: Common, file: string, global: string, declared: Declared, name: string): boolean {
+  const around = surroundingsOf(flags, file, global);
+  around.source.variables = () => new Map([[name, "another value"]]);
+  const changed = fingerprintOf(declared, around);
+  around.source.variables = () => undefined;
+  return changed !== fingerprintOf(declared, around);
+}
+
+function surroundingsOf(flags: Common, file: string, global: string): Surroundings {
   const settings = localSettings(flags);
   const source = new Source(file, settings);
   const isGlobal = file === global;
@@ -15,15 +30,14 @@ export function resolverFor(flags: Common, file: string, global: string): (decla
     { name: "the environment", get: (variable: string) => valueIn(process.env, variable) },
     ...(isGlobal ? [source] : [source, new Source(global, settings)]).map(dotenvLayer),
   ];
-  return (declared) =>
-    resolveEntry(declared, {
-      group: isGlobal ? "global" : "workspace",
-      folder: source.folder,
-      workspace: isGlobal ? resolve() : source.folder,
-      layers,
-      environment: process.env,
-      source,
-      tokens: [],
-      isGateway: ({ host, pathname }) => pathname === "/mcp" && host === `${settings.host}:${settings.port}`,
-    });
+  return {
+    group: isGlobal ? "global" : "workspace",
+    folder: source.folder,
+    workspace: isGlobal ? resolve() : source.folder,
+    layers,
+    environment: process.env,
+    source,
+    tokens: [],
+    isGateway: ({ host, pathname }) => pathname === "/mcp" && host === `${settings.host}:${settings.port}`,
+  };
 }

@@ -6,13 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { type Environment, launcherPart, pick } from "../config/environment.js";
 import { parseConfig } from "../config/file.js";
-import { lockHome } from "../config/lock.js";
 import { foldersOf } from "../config/settings.js";
 import { readText } from "../config/source.js";
 import { variablesIn } from "../config/variables.js";
-import { Fault } from "../protocol/fault.js";
 import { type Common, daemonUrl, Refusal } from "./daemon.js";
 import { localSettings } from "./files.js";
+import { tryLock } from "./locks.js";
 
 export const MAIN = fileURLToPath(new URL("main.js", import.meta.url));
 const START_MS = 30_000;
@@ -30,9 +29,7 @@ export async function launch(common: Common): Promise<boolean> {
     throw new Refusal("no_daemon", `the daemon did not start within ${START_MS / 1000} s; see ${log}`);
   };
   for (; !daemonUrl(common); await pause()) {
-    const lock = await lockHome(join(state, "starter")).catch((error: unknown) => {
-      if (!(error instanceof Fault && error.code === "unavailable")) throw error;
-    });
+    const lock = await tryLock(common, "starter");
     if (!lock) continue;
     try {
       if (daemonUrl(common)) return false;
@@ -76,7 +73,12 @@ function spawnDaemon({ home }: Common, log: string) {
  */
 function environmentFor(common: Common): Environment {
   const settings = localSettings(common);
-  const text = readText(settings.config, settings) ?? "";
+  let text = "";
+  try {
+    text = readText(settings.config, settings) ?? "";
+  } catch {
+    // The daemon runs without that file, and reports it.
+  }
   const inherited = parseConfig(text).servers.flatMap(({ fields }) => fields?.inheritEnv ?? []);
   const named = new Set<string | boolean>([...variablesIn(text), ...inherited]);
   return {

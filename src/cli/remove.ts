@@ -3,7 +3,8 @@ import { Command } from "commander";
 import { withoutMember } from "../config/edit.js";
 import type { Common } from "./daemon.js";
 import { examples } from "./examples.js";
-import { backUp, globalFile, openConfig, rewrite } from "./files.js";
+import { backUp, containersOf, globalFile, openConfig, rewrite } from "./files.js";
+import { editing } from "./locks.js";
 import { show } from "./output.js";
 
 export const remove = (): Command =>
@@ -15,18 +16,19 @@ export const remove = (): Command =>
     .addHelpText("after", examples("remove memory", "remove db --workspace"))
     .action(async (name: string, flags: Common & { workspace?: boolean }) => {
       const file = flags.workspace ? resolve(".mcp.json") : await globalFile(flags);
-      const { text, path, servers } = openConfig(flags, file);
-      if (!servers.some((server) => server.name === name)) {
-        const names = servers.map((server) => server.name).join(", ") || "none";
-        const other = flags.workspace ? "without --workspace the global file" : "with --workspace this folder's file";
-        throw new Error(`${file} has no server ${JSON.stringify(name)} (it has: ${names}); ${other} is edited`);
-      }
-      // A file may have both containers, and the name in either.
-      const containers = path.length ? [["mcpServers"], ["servers"]] : [[]];
-      const backup = backUp(flags, file);
-      rewrite(
-        file,
-        containers.reduce((rest, keys) => withoutMember(rest, [...keys, name]), text),
-      );
+      const backup = await editing(flags, () => {
+        const { text, path, servers } = openConfig(flags, file);
+        if (!servers.some((server) => server.name === name)) {
+          const names = servers.map((server) => server.name).join(", ") || "none";
+          const other = flags.workspace ? "without --workspace the global file" : "with --workspace this folder's file";
+          throw new Error(`${file} has no server ${JSON.stringify(name)} (it has: ${names}); ${other} is edited`);
+        }
+        const copy = backUp(flags, file);
+        rewrite(
+          file,
+          containersOf(path).reduce((rest, keys) => withoutMember(rest, [...keys, name]), text),
+        );
+        return copy;
+      });
       show(flags.json, { name, file, backup }, () => [`Removed ${name} from ${file}. Its old text is in ${backup}.`]);
     });

@@ -31,11 +31,13 @@ const TRUST = closed(
 export type TrustReport = Valid<typeof TRUST>;
 
 /** Approves one entry, and leaves the others of its file as they are. */
-function approveOne({ config, reconciler }: Hub, workspace: string, server: string): void {
-  const { source, entries } = config.approvable(workspace);
+function approveOne({ config, reconciler }: Hub, workspace: string, server: string, seen: string | undefined): void {
+  const { source, entries, digest } = config.approvable(workspace);
   const chosen = entries.filter((each) => each.name === server);
   if (source.error || !chosen.length)
     throw new Fault("invalid_config", source.error ?? `${source.file} has no server ${JSON.stringify(server)}`);
+  if (seen !== undefined && seen !== digest)
+    throw new Fault("invalid_config", `${source.file} changed meanwhile, so nothing was approved; look at it again`);
   config.trust.approve(workspace, chosen, false);
   config.forget();
   reconciler.follow(undefined);
@@ -95,12 +97,12 @@ export const TRUST_ROUTES = [
       errors: ["workspace_not_found", "invalid_config", "storage_failed"],
     },
     async (input, { hub }) => {
-      if (input.server !== undefined && (!input.trusted || input.always || input.digest))
-        throw new Fault("invalid_request", '"server" goes with "trusted": true alone');
+      if (input.server !== undefined && (!input.trusted || input.always))
+        throw new Fault("invalid_request", '"server" goes with "trusted": true, and not with "always"');
       // Trust in a folder that is gone can still be taken back.
       const workspace = !input.trusted && hub.config.trust.knows(input.path) ? input.path : workspaceOf(input.path);
       if (input.trusted) {
-        if (input.server !== undefined) approveOne(hub, workspace, input.server);
+        if (input.server !== undefined) approveOne(hub, workspace, input.server, input.digest);
         else grantTrust(hub, workspace, input.always ?? false, input.digest);
         await Promise.all(
           hub.awake().flatMap((session) => (session.workspace === workspace && session.view.settled()) || []),

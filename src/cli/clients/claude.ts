@@ -19,5 +19,5 @@ export function leaveToGateway(flags: Common, workspace: string) {
   const names = all.filter((name) => name !== "patchbay" && !off.includes(name));
   if (!names.length) return undefined;
   const value = [...off, ...names];
-  return { file: settings.file, names, config: { [SETTING]: value }, text: settings.with([SETTING], value) };
+  return { file: settings.file, names, config: { [SETTING]: value }, text: settings.with([], { [SETTING]: value }) };
 }

@@ -1,19 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
-import { parse, stringify, TomlError } from "smol-toml";
-import { valueAt, withMember } from "../../config/edit.js";
+import { findNodeAtLocation } from "jsonc-parser";
+import { stringify, TomlError } from "smol-toml";
+import { valueAt, withMember, withoutMember } from "../../config/edit.js";
 import { isRecord } from "../../config/fields.js";
 import { showNote, treeOf, valueOf } from "../../config/file.js";
 import { readText } from "../../config/source.js";
 import type { Common } from "../daemon.js";
 import { localSettings } from "../files.js";
+import type { Written } from "./entries.js";
+import { parseToml, patchToml } from "./toml.js";
 
 /** A client's file of JSON with comments, or of TOML. */
 export interface Document {
   file: string;
   /** The object at this path; an empty one if there is none. */
   at(...path: string[]): Record<string, unknown>;
-  /** Its text with one value set, and the rest as it is. */
-  with(path: string[], value: unknown): string;
+  /** Its text with these keys of the object at `path` set, or removed if `undefined`, and the rest as it is. */
+  with(path: string[], changes: Written): string;
 }
 
 const isToml = (file: string) => file.endsWith(".toml");
@@ -34,7 +37,10 @@ export function openDocument(flags: Common, file: string): Document {
       const value = valueAt(root, path);
       return isRecord(value) ? value : {};
     },
-    with: (path, value) => (isToml(file) ? withTable(file, text, path, value) : withMember(text, path, value)),
+    with: (path, changes) =>
+      isToml(file)
+        ? withTable(file, text, path, changes)
+        : Object.entries(changes).reduce((rest, [key, value]) => withValue(rest, [...path, key], value), text),
   };
 }
 
@@ -47,7 +53,7 @@ function readJson(file: string, text: string): unknown {
 
 function readToml(file: string, text: string): Record<string, unknown> {
   try {
-    return parse(text, { integersAsBigInt: "asNeeded" });
+    return parseToml(text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     // The rest of its message quotes the file, which may hold secrets.
@@ -56,26 +62,31 @@ function readToml(file: string, text: string): Record<string, unknown> {
   }
 }
 
-/**
- * Drops the lines of a table and of those below it, but for comments, and appends the new one. That goes by lines, so
- * the result is read back, and refused unless nothing else changed.
- */
-function withTable(file: string, text: string, path: string[], value: unknown): string {
-  const newline = text.includes("\r\n") ? "\r\n" : "\n";
-  let inside = false;
-  const kept = text.split(/(?<=\n)/).filter((line) => {
-    const header = /^\s*\[+([^\]]+)\]+\s*(?:#.*)?\s*$/.exec(line)?.[1];
-    if (header) inside = `${header.replace(/["'\s]/g, "")}.`.startsWith(`${path.join(".")}.`);
-    return !inside || /^\s*#/.test(line);
-  });
-  const table = stringify(path.reduceRight((inner, key) => ({ [key]: inner }), value));
-  const edited = `${kept.join("").trimEnd()}${newline}${newline}${table.trimEnd().replaceAll("\n", newline)}`;
-  const others = (source: string) => {
-    const { [path[0]!]: servers, ...rest } = readToml(file, source);
-    return [rest, Object.entries(isRecord(servers) ? servers : {}).filter(([name]) => name !== path[1])];
-  };
+/** The comments inside the old value move in front of its key. */
+function withValue(text: string, path: string[], value: unknown): string {
+  const { offset = 0, length = 0 } = findNodeAtLocation(treeOf(text).root!, path)?.parent ?? {};
+  const tokens = text.slice(offset, offset + length).match(/"(?:\\.|[^"\\])*"|\/\/.*|\/\*[^]*?\*\//g) ?? [];
+  const before = text.slice(0, offset);
+  const gap = (text.includes("\r\n") ? "\r\n" : "\n") + /^[ \t]*/.exec(before.slice(before.lastIndexOf("\n") + 1))![0];
+  const comments = tokens.flatMap((token) => (token.startsWith("/") ? [token + gap] : []));
+  const moved = before + comments.join("") + text.slice(offset);
+  return value === undefined ? withoutMember(moved, path) : withMember(moved, path, value);
+}
+
+/** The edit goes by lines, so the result is read back, and refused unless exactly these keys changed. */
+function withTable(file: string, text: string, path: string[], changes: Written): string {
+  const edited = patchToml(text, path, changes);
+  const expected = structuredClone(parseToml(text));
+  const table = path.reduce((outer, key) => {
+    const inner = outer[key];
+    return (outer[key] = isRecord(inner) ? inner : {});
+  }, expected);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === undefined) delete table[key];
+    else table[key] = value;
+  }
   try {
-    if (isDeepStrictEqual(others(edited), others(text))) return edited.trimStart() + newline;
+    if (isDeepStrictEqual(structuredClone(parseToml(edited)), expected)) return edited;
   } catch {
     // An inline table cannot be extended; reported below.
   }

@@ -42,6 +42,6 @@ export function fromOpencode(entry: Written): Written {
     return text.replace(/\{env:(\w+)\}/g, "${$1}");
   });
   const [program, ...args]: unknown[] = [command].flat();
-  const launch = type === "remote" ? { oauth: oauth || undefined } : { command: program, args, env: environment };
+  const launch = type === "remote" ? { oauth } : { command: program, args, env: environment };
   return { ...launch, ...rest, timeout_ms: timeout };
 }
