@@ -14,6 +14,8 @@ import { ALL_KINDS, type Catalog, type Kind, KINDS } from "./catalog.js";
 import { Health } from "./health.js";
 import type { Pool } from "./pool.js";
 import { Run } from "./run.js";
+import type { Session } from "./session.js";
+import { sessionFlag } from "./sight.js";
 import { type Member, type Slot } from "./slot.js";
 import { Subscribers } from "./subscribers.js";
 
@@ -174,10 +176,20 @@ export class Upstream implements Host, Member {
     if (!this.calls.size) this.rest();
   }
 
-  /** An error of this server as clients may see it: without secrets, and named unless it is the server's own answer. */
-  explain(fault: Fault): Fault {
+  /**
+   * An error of this server as clients may see it: without secrets, and named unless it is the server's own answer.
+   * Advice to log in names the session, if it is given or there is only one, since the server may have a namesake.
+   */
+  explain(fault: Fault, session?: Session): Fault {
     const { name, mask } = this.entry;
-    if (!fault.wire) return new Fault(fault.code, `${name}: ${mask.text(fault.message)}`);
+    if (!fault.wire) {
+      const message = `${name}: ${mask.text(fault.message)}`;
+      if (!message.includes("; run: patchbay login ")) return new Fault(fault.code, message);
+      const [sole, other] = [...this.holders].filter((holder): holder is Session => "mounts" in holder);
+      const asker = session ?? (other ? undefined : sole);
+      const mount = asker && [...asker.mounts.values()].find(({ upstream }) => upstream === this);
+      return new Fault(fault.code, message + (mount ? sessionFlag(asker, mount.entry.group) : ""));
+    }
     // The URLs that a user is sent to are no error text, and must work.
     return Fault.fromWire(
       fault.rpcCode === -32042 ? fault.wire.edit("message", (text) => mask.json(text)) : mask.json(fault.wire),
