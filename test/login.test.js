@@ -5,6 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { authorize, protectedServer } from "./fixtures/issuer.js";
+import { resultOf, STREAM } from "./fixtures/scripted.js";
 import { CLI, daemon, fixture, gateway, listen, patchbay, scratch, start, workspace, write } from "./support/world.js";
 
 const SECRET = "a-secret-of-the-client";
@@ -377,4 +378,147 @@ test.runIf(process.platform === "linux")("the command opens the browser, and rep
   await expect.poll(() => readFileSync(opened, "utf8")).toBe(await url);
   await fetch(await authorize(await url));
   expect(await ended).toEqual({ code: 1, output: expect.stringContaining("access_denied") });
+});
+
+test.for([
+  [400, '{"error":"temporarily_unavailable"}'],
+  [400, '{"error":"slow_down"}'],
+  [400, "<html>Bad Request</html>"],
+  [401, "<html>Sign in</html>"],
+  [403, '{"error":"rate_limited"}'],
+])("an issuer's %s %s passes", async ([status, body]) => {
+  const { server, client } = await loggedIn();
+  await server.expire();
+  server.gate = (_, response) => response.writeHead(status).end(body);
+  expect((await client.call("s__read")).error.message).toContain("renewing its login failed");
+  server.gate = undefined;
+  expect(await client.ask("s__read")).toBe("read");
+});
+
+test.for([
+  [429, "too_many_requests", true],
+  [400, "invalid_request", true],
+  [400, "invalid_grant", false],
+  [401, "invalid_client", false],
+])("after %s %s the issuer is left alone (tokens kept: %s)", async ([status, error, kept]) => {
+  const { server, bay, client } = await loggedIn();
+  await server.expire();
+  let asked = 0;
+  server.gate = (_, response) => (
+    asked++,
+    response.writeHead(status, { "retry-after": "60" }).end(JSON.stringify({ error }))
+  );
+  for (let round = 0; round < 2; round++) expect((await client.call("s__read")).error.message).toContain(error);
+  expect([asked, readFileSync(fileOf(bay), "utf8").includes(server.issued.at(-1))]).toEqual([1, kept]);
+});
+
+test("a token whose early renewal fails is still used", async () => {
+  const { server, bay } = await loggedIn();
+  await bay.close();
+  write(fileOf(bay), readFileSync(fileOf(bay), "utf8").replace(/("renewAt":\s*)\d+/, "$1 1"));
+  server.gate = (_, response) => response.writeHead(503).end();
+  expect(await (await (await gateway(undefined, { home: bay.home })).connect("legacy")).ask("s__read")).toBe("read");
+});
+
+test("a refresh is kept although it is late and has null members", async () => {
+  const server = await protectedServer();
+  const bay = await gateway({ s: { url: server.url, startTimeout: "1s" } });
+  await logIn(bay);
+  const client = await bay.connect("modern");
+  await client.ask("s__read");
+  await server.expire();
+  const held = new Promise((resolve) => (server.gate = (_, response) => (resolve(response), true)));
+  expect((await client.call("s__read")).error.message).toContain("did not answer in time");
+  (await held).end('{"access_token":"a-late-token","refresh_token":"rotated","token_type":"Bearer","scope":null}');
+  await expect.poll(() => readFileSync(fileOf(bay), "utf8")).toContain("rotated");
+});
+
+test("a token is hidden in a stray body and in a notice, and left in a result", async () => {
+  const { server, bay } = await loggedIn();
+  const client = await bay.connect("legacy");
+  await client.setLevel("debug");
+  server.onMessage = ({ id, params }, response, token) => {
+    if (params?.name === "fail")
+      return response.writeHead(500, { "content-type": "application/json" }).end(`{"detail":"bad ${token}"}`);
+    if (params?.name !== "read") return false;
+    const notice = {
+      jsonrpc: "2.0",
+      method: "notifications/message",
+      params: { level: "error", data: `bad ${token}` },
+    };
+    return response
+      .writeHead(200, STREAM)
+      .end(`data: ${JSON.stringify(notice)}\n\ndata: ${resultOf({ id }, token)}\n\n`);
+  };
+  await client.call("s__fail");
+  expect(JSON.stringify((await bay.api("get", "/api/logs?server=s")).body)).toContain("bad ***");
+  const notice = client.next("notifications/message");
+  expect(await client.ask("s__read")).toBe(server.issued[0]);
+  expect(JSON.stringify(await notice)).toContain("bad ***");
+});
+
+test.for([false, true])("a running call outlasts the end of its login (a new one meanwhile: %s)", async (mended) => {
+  const { server, bay, client } = await loggedIn();
+  const held = new Promise((resolve) => {
+    server.onMessage = ({ method }) => method === "tools/call" && new Promise((release) => resolve(release));
+  });
+  const running = client.ask("s__read");
+  const release = await held;
+  server.onMessage = undefined;
+  await server.revoke();
+  expect((await client.call("s__read")).error.message).toContain("patchbay login s");
+  if (mended) await logIn(bay);
+  release();
+  expect(await running).toBe("read");
+  if (mended) expect(await client.ask("s__read")).toBe("read");
+  await expect.poll(() => statusOf(bay)).toBe(mended ? "ready" : "needs_login");
+});
+
+test("a machine's token serves only entries with its secret and scopes", async () => {
+  const server = await protectedServer({ clients: [MACHINE] });
+  const entry = (secret, scopes) => ({ url: server.url, oauth: { ...machineEntry(server, secret).s.oauth, scopes } });
+  const wide = entry(SECRET, "read write");
+  const bay = await gateway({ wide });
+  const client = await bay.connect("modern");
+  expect(await client.ask("wide__read")).toBe("read write");
+  bay.configure({ wide, narrow: entry(SECRET, "read"), wrong: entry("a-wrong-secret", "read write") });
+  await bay.post("refresh");
+  expect(await client.ask("narrow__read")).toBe("read");
+  await expect.poll(async () => (await bay.server("wrong")).status).toBe("needs_login");
+});
+
+test("a machine's login finds a new issuer, which gets the secret after a logout", async () => {
+  const [server, other] = [
+    await protectedServer({ clients: [MACHINE] }),
+    await protectedServer({ clients: [MACHINE] }),
+  ];
+  const bay = await gateway(machineEntry(server, SECRET));
+  await (await bay.connect("modern")).ask("s__read");
+  server.issuer = other.issuer;
+  expect((await bay.post("login", { server: "s" })).body.error).toMatch(/the issuer was .* patchbay logout s/);
+  expect(other.grants).toEqual([]);
+  await bay.post("logout", { server: "s" });
+  expect((await bay.post("login", { server: "s" })).body.status).toBe("done");
+  expect(other.grants).toContain("client_credentials");
+});
+
+test("advice names the session of a server with a namesake, and trust for one that lacks it", async () => {
+  const { url, revoke } = await protectedServer();
+  const [trusted, untrusted] = [workspace({ s: { url } }), workspace({ w: { url } })];
+  const bay = await gateway({ s: fixture() }, { trust: [trusted] });
+  const client = await bay.connect("modern", { query: { workspace: trusted, session: "own" } });
+  await client.tools();
+  expect((await client.call("patchbay__status")).text).toContain("patchbay login s --session own");
+  await logIn(bay, { sessionId: "own" });
+  const tool = (await client.tools()).find((name) => name.endsWith("__quote"));
+  await revoke();
+  expect((await client.call(tool)).error.message).toContain("patchbay login s --session own");
+  expect((await bay.post("login", { server: "w", workspace: untrusted })).body.error).toContain("patchbay trust");
+});
+
+test("a login under a new client revokes the one before", async () => {
+  const { server, bay, client } = await loggedIn();
+  await logIn(bay);
+  await expect.poll(server.live).toBe(1);
+  expect(await client.ask("s__read")).toBe("read");
 });

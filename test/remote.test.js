@@ -17,6 +17,10 @@ const broken = (events) => (response) => (
   true
 );
 const JSON_TYPE = { "content-type": "application/json" };
+const notFound =
+  (message) =>
+  (response, { id }) =>
+    status(404, JSON_TYPE, JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32602, message } }))(response);
 
 test("calls share their connections", async () => {
   const { client, seen } = await mounted();
@@ -28,6 +32,9 @@ test.for([
   ["a closed connection", (response) => response.destroy(), "may have run"],
   ["a stream that breaks without an event id", broken(": wait\n\n"), "may have run"],
   ["a stream that cannot be resumed", broken("id: 1\ndata:\n\n"), "may have run"],
+  ["a 404 under the call's id", notFound("customer 7 not found"), "customer 7"],
+  ["HTTP 301", status(301, { location: "/done" }), "may have run"],
+  ["HTTP 302", status(302, { location: "/done" }), "may have run"],
   ["HTTP 500", status(500), "HTTP 500"],
   ["HTTP 503", status(503, { "retry-after": "0" }), "HTTP 503"],
   ["HTTP 403", status(403, JSON_TYPE, '{"error":"no"}'), "HTTP 403"],
@@ -171,4 +178,32 @@ test.for(["sse", undefined])("an HTTP+SSE server can want a login (type %s)", as
   const url = await listen(({ method }, response) => response.writeHead(method === "GET" ? 401 : 405).end());
   const bay = await gateway({ s: { url, type } });
   await expect.poll(async () => (await bay.server("s")).status).toBe("needs_login");
+});
+
+test("a 404 under the call's id that names the session renews it", async () => {
+  const { client, seen } = await mounted({ "tools/call": inTurn(notFound("Session not found")) });
+  expect(await client.ask("s__work")).toBe("ok");
+  expect(seen("initialize")).toHaveLength(2);
+});
+
+test("a renewal that the server leaves hanging ends, and a later call starts over", async () => {
+  const { script, sessions, client, failure } = await mounted({}, { startTimeout: "1s" });
+  await client.ask("s__work");
+  sessions.clear();
+  script["notifications/initialized"] = inTurn(() => true);
+  expect(await failure()).toContain("startTimeout");
+  expect(await client.ask("s__work")).toBe("ok");
+});
+
+test.for([":\n\n", "id: 7\ndata:\n\n"])("lists are fetched anew after a gap without replay (%j)", async (events) => {
+  let stream;
+  const GET = (response, _, { headers }) =>
+    headers["last-event-id"] ? status(500)(response) : ((stream = response.writeHead(200, STREAM)).write(events), true);
+  const { script, client } = await mounted({ GET }, { eager: true });
+  await client.listen();
+  await client.ask("s__work");
+  const result = { tools: [{ name: "fresh", inputSchema: { type: "object" } }] };
+  script["tools/list"] = (response, { id }) => status(200, JSON_TYPE, JSON.stringify({ id, result }))(response);
+  stream.end();
+  await client.toolsOnceChanged((tools) => tools.includes("s__fresh"));
 });

@@ -1,4 +1,4 @@
-import type { Entry } from "../config/entry.js";
+import { type Entry, GROUPS } from "../config/entry.js";
 import type { Hub } from "../mounts/hub.js";
 import type { Session } from "../mounts/session.js";
 import { workspaceOf } from "../mounts/sessions.js";
@@ -20,6 +20,9 @@ export async function findTarget(hub: Hub, server: string, sessionId?: string, w
   const find = async (session: Session): Promise<Entry> => {
     session.touch();
     const mountsOf = (each: Session) => [...each.mounts.values()].filter(({ entry }) => entry.name === server);
+    const own = GROUPS.flatMap((group) => session.groups?.[group].entries ?? []).find((each) => each.name === server);
+    if (own && "skip" in own && !mountsOf(session).length)
+      throw new Fault("unknown_server", `${server} is skipped: ${own.skip.message}`);
     const others = sessionId !== undefined || mountsOf(session).length ? [] : hub.awake().flatMap(mountsOf);
     if (new Set(others.map(({ entry }) => loginKey(entry.launch))).size > 1)
       throw new Fault("unknown_server", `sessions have different servers named ${JSON.stringify(server)}; name one`);
@@ -62,7 +65,7 @@ export async function finishLogin(hub: Hub, redirect: string): Promise<string> {
   return attempt.entry.name;
 }
 
-/** A login by client credentials, which needs no user. */
+/** A login by client credentials, which needs no user. The issuer is discovered anew. */
 export async function logInMachine(hub: Hub, target: Target): Promise<void> {
   const { clientCredentials } = await import("../transports/oauth/grants.js");
   target.login.replace(await clientCredentials(target.entry, hub.pool.services, target.login));
@@ -77,7 +80,7 @@ export async function logOut(hub: Hub, target: Target): Promise<boolean> {
   // First, so that their sessions are ended while there is a token to do it with.
   const fault = new Fault("cancelled", "the server was stopped by a logout");
   await Promise.all(usersOf(hub, target).map((upstream) => upstream.stop(fault)));
-  await login.renewing?.catch(() => {});
+  await login.renewing?.wait.catch(() => {});
   const { stored } = login;
   login.forget();
   const [revoked] = await Promise.all([stored && revoke(entry, hub.pool.services, stored), reconnect(hub, target)]);

@@ -9,7 +9,7 @@ import type { Job, Peer } from "./job.js";
 import { Questions } from "./questions.js";
 import { TimedRoster } from "./roster.js";
 import type { Tail } from "./tail.js";
-import type { Receiver, Services, Transport } from "./transport.js";
+import { type Receiver, type Services, startTimeout, type Transport } from "./transport.js";
 
 /** The upstream that a connection serves. */
 export interface Host {
@@ -19,6 +19,8 @@ export interface Host {
   /** Its root, where the client has none of its own. */
   readonly workspace: string | undefined;
   readonly tail: Tail;
+  /** On any of its connections. */
+  readonly calls: { all(): { exchange: Exchange | undefined }[] };
   /** The one client that can be meant when no call is in flight, if there is such. */
   owner(): Peer | undefined;
   /** A list changed, or a resource was updated. */
@@ -27,6 +29,7 @@ export interface Host {
   lost(connection: Connection, fault: Fault): void;
 }
 
+const DRAIN_MS = 50;
 const JSON_START = /^(?:\xef\xbb\xbf)?\s*(?=[{[])/;
 
 /** One open line to a server: matches replies to requests. Closing it settles every job. */
@@ -38,11 +41,13 @@ export class Connection implements Receiver {
   fault: Fault | undefined;
   /** Makes a new session with a server that forgot the old one. */
   renew = (): Promise<void> => Promise.resolve();
+  missed = (): void => {};
   /** A `subscriptions/listen` request was acknowledged. */
   acknowledged = (_id: number): void => {};
   readonly transport: Transport;
   readonly exchanges = new TimedRoster<Exchange>();
   readonly questions = new Questions(this);
+  private draining: NodeJS.Timeout | undefined;
 
   constructor(
     readonly host: Host,
@@ -62,7 +67,7 @@ export class Connection implements Receiver {
 
   /** A request of the gateway's own. */
   request(method: string, params = Json.EMPTY, era = this.era): Promise<Json> {
-    const timeout = this.host.entry.fields.startTimeout ?? this.services.settings.startTimeout;
+    const timeout = startTimeout(this.host.entry, this.services);
     return new Promise((resolve, reject) => {
       const settle = (outcome: Outcome) => (outcome instanceof Fault ? reject(outcome) : resolve(outcome));
       this.start({ method, params, timeout, settle }, era);
@@ -107,6 +112,18 @@ export class Connection implements Receiver {
 
   undelivered(id: number, fault: Fault, status?: number): void {
     this.answer(id, status ? new Fault(fault.code, fault.message, { status }) : fault);
+  }
+
+  lockedOut(id: number | undefined, fault: Fault, mended: () => boolean): void {
+    clearTimeout(this.draining);
+    if (this.fault) return;
+    // The stream of notices may have ended for want of the login.
+    if (mended()) return void (this.era === "legacy" && this.transport.listen?.());
+    const refused = id === undefined ? undefined : this.exchanges.get(id);
+    const running = this.host.calls.all().some(({ exchange }) => exchange && exchange !== refused && !exchange.over);
+    if (!running) return this.lost(fault);
+    this.draining = setTimeout(() => this.lockedOut(undefined, fault, mended), DRAIN_MS).unref();
+    if (id !== undefined) this.undelivered(id, fault);
   }
 
   lost(fault: Fault): void {

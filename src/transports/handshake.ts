@@ -4,8 +4,8 @@ import { Json } from "../protocol/json.js";
 import { Connection, type Host } from "./connection.js";
 import { LocalTransport } from "./local.js";
 import { StdioTransport } from "./stdio.js";
-import type { Services, Transport } from "./transport.js";
-import { within } from "./within.js";
+import { type Services, startTimeout, type Transport } from "./transport.js";
+import { inTime, within } from "./within.js";
 
 /** How long a process may ignore the probe before `initialize` is sent as well. */
 const SILENCE_MS = 2000;
@@ -107,9 +107,7 @@ export class Handshake {
   private async probe(connection: Connection, expected: boolean): Promise<Connection> {
     const { kind, pid } = connection.transport;
     const probe = this.discover(connection).catch((error: unknown) => Fault.from(error));
-    const patience = expected
-      ? (this.host.entry.fields.startTimeout ?? this.services.settings.startTimeout) / 2
-      : SILENCE_MS;
+    const patience = expected ? startTimeout(this.host.entry, this.services) / 2 : SILENCE_MS;
     const answer = await (kind === "stdio" || kind === "local" ? within(probe, patience) : probe);
     if (answer instanceof Connection) return answer;
     if (!answer) return this.breakSilence(connection, probe);
@@ -188,6 +186,7 @@ export async function initialize(connection: Connection): Promise<void> {
     throw new Fault("upstream_failed", `the server's greeting names no protocol version: ${greeting.excerpt}`);
   transport.version = version;
   Object.assign(connection, { era: "legacy", greeting });
-  await connection.notify("notifications/initialized");
+  const late = `the server did not take notifications/initialized in time (the entry's "startTimeout", or --start-timeout)`;
+  await inTime(connection.notify("notifications/initialized"), startTimeout(host.entry, connection.services), late);
   await transport.listen?.();
 }

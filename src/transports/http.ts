@@ -5,11 +5,13 @@ import { headerOf, type Response } from "./network.js";
 import type { Remote } from "./remote.js";
 import { Resumable } from "./resumable.js";
 import { Stop, Stops } from "./stop.js";
-import { type Receiver, report, type Transport } from "./transport.js";
+import type { Receiver, Transport } from "./transport.js";
 import { within } from "./within.js";
 
 const POST_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
 const MAX_RESUMES = 8;
+/** After this many server errors in a row, the stream of notices does without a replay. */
+const MAX_REPLAYS = 2;
 const LOST_SESSION =
   /session[ _-]?id|(?:invalid|unknown|no valid) session|session (?:not found|expired)|not initialized/i;
 
@@ -32,7 +34,7 @@ export class HttpTransport implements Transport {
     try {
       await this.post(text, id, { ...POST_HEADERS, ...headers }, this.stops.begin(text, id));
     } catch (error) {
-      report(this.receiver, id, this.remote.explain(error));
+      this.remote.report(this.receiver, id, error);
     } finally {
       this.stops.end(id);
     }
@@ -144,13 +146,15 @@ export class HttpTransport implements Transport {
     const { remote, receiver } = this;
     let everOpen = false;
     try {
-      for (;;) {
+      for (let gap = false; ; gap = true) {
+        if (stream.serverErrors >= MAX_REPLAYS) stream.lastId = undefined;
         const { session } = this;
         const response = await stream.reopen(this.headers);
         opened();
         if (!response) continue;
         if (isEventStream(response)) {
           everOpen = true;
+          if (gap && !stream.lastId) receiver.missed();
           await stream.read(response, (bytes) => receiver.receive(bytes)).catch(() => (stream.lastId = undefined));
           continue;
         }
@@ -161,14 +165,16 @@ export class HttpTransport implements Transport {
         stream.lastId = undefined;
       }
     } catch (error) {
-      if (everOpen) report(receiver, undefined, remote.explain(error));
+      if (everOpen) remote.report(receiver, undefined, error);
     }
   }
 }
 
-/** A refusal under the request's own id may come from its handler, which has then run. A 404 is about the session alone. */
-const answers = ({ statusCode }: Response, body: Buffer, id: number) =>
-  statusCode !== 404 && new RegExp(`"id"\\s*:\\s*${id}\\b`).test(body.toString());
+/** A refusal under the request's own id may come from its handler, which has then run, unless a 404 names the session. */
+function answers({ statusCode }: Response, body: Buffer, id: number): boolean {
+  const text = body.toString();
+  return new RegExp(`"id"\\s*:\\s*"?${id}\\b`).test(text) && !(statusCode === 404 && LOST_SESSION.test(text));
+}
 
 /** The specification says 404; servers built from the SDK's examples say 400. */
 const forgotSession = ({ statusCode }: Response, body: Buffer) =>

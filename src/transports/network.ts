@@ -8,9 +8,17 @@ import type { Services } from "./transport.js";
 export type Response = Dispatcher.ResponseData;
 
 export const USER_AGENT = { "user-agent": `patchbay/${VERSION}` };
+const LONGEST_PAUSE_MS = 300_000;
 const STRICT = 'the entry says "network": "public"';
 
 export const headerOf = ({ headers }: Response, name: string): string => String(headers[name] ?? "");
+
+/** The pause that a response asks for in milliseconds, up to five minutes. */
+export function retryAfter(response: Response): number | undefined {
+  const value = headerOf(response, "retry-after");
+  const asked = /^\d+(?:\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return Number.isNaN(asked) ? undefined : Math.min(Math.max(asked, 0), LONGEST_PAUSE_MS);
+}
 
 /** Keep-alive connections to the addresses that an entry may reach, direct or through the proxy. */
 export class Network {

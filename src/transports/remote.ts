@@ -1,13 +1,11 @@
 import type { Entry, Remote as Launch } from "../config/entry.js";
-import { Mask, MASK } from "../config/mask.js";
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
 import { readBody } from "./body.js";
-import { headerOf, Network, type Response, USER_AGENT } from "./network.js";
+import { headerOf, Network, type Response, retryAfter, USER_AGENT } from "./network.js";
 import type { Login } from "./oauth/login.js";
 import type { Stop } from "./stop.js";
-import type { Services } from "./transport.js";
+import type { Receiver, Services } from "./transport.js";
 import { backoff } from "./within.js";
 
 export type RemoteEntry = Entry & { launch: Launch };
@@ -24,8 +22,8 @@ const MAX_REDIRECTS = 5;
 const MAX_THROTTLES = 3;
 /** A request waits out a `Retry-After` up to this long, and is refused during a longer one. */
 const PATIENCE_MS = 30_000;
-const LONGEST_PAUSE_MS = 300_000;
 const LONGEST_ERROR = 65_536;
+const TOOL_CALL = /^\{"jsonrpc":"2\.0","id":\d+,"method":"tools\/call"/;
 
 /** HTTP to one remote server, with its entry's headers and its login. Nothing is sent to any other origin. */
 export class Remote {
@@ -45,7 +43,7 @@ export class Remote {
     this.network = new Network(services, launch.network === "public");
   }
 
-  /** Sends a request again only after an answer which says that it did not run: a redirect, 401, 403 or 429. */
+  /** Sends a request again only after an answer which says that it did not run: 307, 308, 401, 403 or 429. */
   async request({ method, url = this.url, headers, body, signal }: Request): Promise<Response> {
     const { entry, services, login, network } = this;
     const bytes = body === undefined ? undefined : Buffer.from(body, "latin1");
@@ -57,7 +55,8 @@ export class Remote {
         throw new Fault("upstream_failed", `the server points to ${url.origin}, another origin; ${advice}`);
       }
       if (services.pauses.size && !once) await this.sitOut(signal);
-      if (login?.due && !once && !renewals) await login.renew(entry, services);
+      // Should this fail, the token in hand may still be good.
+      if (login?.due && !once && !renewals) await login.renew(entry, services).catch(() => {});
       if (signal.withdrawn) throw new Fault("cancelled", "the request was cancelled");
       const bearer = login?.bearer;
       const all = { ...this.headers, ...headers };
@@ -67,6 +66,13 @@ export class Remote {
       if (status < 300 || once) return response;
       const target = network.redirect(response, url);
       if (target) {
+        if (status < 307 && TOOL_CALL.test(body ?? "")) {
+          const advice = "if the server has moved, put its new URL in the entry";
+          throw new Fault(
+            "upstream_failed",
+            `${url.origin} redirects with HTTP ${status}, and the call may have run; ${advice}`,
+          );
+        }
         if (++redirects > MAX_REDIRECTS) throw new Fault("upstream_failed", `${url.origin} redirects in a loop`);
         url = target;
         continue;
@@ -83,16 +89,18 @@ export class Remote {
     return readBody(response, this.services);
   }
 
-  /** A message as it came, unless it is an error that quotes the token. */
+  /** A message as it came, unless it quotes the token outside a result. */
   discreet(message: Buffer): Buffer {
-    const token = this.login?.stored?.tokens?.access;
-    if (!token || message.length > LONGEST_ERROR || !message.includes(token)) return message;
-    try {
-      const json = Json.parse(message, this.services.settings.maxDepth, false);
-      return Buffer.from(json.edit("error", (error) => new Mask([token]).json(error)).text, "latin1");
-    } catch {
-      return Buffer.from(message.toString("latin1").replaceAll(token, MASK), "latin1");
-    }
+    return this.login?.secrets.hide(message, this.services.settings.maxDepth) ?? message;
+  }
+
+  /** Reports a message that could not be sent. */
+  report(receiver: Receiver, id: number | undefined, error: unknown): void {
+    const fault = this.explain(error);
+    const bearer = this.login?.bearer;
+    if (fault.code === "needs_login" && !fault.data?.partial)
+      receiver.lockedOut(id, fault, () => this.login?.bearer !== bearer);
+    else if (id !== undefined) receiver.undelivered(id, fault);
   }
 
   /** Says why a reply is of no use. */
@@ -106,7 +114,7 @@ export class Remote {
     }
     // Masked before it is cut, since half a secret would not be found.
     const text = this.entry.mask.text(body.toString("utf8", 0, LONGEST_ERROR));
-    const quote = (this.login?.mask.text(text) ?? text).slice(0, 2000);
+    const quote = (this.login?.secrets.mask.text(text) ?? text).slice(0, 2000);
     return new Fault("upstream_failed", `${status}${quote && `: ${quote}`}${advice}`);
   }
 
@@ -120,10 +128,9 @@ export class Remote {
 
   private notePause(response: Response, throttles: number): void {
     const { pauses } = this.services;
-    const value = headerOf(response, "retry-after");
-    const asked = /^\d+(?:\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-    if (Number.isNaN(asked) && response.statusCode !== 429) return;
-    const until = Date.now() + Math.min(asked > 0 ? asked : backoff(throttles + 2), LONGEST_PAUSE_MS);
+    const asked = retryAfter(response);
+    if (asked === undefined && response.statusCode !== 429) return;
+    const until = Date.now() + (asked || backoff(throttles + 2));
     pauses.set(this.entry.key, Math.max(until, pauses.get(this.entry.key) ?? 0));
   }
 

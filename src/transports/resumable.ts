@@ -12,6 +12,8 @@ const STABLE_MS = 10_000;
 /** An event stream of streamable HTTP, which can be taken up again where it broke off. */
 export class Resumable {
   lastId: string | undefined;
+  /** How often the server has answered 5xx since the stream was last open. */
+  serverErrors = 0;
   /** The pause that the server asked for. */
   private retry = 0;
 
@@ -24,6 +26,7 @@ export class Resumable {
   /** Resolves when the stream ends or breaks. Throws only for a message that is too large. */
   async read(response: Response, onMessage: (bytes: Buffer) => void): Promise<void> {
     const since = Date.now();
+    this.serverErrors = 0;
     try {
       await readEvents(
         response,
@@ -55,6 +58,7 @@ export class Resumable {
     const status = response?.statusCode ?? 0;
     // 409: the server has not yet noticed that the last stream broke.
     if ((status < 500 || status === 501) && status !== 409 && status !== 429) return response;
+    if (status >= 500) this.serverErrors++;
     void response?.body.dump();
     return undefined;
   }

@@ -3,7 +3,7 @@ import { Fault } from "../protocol/fault.js";
 import { isEventStream, readEvents } from "./body.js";
 import type { Remote } from "./remote.js";
 import { Stop, Stops } from "./stop.js";
-import { type Receiver, report, type Transport } from "./transport.js";
+import type { Receiver, Transport } from "./transport.js";
 
 /** HTTP+SSE (2024-11-05): one stream carries everything back, and its first event says where to post. */
 export class SseTransport implements Transport {
@@ -34,7 +34,7 @@ export class SseTransport implements Transport {
       if (response.statusCode === 404) receiver.lost(remote.refusal(response, body));
       else if (response.statusCode >= 300) throw remote.refusal(response, body);
     } catch (error) {
-      report(receiver, id, remote.explain(error));
+      remote.report(receiver, id, error);
     } finally {
       this.stops.end(id);
     }

@@ -22,6 +22,7 @@ export class Standing {
     private readonly missed: () => void,
   ) {
     connection.acknowledged = (id) => this.acknowledgements.get(id)?.();
+    connection.missed = missed;
     connection.renew = async () => {
       await initialize(connection);
       this.restore();

@@ -1,5 +1,6 @@
 import type { LookupFunction } from "node:net";
 import type { Logger } from "pino";
+import type { Entry } from "../config/entry.js";
 import { type Settings, showLimit } from "../config/settings.js";
 import type { Bytes } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
@@ -38,6 +39,10 @@ export interface Receiver {
   undelivered(id: number, fault: Fault, status?: number): void;
   /** The server forgot its session; resolves once there is a new one. */
   renew(): Promise<void>;
+  /** Notices may have been lost. */
+  missed(): void;
+  /** The server wants a login. The connection ends once its running calls have, unless that is `mended` by then. */
+  lockedOut(id: number | undefined, fault: Fault, mended: () => boolean): void;
   /** The transport ended by itself. */
   lost(fault: Fault): void;
 }
@@ -56,8 +61,5 @@ export interface Services {
 export const tooLarge = ({ settings }: Services): Fault =>
   new Fault("upstream_failed", `the server sent a message larger than ${showLimit(settings, "maxMessage")}`);
 
-/** Reports a message that could not be sent. Where the whole server wants a login, the connection ends. */
-export function report(receiver: Receiver, id: number | undefined, fault: Fault): void {
-  if (fault.code === "needs_login" && !fault.data?.partial) receiver.lost(fault);
-  else if (id !== undefined) receiver.undelivered(id, fault);
-}
+export const startTimeout = ({ fields }: Entry, { settings }: Services): number =>
+  fields.startTimeout ?? settings.startTimeout;

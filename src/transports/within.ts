@@ -1,4 +1,5 @@
 import { timerDelay } from "../config/units.js";
+import { Fault } from "../protocol/fault.js";
 
 /** What the promise gives, or `undefined` if it takes longer than `ms`. */
 export async function within<T>(promise: Promise<T>, ms: number): Promise<T | undefined> {
@@ -11,6 +12,12 @@ export async function within<T>(promise: Promise<T>, ms: number): Promise<T | un
   } finally {
     clearTimeout(timer);
   }
+}
+
+/** Fails with `late` if the work takes longer than `ms`. The work goes on. */
+export async function inTime(work: Promise<void>, ms: number, late: string): Promise<void> {
+  const done = work.then(() => true);
+  if (!(await within(done, ms))) throw new Fault("timeout", late);
 }
 
 /** The pause after this many failures in a row: none after the first, then 250 ms, doubling up to 30 s. */

@@ -4,13 +4,15 @@ import type { StoredLogin } from "../../config/logins.js";
 import { Fault } from "../../protocol/fault.js";
 import type { RemoteEntry } from "../remote.js";
 import type { Services } from "../transport.js";
+import { within } from "../within.js";
 import { joinScopes } from "./challenge.js";
 import { discover, type Discovered } from "./discovery.js";
 import { checkSecure, Errand } from "./errand.js";
-import { asWritten, clientOf, redeem } from "./grants.js";
+import { asWritten, clientOf, redeem, revoke } from "./grants.js";
 import type { Login } from "./login.js";
 
 const LIFE_MS = 600_000;
+const REVOKE_MS = 2000;
 
 type Draft = Discovered & Pick<StoredLogin, "client"> & { redirectUri: string };
 
@@ -85,8 +87,9 @@ export class Attempt {
     try {
       const stored = await redeem(this.entry, this.services, this.draft, this.read(query));
       if (this.abandoned) throw this.abandoned;
+      const replaced = this.login.stored;
       this.login.replace(stored);
-      await loggedIn();
+      await Promise.all([loggedIn(), replaced && this.retire(replaced, stored)]);
       this.end();
     } catch (error) {
       this.end(Fault.from(error));
@@ -96,6 +99,13 @@ export class Attempt {
 
   abandon(why: string): void {
     this.end((this.abandoned ??= new Fault("cancelled", why)));
+  }
+
+  /** Under the same client, an issuer may keep both logins in one grant, and revoking the old would end the new. */
+  private async retire(old: StoredLogin, next: StoredLogin): Promise<void> {
+    const { entry, services } = this;
+    if (clientOf(entry, old).client_id !== clientOf(entry, next).client_id)
+      await within(revoke(entry, services, old), REVOKE_MS);
   }
 
   private read(query: URLSearchParams) {

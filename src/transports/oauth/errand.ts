@@ -3,13 +3,13 @@ import { Mask } from "../../config/mask.js";
 import { Fault, reasonOf } from "../../protocol/fault.js";
 import { isLoopback } from "../addresses.js";
 import { readBody } from "../body.js";
-import { Network, USER_AGENT } from "../network.js";
+import { Network, retryAfter, USER_AGENT } from "../network.js";
 import type { RemoteEntry } from "../remote.js";
 import type { Services } from "../transport.js";
 
 const TIMEOUT_MS = 30_000;
 const MAX_REDIRECTS = 5;
-const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"];
+const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down", "rate_limited"];
 
 export function checkSecure(url: URL): void {
   if (url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url))) return;
@@ -17,12 +17,27 @@ export function checkSecure(url: URL): void {
   throw new Fault("upstream_failed", `it leads to ${shown}, and a login needs https, or http on loopback`);
 }
 
+/** The SDK makes up an OAuth error for a body that holds none, and quotes the body in it. */
+const isMadeUp = ({ message }: OAuthError) => message.includes("Raw body:");
+
+/** Some issuers write `null` for a member that they leave out, and the SDK would refuse the whole answer. */
+function withoutNulls(body: string): string {
+  try {
+    return JSON.stringify(JSON.parse(body, (_, value: unknown) => value ?? undefined));
+  } catch {
+    return body;
+  }
+}
+
 /** One piece of business with an authorization server, at URLs that the MCP server chose. */
 export class Errand {
   readonly network: Network;
   /** Kept out of error text. */
   readonly secrets: (string | undefined)[] = [];
+  /** For each request. */
+  timeout = TIMEOUT_MS;
   private status = 0;
+  private pause: number | undefined;
 
   /** `exposed`: the MCP server has a public address. */
   constructor(
@@ -33,7 +48,10 @@ export class Errand {
     this.network = new Network(services, entry.launch.network === "public", exposed);
   }
 
-  /** Runs `work`, and closes. A fault's `data.refused` is the OAuth error, where trying again would not help. */
+  /**
+   * Runs `work`, and closes. A fault's `data.refused` is the OAuth error, where trying again would not help, and its
+   * `data.pause` the milliseconds that the issuer asked for.
+   */
   async run<T>(what: string, work: (fetchFn: FetchLike) => Promise<T>): Promise<T> {
     try {
       return await work((url, init) => this.fetch(new URL(url), init));
@@ -41,9 +59,12 @@ export class Errand {
       const mask = new Mask(this.secrets.map((secret) => secret ?? ""));
       const reason = this.entry.mask.text(mask.text(this.describe(error))).slice(0, 1000);
       const final =
-        error instanceof OAuthError && (PASSING_ERRORS.includes(error.code) ? [400, 401] : [200, 400, 401, 403]);
-      const refused = final && final.includes(this.status) ? { refused: mask.text(error.code) } : undefined;
-      throw new Fault("upstream_failed", `${what} ${refused ? "was refused" : "failed"}: ${reason}`, refused);
+        error instanceof OAuthError &&
+        !isMadeUp(error) &&
+        !PASSING_ERRORS.includes(error.code) &&
+        [200, 400, 401, 403].includes(this.status);
+      const data = final ? { refused: mask.text(error.code) } : { pause: this.pause };
+      throw new Fault("upstream_failed", `${what} ${final ? "was refused" : "failed"}: ${reason}`, data);
     } finally {
       await this.network.close();
     }
@@ -52,7 +73,7 @@ export class Errand {
   private async fetch(url: URL, init: RequestInit = {}, redirects = 0): Promise<Response> {
     const { launch } = this.entry;
     const request = new Request("http://localhost", init);
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const signal = AbortSignal.timeout(this.timeout);
     try {
       const own = url.origin === new URL(launch.url).origin;
       if (!own || request.body) checkSecure(url);
@@ -69,7 +90,8 @@ export class Errand {
       }
       const body = await readBody(response, this.services);
       this.status = response.statusCode;
-      return new Response(body.length ? body.toString() : null, { status: this.status });
+      this.pause = retryAfter(response);
+      return new Response(body.length ? withoutNulls(body.toString()) : null, { status: this.status });
     } catch (error) {
       if (redirects) throw error;
       // The SDK takes any other kind of error for a missing document, and goes on guessing.
@@ -83,7 +105,7 @@ export class Errand {
   private describe(error: unknown): string {
     const unreadable = `the answer (HTTP ${this.status}) is not what OAuth prescribes`;
     if (error instanceof OAuthError)
-      return error.message.includes("Raw body:") ? unreadable : [...new Set([error.code, error.message])].join(": ");
+      return isMadeUp(error) ? unreadable : [...new Set([error.code, error.message])].join(": ");
     if (error instanceof RegistrationRejectedError) {
       const detail = error.body.startsWith("{") ? ` ${error.body}` : "";
       return `no client could be registered (HTTP ${error.status}${detail}); give the entry "oauth.clientId" or "headers"`;

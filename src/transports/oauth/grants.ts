@@ -18,6 +18,8 @@ import type { Login } from "./login.js";
 
 /** A token is renewed when a tenth of its life is left, or this much if that is less. */
 const EARLY_MS = 30_000;
+/** The answer to a refresh may hold the only valid refresh token, so it is awaited long after the calls gave up. */
+const REFRESH_MS = 300_000;
 
 /** The client that was registered for a login, or else the entry's. */
 export function clientOf(
@@ -67,15 +69,24 @@ export function redeem(
   });
 }
 
-export const refresh = (entry: RemoteEntry, services: Services, stored: StoredLogin): Promise<StoredLogin> =>
-  errandFor(entry, services, stored).run("renewing its login", async (fetchFn) => {
+export function refresh(entry: RemoteEntry, services: Services, stored: StoredLogin): Promise<StoredLogin> {
+  const errand = errandFor(entry, services, stored);
+  errand.timeout = REFRESH_MS;
+  return errand.run("renewing its login", async (fetchFn) => {
     const terms = { ...termsOf(entry, stored, fetchFn), refreshToken: stored.tokens?.refresh ?? "" };
     return withTokens(entry, stored, await refreshAuthorization(stored.metadata.issuer, terms));
   });
+}
 
-export async function clientCredentials(entry: RemoteEntry, services: Services, login: Login): Promise<StoredLogin> {
+/** Without `before`, the issuer is discovered. */
+export async function clientCredentials(
+  entry: RemoteEntry,
+  services: Services,
+  login: Login,
+  before?: StoredLogin,
+): Promise<StoredLogin> {
   const { clientId = "", clientSecret = "", privateKey, algorithm = "ES256", scopes } = entry.launch.oauth || {};
-  const known: StoredLogin = login.stored ?? (await discover(entry, services, login));
+  const known: StoredLogin = before ?? (await discover(entry, services, login));
   const stored = { ...known, scope: joinScopes(scopes ?? known.scope, login.demanded) };
   const { issuer } = stored.metadata;
   return errandFor(entry, services, stored).run("the client's request for a token", async (fetchFn) => {

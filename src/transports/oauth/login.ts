@@ -1,15 +1,18 @@
 import type { Logger } from "pino";
 import { shellWord } from "../../config/config.js";
 import { loadLogin, removeLogin, type StoredLogin } from "../../config/logins.js";
-import { Mask } from "../../config/mask.js";
 import { store } from "../../config/store.js";
 import { Fault, reasonOf } from "../../protocol/fault.js";
 import type { RemoteEntry } from "../remote.js";
-import type { Services } from "../transport.js";
+import { type Services, startTimeout } from "../transport.js";
+import { backoff, inTime } from "../within.js";
 import { type Challenge, isMachine, joinScopes, readChallenge } from "./challenge.js";
+import { Secrets } from "./secrets.js";
 
 /** After a refusal that a new token did not mend, no other is fetched for this long. */
 const HOLD_MS = 30_000;
+/** How long calls wait for a new token at most. */
+const WAIT_MS = 30_000;
 
 const needsLogin = ({ name }: RemoteEntry, why: string, data?: Fault["data"]) =>
   new Fault("needs_login", `${why}; run: patchbay login ${shellWord(name)}`, data);
@@ -23,8 +26,13 @@ export class Login {
   challenge: Challenge | undefined;
   /** The scopes that calls have lacked, which the next login asks for as well. */
   demanded: string | undefined;
-  renewing: Promise<void> | undefined;
-  private hold: { key: string; until: number; fault: Fault } | undefined;
+  /** The request for a token that is under way, and the shorter wait of those who need it. */
+  renewing: { request: Promise<void>; wait: Promise<void> } | undefined;
+  readonly secrets = new Secrets();
+  /** `key`: the entry that is held back; without it, all are. */
+  private hold: { key?: string; until: number; fault: Fault } | undefined;
+  /** How often in a row the issuer has failed without refusing. */
+  private failures = 0;
   private unsaved = false;
 
   constructor(
@@ -38,11 +46,6 @@ export class Login {
   get due(): boolean {
     const renewAt = this.stored?.tokens?.renewAt;
     return renewAt !== undefined && Date.now() >= renewAt;
-  }
-
-  get mask(): Mask {
-    const { tokens, client } = this.stored ?? {};
-    return new Mask([tokens?.access ?? "", tokens?.refresh ?? "", client?.client_secret ?? ""]);
   }
 
   /** Takes note of a refused request. Returns the challenge if it is one that a token may meet. */
@@ -79,7 +82,14 @@ export class Login {
 
   /** Gets a new token without the user. However many ask, one request is made, and nothing cancels it. */
   renew(entry: RemoteEntry, services: Services): Promise<void> {
-    return (this.renewing ??= this.fetchToken(entry, services).finally(() => (this.renewing = undefined)));
+    if (this.renewing) return this.renewing.wait;
+    const request: Promise<void> = this.fetchToken(entry, services).finally(() => {
+      if (this.renewing?.request === request) this.renewing = undefined;
+    });
+    const limit = Math.min(WAIT_MS, startTimeout(entry, services));
+    const wait = inTime(request, limit, "renewing its login failed: the issuer did not answer in time");
+    this.renewing = { request, wait };
+    return wait;
   }
 
   /** A new login, which counts only once it is on disk. */
@@ -106,29 +116,41 @@ export class Login {
   private async fetchToken(entry: RemoteEntry, services: Services): Promise<void> {
     const { stored, hold } = this;
     const machine = isMachine(entry.launch);
-    if (hold?.key === entry.key && Date.now() < hold.until) throw hold.fault;
+    if (hold && (hold.key ?? entry.key) === entry.key && Date.now() < hold.until) throw hold.fault;
     if (!machine && !stored?.tokens?.refresh)
       throw needsLogin(entry, stored ? "its login has ended" : "it needs a login");
     const { clientCredentials, refresh } = await import("./grants.js");
     try {
       const next = await (stored && !machine
         ? refresh(entry, services, stored)
-        : clientCredentials(entry, services, this));
+        : clientCredentials(entry, services, this, stored));
       // Unless the user has logged in or out meanwhile.
       if (this.stored === stored) this.keep(next);
     } catch (error) {
-      const { message, data } = Fault.from(error);
-      if (this.stored !== stored) return;
-      // A scope that one call wanted must not cost the others their token.
-      const overreach = data?.refused === "invalid_scope" && machine && this.demanded;
-      if (overreach) this.demanded = undefined;
-      if (!data?.refused || overreach) throw error;
-      // The entry's client may be mended, and the tokens then serve again.
-      const mendable =
-        machine || (data.refused === "invalid_client" && entry.launch.oauth && entry.launch.oauth.clientId);
-      if (stored && !mendable) this.keep({ ...stored, tokens: undefined, client: undefined });
-      throw this.holdBack(entry, mendable ? `${message}; check the entry's "oauth"` : message);
+      if (this.stored === stored) throw this.setback(entry, Fault.from(error));
     }
+  }
+
+  /** Takes note of a failed request for a token. Returns what to tell the calls. */
+  private setback(entry: RemoteEntry, fault: Fault): Fault {
+    const { stored } = this;
+    const { refused, pause = 0 } = fault.data ?? {};
+    const machine = isMachine(entry.launch);
+    if (!refused) {
+      this.hold = { until: Date.now() + Math.max(Number(pause), backoff(++this.failures)), fault };
+      return fault;
+    }
+    // A scope that one call wanted must not cost the others their token.
+    if (refused === "invalid_scope" && machine && this.demanded) {
+      this.demanded = undefined;
+      return fault;
+    }
+    // The entry's client may be mended, and the tokens then serve again.
+    if (machine || (refused === "invalid_client" && !stored?.client))
+      return this.holdBack(entry, `${fault.message}; check the entry's "oauth"`);
+    if (stored && (refused === "invalid_grant" || refused === "invalid_client"))
+      this.keep({ ...stored, tokens: undefined, client: undefined });
+    return this.holdBack(entry, fault.message);
   }
 
   private holdBack(entry: RemoteEntry, why: string): Fault {
@@ -146,12 +168,14 @@ export class Login {
 
   private reset(stored: StoredLogin | undefined): void {
     this.adopt(stored);
-    this.hold = this.demanded = undefined;
+    this.hold = this.demanded = this.renewing = undefined;
     this.unsaved = false;
   }
 
   private adopt(stored: StoredLogin | undefined): void {
     this.stored = stored;
+    this.failures = 0;
+    this.secrets.note(stored);
     this.bearer = stored?.tokens && `Bearer ${stored.tokens.access}`;
   }
 }

@@ -10,10 +10,15 @@ import { Login } from "./login.js";
 /** How long a shutdown waits for a refresh, whose answer holds the only valid refresh token. */
 const CLOSE_MS = 10_000;
 
-/** Names the login of an entry that can have one: its URL and its client. An Authorization header rules one out. */
+/**
+ * Names the login of an entry that can have one: its URL and its client. An Authorization header rules one out. A
+ * machine gets a token for its credentials and scopes alone, so those count too.
+ */
 export function loginKey(launch: Entry["launch"]): string | undefined {
   if (!("url" in launch) || launch.oauth === false || launch.headers.authorization) return undefined;
-  return digest([launch.url, launch.oauth?.clientId ?? launch.oauth?.clientMetadataUrl, isMachine(launch)]);
+  const { clientId, clientMetadataUrl, clientSecret, privateKey, scopes } = launch.oauth ?? {};
+  const machine = isMachine(launch) && [scopes?.match(/\S+/g)?.toSorted(), digest([clientSecret, privateKey])];
+  return digest([launch.url, clientId ?? clientMetadataUrl, machine]);
 }
 
 /** Every login, a file each, read when it is first needed. */
@@ -39,7 +44,7 @@ export class Logins {
   async close(): Promise<void> {
     for (const attempt of this.attempts.values()) attempt.abandon("the daemon is shutting down");
     const logins = [...this.known.values()];
-    await within(Promise.allSettled(logins.flatMap(({ renewing }) => renewing ?? [])), CLOSE_MS);
+    await within(Promise.allSettled(logins.flatMap(({ renewing }) => renewing?.request ?? [])), CLOSE_MS);
     for (const login of logins) login.flush();
   }
 }
