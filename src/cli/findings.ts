@@ -66,7 +66,8 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
     else if (missing) {
       const problem = `its command ${missing} is not on the path that it gets; install it, or write its full path`;
       yield finding("error", "command_not_found", problem, reopen(group));
-    } else if (status === "needs_login") yield finding("error", status, "it needs a login", `patchbay login ${word}`);
+    } else if (status === "needs_login")
+      yield finding("error", status, "it needs a login", `patchbay login ${word}${where}`);
     else if (status === "failed") yield finding("error", status, error, `patchbay restart ${word}${where}`);
     else if (status === "starting")
       yield finding("warning", status, "it is still starting", `patchbay logs -f ${word}${where}`);

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { dotenvLayer, valueIn } from "../config/config.js";
-import { type Resolved, resolveEntry, type Surroundings } from "../config/entry.js";
+import type { Resolved } from "../config/entry.js";
+import { resolveEntry, type Surroundings } from "../config/resolve.js";
 import type { Declared } from "../config/file.js";
 import { Source } from "../config/source.js";
 import { fingerprintOf } from "../config/trust.js";

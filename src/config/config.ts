@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { digest } from "./digest.js";
-import { type Group, type Resolved, resolveEntry, type Surroundings } from "./entry.js";
+import type { Group, Resolved } from "./entry.js";
+import { resolveEntry, type Surroundings } from "./resolve.js";
 import { type Environment, inheritedPart, launcherPart } from "./environment.js";
 import type { Declared } from "./file.js";
 import { realPath } from "./paths.js";

@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import { digest } from "./digest.js";
-import { sorted, type Surroundings } from "./entry.js";
+import { sorted, type Surroundings } from "./resolve.js";
 import { isRecord } from "./fields.js";
 import type { Declared } from "./file.js";
 import { isWithin, realPath } from "./paths.js";

@@ -9,7 +9,7 @@ import type { Item } from "./catalog.js";
 import type { Narrowing } from "./narrowing.js";
 import type { Run } from "./run.js";
 import type { Mount, Session } from "./session.js";
-import { explainWithheld, withheld } from "./sight.js";
+import { explainWithheld, sessionFlag, withheld } from "./sight.js";
 import type { Route } from "./table.js";
 
 const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
@@ -96,7 +96,7 @@ export class Call implements Job {
       // The gateway advertises completions for all its servers.
       if (this.method === "completion/complete" && outcome.rpcCode === -32601) return this.settle(NO_COMPLETIONS);
       this.end(outcome.code, outcome.message);
-      return this.caller.settle(mount.upstream.explain(outcome));
+      return this.caller.settle(mount.upstream.explain(outcome, sessionFlag(this.session, mount.entry.group)));
     }
     const { resources } = this.session;
     const result = mapUris(outcome, (uri) => (uri === name && !item ? exposed : resources.expose(mount.id, uri)));

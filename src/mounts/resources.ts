@@ -2,6 +2,7 @@ import { editString } from "../protocol/content.js";
 import { Fault } from "../protocol/fault.js";
 import { aliasOf, aliasTag, fitOf, readAlias } from "./names.js";
 import type { Listener, Mount, Session } from "./session.js";
+import { sessionFlag } from "./sight.js";
 import type { Sink } from "./subscribers.js";
 import type { Upstream } from "./upstream.js";
 
@@ -130,7 +131,7 @@ export class Resources {
       const run = await upstream.start(true);
       if (subscription.bound?.upstream === upstream) await run.line?.standing.subscribe(uri);
     } catch (error) {
-      throw upstream.explain(Fault.from(error));
+      throw upstream.explain(Fault.from(error), sessionFlag(this.session, mount.entry.group));
     }
   }
 }

@@ -14,8 +14,6 @@ import { ALL_KINDS, type Catalog, type Kind, KINDS } from "./catalog.js";
 import { Health } from "./health.js";
 import type { Pool } from "./pool.js";
 import { Run } from "./run.js";
-import type { Session } from "./session.js";
-import { sessionFlag } from "./sight.js";
 import { type Member, type Slot } from "./slot.js";
 import { Subscribers } from "./subscribers.js";
 
@@ -178,18 +176,12 @@ export class Upstream implements Host, Member {
 
   /**
    * An error of this server as clients may see it: without secrets, and named unless it is the server's own answer.
-   * Advice to log in names the session, if it is given or there is only one, since the server may have a namesake.
+   * `where`: the flag that the command to log in needs to find it.
    */
-  explain(fault: Fault, session?: Session): Fault {
+  explain(fault: Fault, where = ""): Fault {
     const { name, mask } = this.entry;
-    if (!fault.wire) {
-      const message = `${name}: ${mask.text(fault.message)}`;
-      if (!message.includes("; run: patchbay login ")) return new Fault(fault.code, message);
-      const [sole, other] = [...this.holders].filter((holder): holder is Session => "mounts" in holder);
-      const asker = session ?? (other ? undefined : sole);
-      const mount = asker && [...asker.mounts.values()].find(({ upstream }) => upstream === this);
-      return new Fault(fault.code, message + (mount ? sessionFlag(asker, mount.entry.group) : ""));
-    }
+    const advice = fault.message.includes("; run: patchbay login ") ? where : "";
+    if (!fault.wire) return new Fault(fault.code, `${name}: ${mask.text(fault.message)}${advice}`);
     // The URLs that a user is sent to are no error text, and must work.
     return Fault.fromWire(
       fault.rpcCode === -32042 ? fault.wire.edit("message", (text) => mask.json(text)) : mask.json(fault.wire),
