@@ -6,7 +6,7 @@ import type { Services } from "../transports/transport.js";
 import { within } from "../transports/within.js";
 import type { Events } from "./events.js";
 import { Guard } from "./guard.js";
-import { collectMetrics } from "./observers/metrics.js";
+import { collectMetrics } from "./observers/observers.js";
 import { Pins } from "./pins.js";
 import { Pool } from "./pool.js";
 import { Reconciler } from "./reconciler.js";

@@ -19,7 +19,10 @@ export const ROUTES: Served[] = [
   ...WATCHING_ROUTES,
   route(
     { method: "GET", url: "/metrics", summary: "Prometheus metrics", input: closed({}), output: "text/plain" },
-    async (_, { hub, reply }) => reply.type(hub.metrics.contentType).send(await hub.metrics.metrics()),
+    async (_, { hub, reply }) => {
+      const { registry } = await hub.metrics();
+      return reply.type(registry.contentType).send(await registry.metrics());
+    },
   ),
   route(
     { method: "GET", url: "/api/openapi.json", summary: "This document", input: closed({}), output: anyObject },

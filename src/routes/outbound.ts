@@ -3,7 +3,7 @@ import type { Settings } from "../config/settings.js";
 import type { Bytes } from "../protocol/bytes.js";
 
 /** A reply longer than this leaves in slices of this size, with other work in between. */
-export const SLICE = 256 * 1024;
+const SLICE = 256 * 1024;
 /** How long a client may take nothing of a finished reply; and how long while unread replies are over their budget. */
 const STALL_MS = 30_000;
 const PRESSED_STALL_MS = 500;
@@ -23,10 +23,9 @@ export class Outbound {
 
   /** Ends a response with these bytes. */
   end(response: ServerResponse, pieces: Bytes[]): void {
-    const held = this.hold(
-      response,
-      pieces.reduce((size, { length }) => size + length, 0),
-    );
+    const size = pieces.reduce((sum, { length }) => sum + length, 0);
+    if (size <= SLICE) return this.watch(response.end(pieces.join(""), "latin1"));
+    const held = this.hold(response, size);
     let index = 0;
     let at = 0;
     const pump = () => {

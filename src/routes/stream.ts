@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { type Bytes, oneLine } from "../protocol/bytes.js";
-import { type Outbound, SLICE } from "./outbound.js";
+import type { Outbound } from "./outbound.js";
 
 const KEEP_ALIVE_MS = 10_000;
 
@@ -39,8 +39,7 @@ export class EventStream {
     const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
     this.ended = true;
     this.batch = "";
-    if (pieces.some(({ length }) => length > SLICE)) return this.outbound.end(this.response, pieces);
-    this.outbound.watch(this.response.end(pieces.join(""), "latin1"));
+    this.outbound.end(this.response, pieces);
   }
 
   /** Events that arrive together leave together. */

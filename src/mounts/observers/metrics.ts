@@ -1,12 +1,18 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { CallEvent } from "../events.js";
 import type { Hub } from "../hub.js";
 
 /** Uploads name their servers freely, so past this many names the rest share one label. */
 const MAX_SERVERS = 100;
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
 
-/** Counts from now on, for `/metrics`. */
-export function collectMetrics(hub: Hub): Registry {
+export interface Metrics {
+  registry: Registry;
+  restart(server: string): void;
+  call(event: CallEvent): void;
+}
+
+export function createMetrics(hub: Hub): Metrics {
   const registry = new Registry();
   const described = (name: string, help: string, label?: string) => ({
     name: `patchbay_${name}`,
@@ -58,12 +64,16 @@ export function collectMetrics(hub: Hub): Registry {
     buckets: BUCKETS,
   });
 
-  hub.events.on("restart", (name) => tallyOf(name).restarts++);
-  hub.events.on("call", ({ server, ms, outcome }) => {
-    const tally = tallyOf(server);
-    tally.calls++;
-    if (outcome !== "ok") tally.errors++;
-    duration.observe(tally.label, ms / 1000);
-  });
-  return registry;
+  return {
+    registry,
+    restart(server) {
+      tallyOf(server).restarts++;
+    },
+    call({ server, ms, outcome }) {
+      const tally = tallyOf(server);
+      tally.calls++;
+      if (outcome !== "ok") tally.errors++;
+      duration.observe(tally.label, ms / 1000);
+    },
+  };
 }
