@@ -1,7 +1,7 @@
 // The Dockerfile's steps without Docker, and two daemons behind nginx.
 import { execFile, execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, cpSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { basename, join, posix } from "node:path";
 import { promisify } from "node:util";
@@ -64,15 +64,17 @@ test("the image's own steps give a daemon that runs as another user than root", 
     name,
     posix.isAbsolute(value) ? join(root, value) : value,
   ]);
-  // On loopback, and with a Node that any user may run.
-  cpSync(process.execPath, join(root, "usr/local/bin/node"));
+  const user = process.getuid() === 0 ? { uid: 54_321, gid: 54_321 } : {};
+  // A Node under root's home is out of that user's reach, and one with libraries beside it cannot be moved.
+  const reachable = spawnSync(process.execPath, ["-v"], user).status === 0;
+  (reachable ? symlinkSync : cpSync)(process.execPath, join(root, "usr/local/bin/node"));
   const env = {
     ...Object.fromEntries(inImage),
     PATCHBAY_HOST: "127.0.0.1",
     PATCHBAY_PORT: await freePort(),
     PATH: join(root, "usr/local/bin"),
   };
-  const options = { env, cwd: root, encoding: "utf8", ...(process.getuid() === 0 && { uid: 54_321, gid: 54_321 }) };
+  const options = { env, cwd: root, encoding: "utf8", ...user };
   const [init, , program, ...args] = [...JSON.parse(ENTRYPOINT), ...JSON.parse(CMD)];
   expect([init, USER]).toEqual(["tini", "node"]);
   write(

@@ -26,5 +26,5 @@ export function showAmount(amount: number, unit: Unit): string {
   return `${amount / factor} ${suffix.replace(/^(.)ib$/, (_, prefix: string) => `${prefix.toUpperCase()}iB`).replace(/^b$/, "bytes")}`.trim();
 }
 
-/** Node fires a longer timer at once. */
-export const timerDelay = (ms: number): number => Math.min(ms, 2 ** 31 - 1);
+/** Node fires a longer timer at once, and warns of a negative one. */
+export const timerDelay = (ms: number): number => Math.min(Math.max(ms, 0), 2 ** 31 - 1);
