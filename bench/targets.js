@@ -2,12 +2,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { httpLine, stdioLines } from "./load.js";
+import { freePort } from "../test/support/port.js";
 
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const CLI = here("../dist/cli/main.js");
@@ -29,14 +30,6 @@ export function own(child) {
   const exited = once(child, "exit").then(() => children.delete(child));
   children.add(child);
   return { pid: child.pid, stop: () => (child.kill(), exited) };
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 const accepts = (port) =>

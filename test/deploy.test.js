@@ -2,23 +2,15 @@
 import { execFile, execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
-import { createServer } from "node:net";
 import { basename, join, posix } from "node:path";
 import { promisify } from "node:util";
 import { validate } from "dockerfile-utils";
 import { expect, onTestFinished, test } from "vitest";
 import { Client } from "./support/client.js";
 import { daemon, firstLine, fixture, inRepo, scratch, workspace, write } from "./support/world.js";
+import { freePort } from "./support/port.js";
 
 const dockerfile = readFileSync(inRepo("Dockerfile"), "utf8");
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 function own(child) {
   const exited = once(child, "exit");

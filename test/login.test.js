@@ -1,12 +1,12 @@
 // OAuth, against a real authorization server in front of an SDK server.
 import { once } from "node:events";
 import { chmodSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { authorize, protectedServer } from "./fixtures/issuer.js";
 import { resultOf, STREAM } from "./fixtures/scripted.js";
 import { CLI, daemon, fixture, gateway, listen, patchbay, scratch, start, workspace, write } from "./support/world.js";
+import { freePort } from "./support/port.js";
 
 const SECRET = "a-secret-of-the-client";
 
@@ -32,14 +32,6 @@ const statusOf = async (bay, session) => (await bay.server("s", session)).status
 const folderOf = (bay) => join(bay.home, "state", "logins");
 const fileOf = (bay) => join(folderOf(bay), readdirSync(folderOf(bay))[0]);
 const refreshes = ({ grants }) => grants.filter((grant) => grant.endsWith("refresh_token"));
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 /** Holds the next request for a token back. Resolves, once it has come, to what lets it through. */
 const holdTokenRequest = (server) =>

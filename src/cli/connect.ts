@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { randomId } from "../config/digest.js";
 import { realFolder } from "../config/paths.js";
+import { timerDelay } from "../config/units.js";
 import { oneLine } from "../protocol/bytes.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
@@ -22,8 +23,6 @@ interface Flags extends Common, Narrowing {
 
 /** The daemon's own limit refuses a long request by name; this one only bounds the bridge's memory. */
 const MAX_LINE = 256 * 1024 * 1024;
-/** The longest that a timer can wait. */
-const MAX_WAIT_MS = 2 ** 31 - 1;
 
 export const connect = (): Command =>
   narrowable(new Command("connect"))
@@ -51,7 +50,7 @@ async function run(flags: Flags): Promise<void> {
   process.stdin.on("data", (chunk: Buffer) => lines.push(chunk));
   await new Promise((ended) => process.stdin.on("end", ended).on("error", ended));
   lines.push(Buffer.from("\n"));
-  await Promise.race([bridge.drained(), sleep(Math.min(flags.wait * 1000, MAX_WAIT_MS))]);
+  await Promise.race([bridge.drained(), sleep(timerDelay(flags.wait * 1000))]);
   const late = `no answer came within ${flags.wait} s of the end of the input (--wait); the request may have run`;
   const code = bridge.abandon(new Fault("timeout", late)) ? 1 : 0;
   process.stdout.write("", () => process.exit(code));

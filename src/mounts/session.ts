@@ -2,6 +2,7 @@ import type { GroupConfig, Viewpoint } from "../config/config.js";
 import type { Entry, Group } from "../config/entry.js";
 import type { Environment } from "../config/environment.js";
 import type { Declared } from "../config/file.js";
+import { detached } from "../protocol/bytes.js";
 import { relayed, union } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json.js";
 import type { Peer } from "../transports/job.js";
@@ -104,7 +105,7 @@ export class Session implements Holder, Viewpoint {
   /** The offer only grows, so that clients taking turns do not restart its servers. */
   declare(capabilities: Json): void {
     if (capabilities.text === this.lastDeclared) return;
-    this.lastDeclared = Buffer.from(capabilities.text, "latin1").toString("latin1");
+    this.lastDeclared = detached(capabilities.text);
     const offer = union(this.offer ?? Json.EMPTY, relayed(new Json(this.lastDeclared)));
     if (offer.text === this.offer?.text || offer.text.length > 65_536) return;
     this.offer = offer;

@@ -31,11 +31,10 @@ function* problems(session: Session): Generator<string> {
     const where = sessionFlag(session, entry.group);
     if (waiting)
       yield `${entry.name} has ${waiting} new or changed definitions, which are withheld; to see and accept them, run: patchbay approve ${shellWord(entry.name)}${where}`;
-    if (!fault && !upstream.overdue) continue;
-    if (!fault) yield `${entry.name} is still starting; its tools appear when it is ready.`;
-    else if (fault.code === "needs_login") yield upstream.explain(fault, where).message;
-    else
+    if (fault?.code === "needs_login") yield upstream.explain(fault, where).message;
+    else if (fault)
       yield `${upstream.explain(fault).message}\nOnce that is mended, run: patchbay restart ${shellWord(entry.name)}${where}`;
+    else if (upstream.overdue) yield `${entry.name} is still starting; its tools appear when it is ready.`;
   }
 }
 

@@ -14,3 +14,6 @@ export const toText = (bytes: Bytes): string =>
 /** Raw line breaks in JSON are only spacing, but they would end a stdio or SSE frame. */
 export const oneLine = (json: Bytes): Bytes =>
   json.includes("\n") || json.includes("\r") ? json.replace(/[\r\n]/g, " ") : json;
+
+/** A copy to keep: a slice would keep the whole message that it came from alive. */
+export const detached = (bytes: Bytes): Bytes => Buffer.from(bytes, "latin1").toString("latin1");

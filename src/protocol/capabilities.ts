@@ -9,6 +9,9 @@ export const SERVER_CAPABILITIES = Json.of({
   logging: {},
 });
 
+/** The lists whose changes a server announces. */
+export const LISTS = ["tools", "prompts", "resources"];
+
 /** Offered to a legacy server that several clients share; each question is then checked against its caller. */
 export const SHARED_OFFER = Json.of({ sampling: {}, elicitation: { form: {}, url: {} } });
 

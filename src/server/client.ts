@@ -6,7 +6,7 @@ import type { Item } from "../mounts/catalog.js";
 import { Narrowing } from "../mounts/narrowing.js";
 import type { ClientRecord } from "../mounts/records.js";
 import type { Listener, Session } from "../mounts/session.js";
-import { type Bytes, toBytes } from "../protocol/bytes.js";
+import { type Bytes, detached, toBytes } from "../protocol/bytes.js";
 import { legacyResult } from "../protocol/content.js";
 import { Fault } from "../protocol/fault.js";
 import { Json, Prepared } from "../protocol/json.js";
@@ -63,7 +63,7 @@ export class LegacyClient implements Listener, Peer {
       method.endsWith("/list_changed") ||
       (this.outbox.size < OUTBOX_MESSAGES && text.length < OUTBOX_BYTES && method !== "notifications/progress")
     ) {
-      this.outbox.add(Buffer.from(text, "latin1").toString("latin1"));
+      this.outbox.add(detached(text));
     }
   }
 

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Hub } from "../mounts/hub.js";
 import type { ClientRecord } from "../mounts/records.js";
 import { toText } from "../protocol/bytes.js";
+import { LISTS } from "../protocol/capabilities.js";
 import { GATEWAY, LEGACY, MODERN, NEWEST_LEGACY, readLevel } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
@@ -95,8 +96,7 @@ export class LegacyEdge {
     if (client) return client;
     // It is back after a restart of the daemon, and anything may have changed.
     this.clients.set(record, (client = new LegacyClient(clientId, session, record)));
-    for (const list of ["tools", "prompts", "resources"])
-      client.notify(`notifications/${list}/list_changed`, Json.EMPTY);
+    for (const list of LISTS) client.notify(`notifications/${list}/list_changed`, Json.EMPTY);
     if (record.subscriptions?.length) session.touch();
     for (const uri of record.subscriptions ?? []) session.resources.subscribe(client, uri, true).catch(() => {});
     return client;

@@ -1,5 +1,6 @@
 import type { Listener, Session } from "../mounts/session.js";
 import type { Bytes } from "../protocol/bytes.js";
+import { LISTS } from "../protocol/capabilities.js";
 import { stamp, withMeta } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
@@ -11,7 +12,7 @@ import type { Reply } from "./reply.js";
 export function listen(session: Session, id: Json, params: Json, reply: Reply): void {
   const filter = params.get("notifications");
   if (!filter?.isObject) throw new Fault("invalid_params", '"notifications" must be an object');
-  const lists = ["tools", "prompts", "resources"].filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
+  const lists = LISTS.filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
   const wanted = new Set([
     ...lists.map((list) => `notifications/${list}/list_changed`),
     "notifications/resources/updated",

@@ -1,3 +1,4 @@
+import { LISTS } from "../protocol/capabilities.js";
 import { LEVELS } from "../protocol/era.js";
 import { Fault } from "../protocol/fault.js";
 import { Json } from "../protocol/json.js";
@@ -32,9 +33,7 @@ export class Standing {
   /** A modern server reports list changes only to a listener. */
   async watchLists(): Promise<void> {
     const { era, greeting } = this.connection;
-    const kinds = ["tools", "prompts", "resources"].filter(
-      (kind) => greeting.get("capabilities")?.get(kind)?.get("listChanged")?.text === "true",
-    );
+    const kinds = LISTS.filter((kind) => greeting.get("capabilities")?.get(kind)?.get("listChanged")?.text === "true");
     if (era === "legacy" || !kinds.length) return;
     await this.listen(
       Object.fromEntries(kinds.map((kind) => [`${kind}ListChanged`, true])),

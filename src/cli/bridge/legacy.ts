@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Bytes } from "../../protocol/bytes.js";
+import { LISTS } from "../../protocol/capabilities.js";
 import { notification } from "../../protocol/message.js";
 import type { Line, Link } from "./link.js";
 import { type Headers, refusalOf, travel } from "./trip.js";
 
-export const LISTS = ["tools", "prompts", "resources"];
 export const REOPEN_MS = 200;
 
 /** What a legacy client has over HTTP and not over stdio: an `Mcp-Session-Id`, and a stream for notices. */

@@ -1,10 +1,10 @@
 import type { Bytes } from "../../protocol/bytes.js";
+import { LISTS } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json.js";
 import { META } from "../../protocol/keys.js";
 import { type Message, notification, readMessage } from "../../protocol/message.js";
 import { type Mirror, mirrorHeaders, mirrorsOf } from "../../protocol/mirrors.js";
 import { restBytes, withQuery } from "../daemon.js";
-import { LISTS } from "./legacy.js";
 import type { Link } from "./link.js";
 import type { Headers } from "./trip.js";
 
