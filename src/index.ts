@@ -2,23 +2,23 @@ import { once } from "node:events";
 import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
-import { lockHome } from "./config/lock.js";
-import { createLog } from "./config/log.js";
+import { lockHome } from "./state/lock.js";
+import { createLog } from "./util/log.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
-import { ensureTokens, type Tokens } from "./config/tokens.js";
+import { ensureTokens, type Tokens } from "./state/tokens.js";
 import { Hub } from "./mounts/hub.js";
-import { observe } from "./mounts/observers/observers.js";
+import { observe } from "./telemetry/telemetry.js";
 import type { Registered, Registration } from "./mounts/registration.js";
-import { errnoOf, Fault, reasonOf } from "./protocol/fault.js";
-import { Outbound } from "./routes/outbound.js";
-import { Access } from "./server/access.js";
+import { errnoOf, Fault, messageOf } from "./util/fault.js";
+import { ResponseWriter } from "./http/response-writer.js";
+import { Access } from "./server/auth.js";
 import { buildApp } from "./server/app.js";
 import { Logins } from "./transports/oauth/logins.js";
-import { Processes } from "./transports/processes.js";
-import { within } from "./transports/within.js";
+import { Processes } from "./transports/stdio/processes.js";
+import { withTimeout } from "./util/async.js";
 
 export type { Options, Registered, Registration, Tokens };
-export type { SchemaTool, Tool, ToolOutput } from "./transports/tools/types.js";
+export type { SchemaTool, Tool, ToolOutput } from "./transports/in-process/types.js";
 
 export interface Gateway {
   /** Where it listens, such as `http://127.0.0.1:7420`. The MCP endpoint is `/mcp` below it. */
@@ -45,7 +45,7 @@ export async function createGateway({
   const lock = await lockHome(state);
   const processes = new Processes(state, log);
   const logins = new Logins(state, log);
-  const outbound = new Outbound(settings);
+  const outbound = new ResponseWriter(settings);
   let hub: Hub | undefined;
   let closeObservers: (() => Promise<unknown>) | undefined;
   let app: FastifyInstance | undefined;
@@ -57,7 +57,7 @@ export async function createGateway({
   const close = async () => {
     const deadline = Date.now() + settings.drainTimeout;
     await hub?.close();
-    await within(outbound.flushed(), deadline - Date.now());
+    await withTimeout(outbound.flushed(), deadline - Date.now());
     await closeObservers?.();
     await logins.close();
     await app?.close();
@@ -105,7 +105,7 @@ async function listen(app: FastifyInstance, { host, port }: Settings): Promise<U
     const inUse = `port ${port} on ${host} is already in use; stop what listens there, or choose another with --port`;
     throw new Fault(
       "unavailable",
-      errnoOf(error) === "EADDRINUSE" ? inUse : `cannot listen on ${host}:${port}: ${reasonOf(error)}`,
+      errnoOf(error) === "EADDRINUSE" ? inUse : `cannot listen on ${host}:${port}: ${messageOf(error)}`,
     );
   }
 }

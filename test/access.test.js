@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Mask, secretsIn } from "../dist/config/mask.js";
+import { Mask, secretsIn } from "../dist/config/secrets/mask.js";
 import { daemon, fixture, gateway, gone, journal, listen, scratch, served, workspace, write } from "./support/world.js";
 
 const statusWith = async (bay, headers) =>

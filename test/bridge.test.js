@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
-import { findDaemon } from "../dist/config/lock.js";
+import { findDaemon } from "../dist/state/lock.js";
 import { key, said } from "./support/client.js";
 import { CLI, daemon, ERAS, fixture, gateway, gone, journal, listen } from "./support/world.js";
 import { patchbay, scratch, start, workspace, write } from "./support/world.js";

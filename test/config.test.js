@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { Config } from "../dist/config/config.js";
-import { parseConfig } from "../dist/config/file.js";
+import { parseConfig } from "../dist/config/file/parse.js";
 import { resolveSettings } from "../dist/config/settings.js";
 import { damaged, holds } from "./support/seeded.js";
 import { scratch, write } from "./support/world.js";

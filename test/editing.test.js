@@ -8,11 +8,11 @@ import { parse } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
 import { patchToml } from "../dist/cli/clients/toml.js";
-import { PRESETS } from "../dist/cli/presets.js";
-import { writtenSecrets } from "../dist/cli/secrets.js";
-import { withMember, withoutMember } from "../dist/config/edit.js";
-import { ENTRY_SCHEMA, readFields } from "../dist/config/fields.js";
-import { parseConfig } from "../dist/config/file.js";
+import { PRESETS } from "../dist/cli/editing/presets.js";
+import { writtenSecrets } from "../dist/cli/editing/secrets.js";
+import { withMember, withoutMember } from "../dist/config/file/edit.js";
+import { ENTRY_SCHEMA, readFields } from "../dist/config/file/fields.js";
+import { parseConfig } from "../dist/config/file/parse.js";
 import { holds } from "./support/seeded.js";
 import { CLI, gateway, patchbay, scratch, workspace, write } from "./support/world.js";
 

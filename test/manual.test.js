@@ -4,7 +4,7 @@ import { chmodSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
-import { parseConfig } from "../dist/config/file.js";
+import { parseConfig } from "../dist/config/file/parse.js";
 import { CLI, inRepo, patchbay, scratch, write } from "./support/world.js";
 
 const blocksOf = (page, language) =>

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toList } from "../dist/mounts/catalog.js";
-import { exposedName, fitOf } from "../dist/mounts/names.js";
-import { Tables } from "../dist/mounts/table.js";
-import { Json } from "../dist/protocol/json.js";
+import { toList } from "../dist/mounts/catalog/catalog.js";
+import { exposedName, fitOf } from "../dist/mounts/view/names.js";
+import { Tables } from "../dist/mounts/view/table.js";
+import { Json } from "../dist/protocol/json/json.js";
 import { holds } from "./support/seeded.js";
 
 const template = "{server}__{tool}";

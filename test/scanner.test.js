@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { oneLine, toBytes, toText } from "../dist/protocol/bytes.js";
-import { Json } from "../dist/protocol/json.js";
-import { salvageId } from "../dist/protocol/message.js";
-import { Lines } from "../dist/transports/lines.js";
+import { oneLine, toBytes, toText } from "../dist/protocol/json/bytes.js";
+import { Json } from "../dist/protocol/json/json.js";
+import { salvageId } from "../dist/protocol/messages.js";
+import { Lines } from "../dist/transports/stdio/lines.js";
 import { damaged, holds } from "./support/seeded.js";
 
 // Long runs reach the native search; quotes and backslashes test where it hands back.

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { birthOf } from "../dist/config/birth.js";
+import { processStartTime } from "../dist/util/os.js";
 import { Client, said } from "./support/client.js";
 import { HEAP_FLAGS, liveMiB, openFiles } from "./support/usage.js";
 
@@ -196,7 +196,7 @@ async function breakSomething(restarts) {
   if (chance < 5) {
     const { pid } = (await api("mounts?sessionId=agent0")).global.servers.find(({ name }) => name === server.name);
     // The pid is a fixture's only if the journal says so.
-    if (!pid || !birthOf(pid) || !readFileSync(journal, "utf8").includes(`start ${pid}\n`)) return;
+    if (!pid || !processStartTime(pid) || !readFileSync(journal, "utf8").includes(`start ${pid}\n`)) return;
     // A process takes a moment to be known as dead.
     server.killed = [Date.now()];
     process.kill(pid, "SIGKILL");
@@ -289,7 +289,8 @@ await daemon.exited;
 const started = [...readFileSync(journal, "utf8").matchAll(/^(?:start|fork) (\d+)$/gm)].map(([, pid]) => Number(pid));
 const left = started.filter(
   (pid) =>
-    birthOf(pid) && (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)),
+    processStartTime(pid) &&
+    (process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(journal)),
 );
 
 console.log({ seconds, seed, ...counts, processes: started.length, left, warm, last });

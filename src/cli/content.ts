@@ -1,5 +1,5 @@
-import { toText } from "../protocol/bytes.js";
-import type { Json } from "../protocol/json.js";
+import { toText } from "../protocol/json/bytes.js";
+import type { Json } from "../protocol/json/json.js";
 
 /** A block of a tool's result, or a resource's contents, for a person. */
 export function showContent(block: Json): string {

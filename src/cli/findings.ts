@@ -1,9 +1,9 @@
 import { dirname, join } from "node:path";
-import { shellWord } from "../config/config.js";
 import { type Group, GROUPS } from "../config/entry.js";
 import type { Listing } from "../mounts/listing.js";
 import type { Diagnosis } from "../routes/diagnosis.js";
-import { OWN, serversOf } from "./session.js";
+import { shellWord } from "../util/fix.js";
+import { OWN, serversOf } from "./daemon/session.js";
 
 /** One reason why tools are missing. A warning is about something that was chosen, such as a filter. */
 export interface Finding {

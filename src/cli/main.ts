@@ -1,38 +1,38 @@
 #!/usr/bin/env node
 import { Command, CommanderError, Option } from "commander";
-import { VERSION } from "../protocol/era.js";
-import { errnoOf, reasonOf } from "../protocol/fault.js";
+import { errnoOf, messageOf } from "../util/fault.js";
+import { VERSION } from "../util/version.js";
 
 /** In the order of the help. Only the command that runs is loaded, so that `connect` starts fast. */
 const COMMANDS: Record<string, () => Promise<Command>> = {
-  setup: async () => (await import("./setup.js")).setup(),
-  import: async () => (await import("./import.js")).importServers(),
-  add: async () => (await import("./add.js")).add(),
-  remove: async () => (await import("./remove.js")).remove(),
-  trust: async () => (await import("./trust.js")).trust(),
-  login: async () => (await import("./login.js")).login(),
-  logout: async () => (await import("./login.js")).logout(),
-  check: async () => (await import("./check.js")).check(),
-  schema: async () => (await import("./schema.js")).schema(),
-  status: async () => (await import("./status.js")).status(),
-  doctor: async () => (await import("./doctor.js")).doctor(),
-  tools: async () => (await import("./tools.js")).tools(),
-  call: async () => (await import("./call.js")).call(),
-  resources: async () => (await import("./resources.js")).resources(),
-  read: async () => (await import("./read.js")).read(),
-  sessions: async () => (await import("./sessions.js")).sessions(),
-  logs: async () => (await import("./logs.js")).logs(),
-  refresh: async () => (await import("./refresh.js")).refresh(),
-  unload: async () => (await import("./unload.js")).unload(),
-  restart: async () => (await import("./restart.js")).restart(),
-  connect: async () => (await import("./connect.js")).connect(),
-  enable: async () => (await import("./enable.js")).toggle("enable"),
-  disable: async () => (await import("./enable.js")).toggle("disable"),
-  approve: async () => (await import("./approve.js")).approve(),
-  serve: async () => (await import("./serve.js")).serve(),
-  start: async () => (await import("./start.js")).start(),
-  stop: async () => (await import("./stop.js")).stop(),
-  token: async () => (await import("./token.js")).token(),
+  setup: async () => (await import("./commands/setup.js")).setup(),
+  import: async () => (await import("./commands/import.js")).importServers(),
+  add: async () => (await import("./commands/add.js")).add(),
+  remove: async () => (await import("./commands/remove.js")).remove(),
+  trust: async () => (await import("./commands/trust.js")).trust(),
+  login: async () => (await import("./commands/login.js")).login(),
+  logout: async () => (await import("./commands/login.js")).logout(),
+  check: async () => (await import("./commands/check.js")).check(),
+  schema: async () => (await import("./commands/schema.js")).schema(),
+  status: async () => (await import("./commands/status.js")).status(),
+  doctor: async () => (await import("./commands/doctor.js")).doctor(),
+  tools: async () => (await import("./commands/tools.js")).tools(),
+  call: async () => (await import("./commands/call.js")).call(),
+  resources: async () => (await import("./commands/resources.js")).resources(),
+  read: async () => (await import("./commands/read.js")).read(),
+  sessions: async () => (await import("./commands/sessions.js")).sessions(),
+  logs: async () => (await import("./commands/logs.js")).logs(),
+  refresh: async () => (await import("./commands/refresh.js")).refresh(),
+  unload: async () => (await import("./commands/unload.js")).unload(),
+  restart: async () => (await import("./commands/restart.js")).restart(),
+  connect: async () => (await import("./commands/connect.js")).connect(),
+  enable: async () => (await import("./commands/enable.js")).toggle("enable"),
+  disable: async () => (await import("./commands/enable.js")).toggle("disable"),
+  approve: async () => (await import("./commands/approve.js")).approve(),
+  serve: async () => (await import("./commands/serve.js")).serve(),
+  start: async () => (await import("./commands/start.js")).start(),
+  stop: async () => (await import("./commands/stop.js")).stop(),
+  token: async () => (await import("./commands/token.js")).token(),
 };
 
 const EXIT_CODES: Record<string, number> = { no_daemon: 3, agent_running: 4 };
@@ -54,9 +54,9 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode && BAD_USAGE;
   else {
-    const { printable } = await import("../config/log.js");
+    const { printable } = await import("../util/log.js");
     const code = errnoOf(error);
-    const message = reasonOf(error);
+    const message = messageOf(error);
     console.error(`patchbay: ${printable(message)}`);
     if (program.commands.some((command) => command.opts().json))
       console.log(printable(JSON.stringify({ error: message, code: typeof code === "string" ? code : "failed" })));

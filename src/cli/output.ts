@@ -1,6 +1,6 @@
-import { printable } from "../config/log.js";
-import { oneLine, toText } from "../protocol/bytes.js";
-import { Json } from "../protocol/json.js";
+import { printable } from "../util/log.js";
+import { oneLine, toText } from "../protocol/json/bytes.js";
+import { Json } from "../protocol/json/json.js";
 
 const COLOURS: Record<string, number> = { error: 31, warning: 33, fix: 36 };
 

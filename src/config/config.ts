@@ -1,19 +1,19 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { digest } from "./digest.js";
+import { digest } from "../util/hash.js";
 import type { Group, Resolved } from "./entry.js";
-import { resolveEntry, type Surroundings } from "./resolve.js";
-import { type Environment, inheritedPart, launcherPart } from "./environment.js";
-import type { Declared } from "./file.js";
-import { realPath } from "./paths.js";
+import { resolveEntry, type Surroundings } from "./resolve/resolve.js";
+import { type Environment, inheritedPart, launcherPart } from "./resolve/environment.js";
+import type { Declared } from "./file/parse.js";
+import { realPath } from "../util/paths.js";
 import type { Settings } from "./settings.js";
-import { Source } from "./source.js";
-import { type Approvable, fingerprintOf, Trust } from "./trust.js";
-import { type Layer, Skip } from "./variables.js";
-import { Watcher } from "./watcher.js";
+import { Source } from "./watch/source.js";
+import { type Approvable, fingerprintOf, Trust } from "./trust/trust.js";
+import { type Layer, Skip } from "./resolve/variables.js";
+import { Watcher } from "./watch/watcher.js";
 
 /** What a session brings to the files. */
-export interface Viewpoint {
+export interface SessionConfig {
   workspace: string | undefined;
   /** Stands in for the daemon's environment. After a restart only its names are known. */
   env?: Environment;
@@ -21,7 +21,7 @@ export interface Viewpoint {
   unloaded: boolean;
 }
 
-type Place = Pick<Viewpoint, "workspace" | "env">;
+type Place = Pick<SessionConfig, "workspace" | "env">;
 
 export interface GroupConfig {
   file?: string;
@@ -29,10 +29,6 @@ export interface GroupConfig {
   warnings?: string[];
   entries: Resolved[];
 }
-
-/** A word for a command that the user is told to run. */
-export const shellWord = (word: string): string =>
-  /^[\w@%+=:,./\\-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 /** The global file and every workspace file in use: watched, resolved and checked for trust. */
 export class Config {
@@ -86,7 +82,7 @@ export class Config {
     else this.memo.delete(workspace);
   }
 
-  groups(view: Viewpoint): Record<Group, GroupConfig> {
+  groups(view: SessionConfig): Record<Group, GroupConfig> {
     const { workspace, env } = view;
     const source = workspace === undefined ? undefined : this.sourceOf(workspace);
     const shared = this.memo.get(workspace) ?? {};
@@ -135,10 +131,9 @@ export class Config {
     // Approval is of the files alone: a session's `env` comes from an admin.
     const files = this.surroundings("workspace", { workspace }, source);
     const around = this.surroundings("workspace", { workspace, env }, source);
-    const skip = new Skip(
-      "untrusted",
-      `it is not approved as it is written now; run: patchbay trust ${shellWord(workspace)}`,
-    );
+    const skip = new Skip("untrusted", "it is not approved as it is written now", {
+      fix: { args: ["trust", workspace] },
+    });
     const entries = source.servers.map((declared): Resolved => {
       const entry = { ...resolveEntry(declared, around), fingerprint: fingerprintOf(declared, files) };
       const harmless = "skip" in entry && entry.skip.code === "self";

@@ -1,8 +1,8 @@
 import type { Channel } from "./channel.js";
-import type { Environment } from "./environment.js";
-import type { Fields, OAuthFields } from "./fields.js";
-import type { Mask } from "./mask.js";
-import type { Skip, Supplied } from "./variables.js";
+import type { Environment } from "./resolve/environment.js";
+import type { Fields, OAuthFields } from "./file/fields.js";
+import type { Mask } from "./secrets/mask.js";
+import type { Skip, Supplied } from "./resolve/variables.js";
 
 export const GROUPS = ["global", "workspace", "manual"] as const;
 export type Group = (typeof GROUPS)[number];

@@ -1,10 +1,10 @@
-import { isIP } from "node:net";
 import { availableParallelism } from "node:os";
 import { join, resolve } from "node:path";
 import envPaths from "env-paths";
-import { Fault } from "../protocol/fault.js";
-import { realFolder } from "./paths.js";
-import { EXAMPLES, readAmount, showAmount, type Unit } from "./units.js";
+import { Fault } from "../util/fault.js";
+import { isLoopback } from "../util/hosts.js";
+import { realFolder } from "../util/paths.js";
+import { EXAMPLES, readAmount, showAmount, type Unit } from "../util/units.js";
 
 /** Every limit: its unit, default and meaning. Its flag is the name in kebab case. */
 export const LIMITS = {
@@ -57,9 +57,6 @@ export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, (let
 /** A limit as a refusal names it: "32 MiB (--max-request)". */
 export const showLimit = (settings: Settings, limit: Limit): string =>
   `${showAmount(settings[limit], LIMITS[limit][0])} (${flagOf(limit)})`;
-
-export const isLoopback = (host: string): boolean =>
-  host === "localhost" || host === "::1" || host === "[::1]" || (isIP(host) === 4 && host.startsWith("127."));
 
 export function foldersOf(home: string | undefined): { config: string; state: string; cache: string } {
   if (home) return { config: resolve(home, "config"), state: resolve(home, "state"), cache: resolve(home, "cache") };

@@ -1,16 +1,17 @@
 import { mapUris } from "../protocol/content.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import type { Outcome } from "../protocol/message.js";
-import type { Mirror } from "../protocol/mirrors.js";
-import type { Exchange } from "../transports/exchange.js";
-import type { Caller, Job } from "../transports/job.js";
-import type { Item } from "./catalog.js";
-import type { Narrowing } from "./narrowing.js";
+import { rpcCodeOf } from "../protocol/errors.js";
+import { Json } from "../protocol/json/json.js";
+import type { Outcome } from "../protocol/messages.js";
+import type { ParamHeader } from "../protocol/param-headers.js";
+import type { Exchange } from "../transports/rpc/pending-request.js";
+import type { Caller, Job } from "../transports/rpc/request.js";
+import { Fault } from "../util/fault.js";
+import type { Item } from "./catalog/catalog.js";
+import type { Narrowing } from "./policy/tool-filter.js";
+import { explainWithheld, sessionFlag, withheld } from "./policy/visibility.js";
 import type { Run } from "./run.js";
 import type { Mount, Session } from "./session.js";
-import { explainWithheld, sessionFlag, withheld } from "./sight.js";
-import type { Route } from "./table.js";
+import type { Route } from "./view/table.js";
 
 const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
 
@@ -39,7 +40,7 @@ export class Call implements Job {
   /** On the clock of `performance.now()`. */
   readonly since = performance.now();
   readonly timeout: number;
-  mirrors: Mirror[] | undefined;
+  mirrors: ParamHeader[] | undefined;
   exchange: Exchange | undefined;
   done = false;
   ended: ((outcome: string) => void) | undefined;
@@ -92,9 +93,9 @@ export class Call implements Job {
     const { mount, route, name, exposed } = this.target;
     const item = route?.item;
     if (outcome instanceof Fault) {
-      if (outcome.data?.upstreamCode === -32020 && item && !this.retried) return void this.retry(outcome);
+      if (outcome.details.data?.upstreamCode === -32020 && item && !this.retried) return void this.retry(outcome);
       // The gateway advertises completions for all its servers.
-      if (this.method === "completion/complete" && outcome.rpcCode === -32601) return this.settle(NO_COMPLETIONS);
+      if (this.method === "completion/complete" && rpcCodeOf(outcome) === -32601) return this.settle(NO_COMPLETIONS);
       this.end(outcome.code, outcome.message);
       return this.caller.settle(mount.upstream.explain(outcome, sessionFlag(this.session, mount.entry.group)));
     }

@@ -1,8 +1,8 @@
-import { timerDelay } from "../config/units.js";
-import { Fault } from "../protocol/fault.js";
-import { within } from "../transports/within.js";
+import { timerDelay } from "../util/units.js";
+import { Fault } from "../util/fault.js";
+import { withTimeout } from "../util/async.js";
 import type { Hub } from "./hub.js";
-import type { Allowance } from "./narrowing.js";
+import type { Allowance } from "./policy/tool-filter.js";
 import type { Session } from "./session.js";
 
 /** What a write may do about running agents. */
@@ -52,7 +52,7 @@ export class Guard {
       const running = sessions.find((session) => session.blockers().length);
       if (!running) break;
       if (Date.now() >= deadline) throw refusal(sessions);
-      await within(running.easing(), deadline - Date.now());
+      await withTimeout(running.easing(), deadline - Date.now());
       if (gone?.()) throw new Fault("cancelled", "the request was given up");
     }
     const calls = sessions
@@ -70,5 +70,5 @@ function refusal(sessions: Session[]): Fault {
   const running = sessions.flatMap((session) => session.blockers()).slice(0, BLOCKERS_SHOWN);
   const who = running[0]?.tool ? `is calling ${running[0].tool}` : "is in the middle of a turn";
   const advice = 'nothing was changed; try again, or send "wait": SECONDS or "force": true';
-  return new Fault("agent_running", `the session ${running[0]?.sessionId} ${who}, so ${advice}`, { running });
+  return new Fault("agent_running", `the session ${running[0]?.sessionId} ${who}, so ${advice}`, { data: { running } });
 }

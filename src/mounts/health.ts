@@ -1,5 +1,5 @@
-import type { Fault } from "../protocol/fault.js";
-import { backoff } from "../transports/within.js";
+import { backoff } from "../util/backoff.js";
+import type { Fault } from "../util/fault.js";
 
 /** How often a server that fails is started again without being asked. */
 const MAX_RETRIES = 5;

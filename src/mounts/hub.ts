@@ -2,19 +2,19 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { Config } from "../config/config.js";
 import type { Settings } from "../config/settings.js";
-import type { Services } from "../transports/transport.js";
-import { within } from "../transports/within.js";
+import { collectMetrics } from "../telemetry/telemetry.js";
+import type { Services } from "../transports/services.js";
+import { withTimeout } from "../util/async.js";
 import type { Events } from "./events.js";
 import { Guard } from "./guard.js";
-import { collectMetrics } from "./observers/observers.js";
-import { Pins } from "./pins.js";
+import { Pins } from "./policy/pins.js";
+import { Switches } from "./policy/switches.js";
 import { Pool } from "./pool.js";
 import { Reconciler } from "./reconciler.js";
 import { Registry } from "./registry.js";
 import { type Groups, Session } from "./session.js";
 import { Sessions } from "./sessions.js";
-import { Switches } from "./switches.js";
-import { Tables } from "./table.js";
+import { Tables } from "./view/table.js";
 
 /** The parts of `mounts`, wired together. */
 export class Hub {
@@ -91,7 +91,7 @@ export class Hub {
     const drain = async (session: Session) => {
       while (session.calls.all().some(({ parked }) => !parked)) await session.easing();
     };
-    await within(Promise.all(this.awake().map(drain)), this.settings.drainTimeout);
+    await withTimeout(Promise.all(this.awake().map(drain)), this.settings.drainTimeout);
     this.sessions.close();
     const stopped = this.pool.close();
     for (const session of this.awake()) for (const listener of session.listeners) listener.close();

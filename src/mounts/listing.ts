@@ -1,10 +1,10 @@
 import type { Group } from "../config/entry.js";
-import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../config/schema.js";
-import { suffixOf } from "./names.js";
-import { Narrowing } from "./narrowing.js";
+import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../util/schema.js";
+import { suffixOf } from "./view/names.js";
+import { Narrowing } from "./policy/tool-filter.js";
 import { plan, type Planned } from "./plan.js";
 import type { Session } from "./session.js";
-import { explainWithheld, withheld } from "./sight.js";
+import { explainWithheld, withheld } from "./policy/visibility.js";
 
 const skipped = closed({ name: text, code: text, reason: text }, "name", "code", "reason");
 const server = closed(

@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { type Entry, GROUPS, type Resolved } from "../config/entry.js";
-import { isFolder, realPath, stampOf } from "../config/paths.js";
+import { isFolder, realPath, stampOf } from "../util/paths.js";
 import { SHARED_OFFER } from "../protocol/capabilities.js";
-import { Json } from "../protocol/json.js";
-import { showsMounts } from "./names.js";
+import { Json } from "../protocol/json/json.js";
+import { showsMounts } from "./view/names.js";
 import type { Wanted } from "./pool.js";
 import type { Groups, Session } from "./session.js";
-import { isOff } from "./switches.js";
+import { isOff } from "./policy/switches.js";
 
 export interface Planned {
   id: string;

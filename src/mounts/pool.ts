@@ -1,7 +1,7 @@
 import type { Entry } from "../config/entry.js";
-import type { Json } from "../protocol/json.js";
-import type { Services } from "../transports/transport.js";
-import { CatalogCache } from "./cache.js";
+import type { Json } from "../protocol/json/json.js";
+import type { Services } from "../transports/services.js";
+import { CatalogCache } from "./catalog/cache.js";
 import type { Events } from "./events.js";
 import { Slot } from "./slot.js";
 import { Starts } from "./starts.js";

@@ -1,8 +1,8 @@
 import type { GroupConfig } from "../config/config.js";
 import type { Resolved } from "../config/entry.js";
-import { Fault } from "../protocol/fault.js";
+import { Fault } from "../util/fault.js";
 import type { Hub } from "./hub.js";
-import { suffixOf } from "./names.js";
+import { suffixOf } from "./view/names.js";
 import { plan, wantedFor } from "./plan.js";
 import { lineageOf } from "./pool.js";
 import type { Groups, Mount, Session } from "./session.js";

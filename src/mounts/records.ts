@@ -1,12 +1,12 @@
-import { readFields } from "../config/fields.js";
-import type { Declared } from "../config/file.js";
-import { checker, flag, listOf, mapOf, number, oneOf, open, text, type Valid } from "../config/schema.js";
-import { toBytes, toText } from "../protocol/bytes.js";
-import { reasonOf } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
+import { readFields } from "../config/file/fields.js";
+import type { Declared } from "../config/file/parse.js";
+import { checker, flag, listOf, mapOf, number, oneOf, open, text, type Valid } from "../util/schema.js";
+import { toBytes, toText } from "../protocol/json/bytes.js";
+import { messageOf } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
 import type { Hub } from "./hub.js";
 import { Session } from "./session.js";
-import { OFF } from "./switches.js";
+import { OFF } from "./policy/switches.js";
 
 /** `capabilities` and `info` are JSON text, so that they reach servers as the client wrote them. */
 const client = open(
@@ -94,6 +94,6 @@ function readUpload({ name, written, problem: known }: Valid<typeof record>["upl
   try {
     return known ? { name, written, problem: known } : { name, written, fields: readFields(written, () => {}) };
   } catch (error) {
-    return { name, written, problem: { line: 1, column: 1, message: reasonOf(error) } };
+    return { name, written, problem: { line: 1, column: 1, message: messageOf(error) } };
   }
 }

@@ -1,5 +1,5 @@
 import type { Channel } from "../config/channel.js";
-import type { AnyTool } from "../transports/tools/types.js";
+import type { AnyTool } from "../transports/in-process/types.js";
 
 interface Common {
   /** No two registrations may have the same. */

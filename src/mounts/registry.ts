@@ -1,11 +1,11 @@
 import type { Channel } from "../config/channel.js";
 import type { GroupConfig } from "../config/config.js";
-import { randomId } from "../config/digest.js";
+import { randomId } from "../util/hash.js";
 import type { Entry, Resolved } from "../config/entry.js";
-import { Mask } from "../config/mask.js";
-import { EXAMPLES, readAmount } from "../config/units.js";
-import { Skip } from "../config/variables.js";
-import { Fault } from "../protocol/fault.js";
+import { Mask } from "../config/secrets/mask.js";
+import { EXAMPLES, readAmount } from "../util/units.js";
+import { Skip } from "../config/resolve/variables.js";
+import { Fault } from "../util/fault.js";
 import type { Hub } from "./hub.js";
 import type { Registered, Registration } from "./registration.js";
 
@@ -58,7 +58,7 @@ export class Registry {
     if (this.hub.draining) throw refuse("the gateway is closed");
 
     const view = transport && reopenable(transport);
-    const open = async () => view?.() ?? (await import("../transports/tools/server.js")).channelTo(tools ?? []);
+    const open = async () => view?.() ?? (await import("../transports/in-process/server.js")).channelTo(tools ?? []);
     const fields = { description, timeout, eager: true, era: transport ? undefined : ("legacy" as const) };
     const entry: Entry = {
       name,

@@ -1,14 +1,14 @@
 import { showLimit } from "../config/settings.js";
 import { textBlock } from "../protocol/content.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import { required } from "../protocol/message.js";
-import { checkArgumentHeaders } from "../protocol/mirrors.js";
+import { Fault } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
+import { required } from "../protocol/messages.js";
+import { checkArgumentHeaders } from "../protocol/param-headers.js";
 import { Call, type Requester, type Target } from "./call.js";
-import { unknownResource } from "./resources.js";
-import { CALL_NAME, checkArguments, correction, search, SEARCH_NAME, suggest } from "./search/tools.js";
+import { unknownResource } from "./view/resources.js";
+import { CALL_NAME, checkArguments, correction, search, SEARCH_NAME, suggest } from "./builtin/search/tools.js";
 import type { Session } from "./session.js";
-import { withheld } from "./sight.js";
+import { withheld } from "./policy/visibility.js";
 import { STATUS_NAME, statusReport } from "./status.js";
 
 export const RELAYED = new Set(["tools/call", "prompts/get", "resources/read", "completion/complete"]);

@@ -1,14 +1,23 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { folderId } from "../config/paths.js";
-import { showAmount, timerDelay } from "../config/units.js";
-import { Fault, reasonOf } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import type { Connection } from "../transports/connection.js";
-import { Handshake } from "../transports/handshake.js";
-import { Standing } from "../transports/standing.js";
-import { within } from "../transports/within.js";
+import { folderId } from "../util/paths.js";
+import { showAmount, timerDelay } from "../util/units.js";
+import { Fault, messageOf } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
+import type { Connection } from "../transports/rpc/connection.js";
+import { Handshake } from "../transports/rpc/handshake.js";
+import { Standing } from "../transports/rpc/subscription-state.js";
+import { withTimeout } from "../util/async.js";
 import type { Call } from "./call.js";
-import { ALL_KINDS, type Catalog, eachKind, fetchList, type Kind, KINDS, type List, NO_ITEMS } from "./catalog.js";
+import {
+  ALL_KINDS,
+  type Catalog,
+  eachKind,
+  fetchList,
+  type Kind,
+  KINDS,
+  type List,
+  NO_ITEMS,
+} from "./catalog/catalog.js";
 import type { Occupant } from "./starts.js";
 import type { Upstream } from "./upstream.js";
 
@@ -172,7 +181,7 @@ export class Run implements Occupant {
     if (kind === "tools") return fetchList(connection, kind, this.upstream.warn);
     const known = this.upstream.catalog?.lists[kind] ?? NO_ITEMS;
     const fetched = this.tryList(kind).then((found) => found ?? known);
-    const list = await within(fetched, OTHER_LISTS_MS);
+    const list = await withTimeout(fetched, OTHER_LISTS_MS);
     if (list) return list;
     this.late++;
     Promise.all([fetched, this.ready]).then(
@@ -191,7 +200,7 @@ export class Run implements Occupant {
   private tryList(kind: Kind): Promise<List | undefined> {
     const { connection } = this.line!;
     return fetchList(connection, kind, this.upstream.warn).catch((error: unknown) => {
-      if (!connection.fault) this.upstream.warn(`${KINDS[kind].method} failed: ${reasonOf(error)}`);
+      if (!connection.fault) this.upstream.warn(`${KINDS[kind].method} failed: ${messageOf(error)}`);
       return undefined;
     });
   }

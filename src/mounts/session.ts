@@ -1,20 +1,20 @@
-import type { GroupConfig, Viewpoint } from "../config/config.js";
+import type { GroupConfig, SessionConfig } from "../config/config.js";
 import type { Entry, Group } from "../config/entry.js";
-import type { Environment } from "../config/environment.js";
-import type { Declared } from "../config/file.js";
-import { detached } from "../protocol/bytes.js";
+import type { Environment } from "../config/resolve/environment.js";
+import type { Declared } from "../config/file/parse.js";
+import { detached } from "../protocol/json/bytes.js";
 import { relayed, union } from "../protocol/capabilities.js";
-import { Json } from "../protocol/json.js";
-import type { Peer } from "../transports/job.js";
-import { Roster } from "../transports/roster.js";
+import { Json } from "../protocol/json/json.js";
+import type { Peer } from "../transports/rpc/request.js";
+import { InFlight } from "../util/in-flight.js";
 import type { Call } from "./call.js";
 import type { Hub } from "./hub.js";
-import type { Allowance } from "./narrowing.js";
+import type { Allowance } from "./policy/tool-filter.js";
 import type { ClientRecord } from "./records.js";
-import { Resources } from "./resources.js";
-import type { Off } from "./switches.js";
+import { Resources } from "./view/resources.js";
+import type { Off } from "./policy/switches.js";
 import type { Holder, Upstream } from "./upstream.js";
-import { View } from "./view.js";
+import { View } from "./view/view.js";
 
 /** An entry as a session holds it. */
 export interface Mount {
@@ -50,7 +50,7 @@ export type Groups = Record<Group, GroupConfig>;
 export type SessionKind = "named" | "private" | "shared" | "daemon";
 
 /** One agent's view: a workspace, its manual entries and its clients. */
-export class Session implements Holder, Viewpoint {
+export class Session implements Holder, SessionConfig {
   workspace: string | undefined;
   /** The workspace is fixed, perhaps as none. */
   located = true;
@@ -69,7 +69,7 @@ export class Session implements Holder, Viewpoint {
   groups: Groups | undefined;
   /** Replaced, never changed. */
   mounts: ReadonlyMap<string, Mount> = new Map();
-  readonly calls = new Roster<Call>();
+  readonly calls = new InFlight<Call>();
   readonly listeners = new Set<Listener>();
   readonly view = new View(this);
   readonly resources = new Resources(this);

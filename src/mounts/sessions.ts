@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import { digest, randomId } from "../config/digest.js";
-import { realFolder } from "../config/paths.js";
+import { digest, randomId } from "../util/hash.js";
+import { realFolder } from "../util/paths.js";
 import { showLimit } from "../config/settings.js";
-import { load, store, storedIn } from "../config/store.js";
-import { Fault, reasonOf } from "../protocol/fault.js";
+import { load, store, storedIn } from "../state/store.js";
+import { Fault, messageOf } from "../util/fault.js";
 import type { Hub } from "./hub.js";
 import { checkRecord, type ClientRecord, fromRecord, type Stored, toRecord } from "./records.js";
 import { Session, type SessionKind } from "./session.js";
@@ -40,7 +40,7 @@ export class Sessions {
         if (session) this.register(session);
       } catch (error) {
         this.damaged.add(file);
-        hub.log.error(reasonOf(error));
+        hub.log.error(messageOf(error));
       }
     }
     const saveAll = () => this.all().forEach((session) => session.groups && this.saveSoon(session));
@@ -167,7 +167,7 @@ export class Sessions {
     try {
       store(this.fileOf(session.id), toRecord(session), holdsWrites(session));
     } catch (error) {
-      this.hub.log.error(reasonOf(error));
+      this.hub.log.error(messageOf(error));
     }
   }
 

@@ -1,9 +1,9 @@
-import type { Mask } from "../config/mask.js";
+import type { Mask } from "../config/secrets/mask.js";
 import type { Settings } from "../config/settings.js";
-import type { Fault } from "../protocol/fault.js";
-import { within } from "../transports/within.js";
-import type { Address, CatalogCache } from "./cache.js";
-import type { Catalog } from "./catalog.js";
+import type { Fault } from "../util/fault.js";
+import { withTimeout } from "../util/async.js";
+import type { Address, CatalogCache } from "./catalog/cache.js";
+import type { Catalog } from "./catalog/catalog.js";
 import { Health } from "./health.js";
 
 export interface Member {
@@ -69,7 +69,7 @@ export class Slot {
     this.checkedAt = Date.now();
     this.fetching ??= this.askMembers().finally(() => (this.fetching = undefined));
     if (!awaited) return;
-    this.pending ??= within(this.fetching, this.settings.listTimeout).then(() => {
+    this.pending ??= withTimeout(this.fetching, this.settings.listTimeout).then(() => {
       this.pending = undefined;
       this.changed();
     });

@@ -1,6 +1,6 @@
 import { type Settings, showLimit } from "../config/settings.js";
-import { Fault } from "../protocol/fault.js";
-import { within } from "../transports/within.js";
+import { Fault } from "../util/fault.js";
+import { withTimeout } from "../util/async.js";
 
 /** A start that takes longer than this is waiting on something other than the processor, and frees its turn. */
 const TURN_MS = 1500;
@@ -26,7 +26,7 @@ export class Starts {
     if (this.starting < this.settings.maxStarting) this.starting++;
     else await new Promise<void>((go) => (urgent ? this.queue.unshift(go) : this.queue.push(go)));
     const started = this.enter(occupant).then(start);
-    void within(
+    void withTimeout(
       started.catch(() => {}),
       TURN_MS,
     ).then(() => {
@@ -47,7 +47,7 @@ export class Starts {
       const first = spares.find(({ open }) => open) ?? spares[0];
       if (
         first &&
-        (await within(
+        (await withTimeout(
           first.giveWay().then(() => true),
           2 * TURN_MS,
         ))

@@ -1,8 +1,8 @@
-import { shellWord } from "../config/config.js";
 import { GROUPS } from "../config/entry.js";
-import { Json } from "../protocol/json.js";
+import { Json } from "../protocol/json/json.js";
+import { shellWord } from "../util/fix.js";
+import { sessionFlag } from "./policy/visibility.js";
 import type { Session } from "./session.js";
-import { sessionFlag } from "./sight.js";
 
 export const STATUS_NAME = "patchbay__status";
 

@@ -1,5 +1,5 @@
-import type { Json } from "../protocol/json.js";
-import type { Standing } from "../transports/standing.js";
+import type { Json } from "../protocol/json/json.js";
+import type { Standing } from "../transports/rpc/subscription-state.js";
 
 export type Sink = (update: Json) => void;
 

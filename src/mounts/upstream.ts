@@ -1,20 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Entry } from "../config/entry.js";
-import { timerDelay } from "../config/units.js";
-import { toBytes } from "../protocol/bytes.js";
-import { Fault } from "../protocol/fault.js";
-import type { Json } from "../protocol/json.js";
-import type { Connection, Host } from "../transports/connection.js";
-import type { Peer } from "../transports/job.js";
-import { Roster } from "../transports/roster.js";
-import { Tail } from "../transports/tail.js";
-import { within } from "../transports/within.js";
+import { PeerError, readError, rpcCodeOf } from "../protocol/errors.js";
+import { toBytes } from "../protocol/json/bytes.js";
+import type { Json } from "../protocol/json/json.js";
+import type { Connection, Host } from "../transports/rpc/connection.js";
+import type { Peer } from "../transports/rpc/request.js";
+import { ServerLog } from "../transports/server-log.js";
+import { withTimeout } from "../util/async.js";
+import { Fault } from "../util/fault.js";
+import { InFlight } from "../util/in-flight.js";
+import { timerDelay } from "../util/units.js";
 import type { Call } from "./call.js";
-import { ALL_KINDS, type Catalog, type Kind, KINDS } from "./catalog.js";
+import { ALL_KINDS, type Catalog, type Kind, KINDS } from "./catalog/catalog.js";
 import { Health } from "./health.js";
 import type { Pool } from "./pool.js";
 import { Run } from "./run.js";
-import { type Member, type Slot } from "./slot.js";
+import type { Member, Slot } from "./slot.js";
 import { Subscribers } from "./subscribers.js";
 
 /** How long a server that was started only for its catalog stays for a first call. */
@@ -38,10 +39,10 @@ export interface Holder {
 /** An entry's server, running or not: decides when it starts and stops. */
 export class Upstream implements Host, Member {
   readonly holders = new Set<Holder>();
-  readonly calls = new Roster<Call>();
+  readonly calls = new InFlight<Call>();
   readonly subscribers = new Subscribers();
   readonly health = new Health();
-  readonly tail: Tail;
+  readonly tail: ServerLog;
   /** It has served a call, so it may hold state. */
   used = false;
   run: Run | undefined;
@@ -59,7 +60,7 @@ export class Upstream implements Host, Member {
     readonly lineage: string,
     readonly pool: Pool,
   ) {
-    this.tail = new Tail(entry.mask);
+    this.tail = new ServerLog(entry.mask);
   }
 
   get catalog(): Catalog | undefined {
@@ -130,7 +131,7 @@ export class Upstream implements Host, Member {
     const silent =
       kind === "resources" && run.catalog?.capabilities.get("resources")?.get("listChanged")?.text !== "true";
     if (silent && !run.relisting) void run.relist([kind]);
-    return slot?.pending ?? (run.relisting && within(run.relisting, RELIST_WAIT_MS));
+    return slot?.pending ?? (run.relisting && withTimeout(run.relisting, RELIST_WAIT_MS));
   }
 
   accept(call: Call): void {
@@ -181,10 +182,10 @@ export class Upstream implements Host, Member {
   explain(fault: Fault, where = ""): Fault {
     const { name, mask } = this.entry;
     const advice = fault.message.includes("; run: patchbay login ") ? where : "";
-    if (!fault.wire) return new Fault(fault.code, `${name}: ${mask.text(fault.message)}${advice}`);
+    if (!(fault instanceof PeerError)) return new Fault(fault.code, `${name}: ${mask.text(fault.message)}${advice}`);
     // The URLs that a user is sent to are no error text, and must work.
-    return Fault.fromWire(
-      fault.rpcCode === -32042 ? fault.wire.edit("message", (text) => mask.json(text)) : mask.json(fault.wire),
+    return readError(
+      rpcCodeOf(fault) === -32042 ? fault.error.edit("message", (text) => mask.json(text)) : mask.json(fault.error),
     );
   }
 

@@ -1,8 +1,8 @@
-import type { Environment } from "../config/environment.js";
-import { parseConfig, showNote } from "../config/file.js";
+import type { Environment } from "../config/resolve/environment.js";
+import { parseConfig, showNote } from "../config/file/parse.js";
 import { showLimit } from "../config/settings.js";
-import { Fault } from "../protocol/fault.js";
-import { within } from "../transports/within.js";
+import { Fault } from "../util/fault.js";
+import { withTimeout } from "../util/async.js";
 import type { Leave } from "./guard.js";
 import type { Hub } from "./hub.js";
 import type { Stored } from "./records.js";
@@ -31,7 +31,9 @@ export async function startAll(session: Session): Promise<void> {
     }
   }
   if (problems.length)
-    throw new Fault("mount_failed", `not every server runs: ${problems.join("; ")}`, { sessionId: session.id });
+    throw new Fault("mount_failed", `not every server runs: ${problems.join("; ")}`, {
+      data: { sessionId: session.id },
+    });
 }
 
 /** Without an id, refreshes every session. */
@@ -139,7 +141,7 @@ export async function steer(
     // A failure shows in the listing.
     if (action !== "disconnect") done = upstream.connect().catch(() => {});
   });
-  if (done) await within(done, hub.settings.listTimeout);
+  if (done) await withTimeout(done, hub.settings.listTimeout);
 }
 
 /** Approves a workspace's entries as they are written now. `seen`: the digest of what the user was shown. */

@@ -1,5 +1,5 @@
-import { Fault } from "./fault.js";
-import { Json } from "./json.js";
+import { Fault } from "../util/fault.js";
+import { Json } from "./json/json.js";
 
 export const SERVER_CAPABILITIES = Json.of({
   tools: { listChanged: true },
@@ -49,7 +49,7 @@ export function refusal(capabilities: Json, method: string, params: Json): Fault
   const requiredCapabilities = missing(capabilities, method, params);
   if (!requiredCapabilities) return undefined;
   const message = `${method} needs the capability ${JSON.stringify(requiredCapabilities)}, which the client did not declare`;
-  return new Fault("missing_capability", message, { requiredCapabilities });
+  return new Fault("missing_capability", message, { data: { requiredCapabilities } });
 }
 
 /** The questions that can travel in an `input_required` result. */

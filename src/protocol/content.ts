@@ -1,5 +1,5 @@
-import { toText } from "./bytes.js";
-import { Json } from "./json.js";
+import { toText } from "./json/bytes.js";
+import { Json } from "./json/json.js";
 
 const TEXT = Json.of("text");
 const OBJECT = Json.of("object");

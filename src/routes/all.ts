@@ -1,4 +1,4 @@
-import { anyObject, closed } from "../config/schema.js";
+import { anyObject, closed } from "../util/schema.js";
 import { CALL_ROUTES } from "./calls.js";
 import { CONTROL_ROUTES } from "./control.js";
 import { LOGIN_ROUTES } from "./login.js";

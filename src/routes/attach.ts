@@ -1,9 +1,9 @@
-import { about, closed, flag, mapOf, name, text } from "../config/schema.js";
+import { about, closed, flag, mapOf, name, text } from "../util/schema.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { mount } from "../mounts/writes.js";
-import { Fault } from "../protocol/fault.js";
+import { Fault } from "../util/fault.js";
 import { route } from "./route.js";
-import { EventStream } from "./stream.js";
+import { EventStream } from "../http/event-stream.js";
 
 export const ATTACH = route(
   {

@@ -1,12 +1,12 @@
-import { about, anyObject, closed, listOf, name, open, text } from "../config/schema.js";
+import { about, anyObject, closed, listOf, name, open, text } from "../util/schema.js";
 import type { Requester } from "../mounts/call.js";
-import type { Kind } from "../mounts/catalog.js";
-import { Narrowing } from "../mounts/narrowing.js";
+import type { Kind } from "../mounts/catalog/catalog.js";
+import { Narrowing } from "../mounts/policy/tool-filter.js";
 import { relay } from "../mounts/relay.js";
 import type { Session } from "../mounts/session.js";
 import { findMount } from "../mounts/writes.js";
-import { Fault, type FaultCode } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
+import { Fault, type FaultCode } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
 import { type Context, route, sessionId } from "./route.js";
 
 const CALL_ERRORS: FaultCode[] = [

@@ -1,10 +1,10 @@
-import { digest } from "../config/digest.js";
-import { about, closed, flag, listOf, name, text, type Valid } from "../config/schema.js";
+import { digest } from "../util/hash.js";
+import { about, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
 import type { Hub } from "../mounts/hub.js";
 import { LISTING, settledListing } from "../mounts/listing.js";
-import { toggle } from "../mounts/switches.js";
+import { toggle } from "../mounts/policy/switches.js";
 import { findMount } from "../mounts/writes.js";
-import { Fault } from "../protocol/fault.js";
+import { Fault } from "../util/fault.js";
 
 import { route, sessionId } from "./route.js";
 

@@ -1,7 +1,7 @@
-import { findProgram } from "../config/command.js";
+import { findProgram } from "../config/resolve/command.js";
 import { type Entry, GROUPS } from "../config/entry.js";
-import { about, closed, flag, listOf, oneOf, text, type Valid } from "../config/schema.js";
-import { Narrowing } from "../mounts/narrowing.js";
+import { about, closed, flag, listOf, oneOf, text, type Valid } from "../util/schema.js";
+import { Narrowing } from "../mounts/policy/tool-filter.js";
 import { route, sessionId } from "./route.js";
 
 const server = closed(

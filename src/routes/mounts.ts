@@ -1,5 +1,5 @@
-import { randomId } from "../config/digest.js";
-import { about, closed, flag, mapOf, name, oneOf, text } from "../config/schema.js";
+import { randomId } from "../util/hash.js";
+import { about, closed, flag, mapOf, name, oneOf, text } from "../util/schema.js";
 import { LISTING, listingOf, settledListing } from "../mounts/listing.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { add, mount, refresh, startAll, steer, unload } from "../mounts/writes.js";

@@ -1,6 +1,6 @@
-import { open, text } from "../config/schema.js";
-import { VERSION } from "../protocol/era.js";
-import { Fault, type FaultCode } from "../protocol/fault.js";
+import { type FaultCode, statusOf } from "../util/fault.js";
+import { open, text } from "../util/schema.js";
+import { VERSION } from "../util/version.js";
 import type { Route } from "./route.js";
 
 const json = (schema: object) => ({ "application/json": { schema } });
@@ -31,7 +31,7 @@ function operationOf(route: Route) {
   const required = input.required.filter(inBody);
   const body = { ...input, required, properties: Object.fromEntries(fields.filter(([name]) => inBody(name))) };
 
-  const refusals = [...new Set(errorsOf(route))].map((code) => new Fault(code, ""));
+  const refusals = [...new Set(errorsOf(route))].map((code) => ({ code, status: statusOf(code) }));
   const responses: Record<number, object> = {
     200: { description: "Done", content: typeof output === "string" ? { [output]: { schema: text } } : json(output) },
   };

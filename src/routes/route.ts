@@ -1,15 +1,15 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { isRecord } from "../config/fields.js";
-import { about, checker, flag, name, SchemaError, type Valid } from "../config/schema.js";
+import { isRecord } from "../config/file/fields.js";
+import { about, checker, flag, name, SchemaError, type Valid } from "../util/schema.js";
 import type { Hub } from "../mounts/hub.js";
-import { Fault, type FaultCode } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import type { Outbound } from "./outbound.js";
-import { readBody } from "./request.js";
+import { Fault, type FaultCode } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
+import type { ResponseWriter } from "../http/response-writer.js";
+import { readBody } from "../http/body.js";
 
 export interface Context {
   hub: Hub;
-  outbound: Outbound;
+  outbound: ResponseWriter;
   request: FastifyRequest;
   reply: FastifyReply;
   /** The body as it arrived. */

@@ -1,6 +1,6 @@
-import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../config/schema.js";
+import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
 import { stateOf } from "../mounts/listing.js";
-import { Allowance } from "../mounts/narrowing.js";
+import { Allowance } from "../mounts/policy/tool-filter.js";
 import type { Session } from "../mounts/session.js";
 import { endSession } from "../mounts/writes.js";
 import { LEAVE, route } from "./route.js";

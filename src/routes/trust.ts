@@ -1,10 +1,10 @@
-import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../config/schema.js";
-import { shownLaunch } from "../config/shown.js";
-import { linkedWorktree } from "../config/worktree.js";
+import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
+import { shownLaunch } from "../config/trust/shown.js";
+import { linkedWorktree } from "../config/trust/worktree.js";
 import type { Hub } from "../mounts/hub.js";
 import { workspaceOf } from "../mounts/sessions.js";
 import { grantTrust, revokeTrust } from "../mounts/writes.js";
-import { Fault } from "../protocol/fault.js";
+import { Fault } from "../util/fault.js";
 import { route } from "./route.js";
 
 const entry = closed(

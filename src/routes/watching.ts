@@ -1,12 +1,12 @@
-import { about, closed, listOf, name, number, text } from "../config/schema.js";
+import { EventStream } from "../http/event-stream.js";
 import { findMount } from "../mounts/writes.js";
-import { VERSION } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
+import { Json } from "../protocol/json/json.js";
+import { Fault } from "../util/fault.js";
+import { about, closed, listOf, name, number, text } from "../util/schema.js";
+import { VERSION } from "../util/version.js";
 import { ATTACH } from "./attach.js";
 import { DIAGNOSIS } from "./diagnosis.js";
 import { route, sessionId } from "./route.js";
-import { EventStream } from "./stream.js";
 
 const HEALTH = closed({ status: text, version: text }, "status");
 const LOG = closed(

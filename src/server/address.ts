@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
-import { Narrowing } from "../mounts/narrowing.js";
+import { Narrowing } from "../mounts/policy/tool-filter.js";
 import { workspaceOf } from "../mounts/sessions.js";
-import { toText } from "../protocol/bytes.js";
+import { toText } from "../protocol/json/bytes.js";
 
 /** Which session a request asks for, and which of its tools, by its URL or its headers. */
 export interface Address {

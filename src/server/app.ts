@@ -1,16 +1,17 @@
 import Fastify, { type FastifyInstance, type FastifyReply } from "fastify";
 import { showLimit } from "../config/settings.js";
+import { gather } from "../http/body.js";
+import type { ResponseWriter } from "../http/response-writer.js";
 import type { Hub } from "../mounts/hub.js";
-import { errnoOf, Fault, reasonOf } from "../protocol/fault.js";
+import { PeerError } from "../protocol/errors.js";
 import { ROUTES } from "../routes/all.js";
-import type { Outbound } from "../routes/outbound.js";
-import { gather } from "../routes/request.js";
-import { type Access, CHALLENGE } from "./access.js";
+import { errnoOf, Fault, messageOf, statusOf } from "../util/fault.js";
+import { type Access, CHALLENGE } from "./auth.js";
 import { Endpoint } from "./endpoint.js";
 import { Pace } from "./pace.js";
 
 /** The HTTP app, not yet listening. */
-export function buildApp(hub: Hub, access: Access, outbound: Outbound): FastifyInstance {
+export function buildApp(hub: Hub, access: Access, outbound: ResponseWriter): FastifyInstance {
   const { settings } = hub;
   const endpoint = new Endpoint(hub, outbound);
   const pace = new Pace();
@@ -67,9 +68,14 @@ export function buildApp(hub: Hub, access: Access, outbound: Outbound): FastifyI
 function sendError(hub: Hub, error: unknown, reply: FastifyReply): void {
   const malformed = String(errnoOf(error)).startsWith("FST_");
   if (!malformed && !(error instanceof Fault)) hub.log.error({ err: error }, "a request failed unexpectedly");
-  const fault = malformed ? new Fault("invalid_request", reasonOf(error)) : Fault.from(error);
+  const fault = malformed ? new Fault("invalid_request", messageOf(error)) : Fault.from(error);
   void reply
-    .status(fault.status)
+    .status(statusOf(fault.code))
     .headers(fault.code === "unauthorized" ? CHALLENGE : {})
-    .send({ error: fault.message, code: fault.code, ...fault.data, upstream: fault.wire?.value });
+    .send({
+      error: fault.message,
+      code: fault.code,
+      ...fault.details.data,
+      upstream: fault instanceof PeerError ? fault.error.value : undefined,
+    });
 }

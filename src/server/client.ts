@@ -1,19 +1,19 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { fileURLToPath } from "node:url";
-import { realFolder } from "../config/paths.js";
+import { realFolder } from "../util/paths.js";
 import type { Call, Requester } from "../mounts/call.js";
-import type { Item } from "../mounts/catalog.js";
-import { Narrowing } from "../mounts/narrowing.js";
+import type { Item } from "../mounts/catalog/catalog.js";
+import { Narrowing } from "../mounts/policy/tool-filter.js";
 import type { ClientRecord } from "../mounts/records.js";
 import type { Listener, Session } from "../mounts/session.js";
-import { type Bytes, detached, toBytes } from "../protocol/bytes.js";
+import { type Bytes, detached, toBytes } from "../protocol/json/bytes.js";
 import { legacyResult } from "../protocol/content.js";
-import { Fault } from "../protocol/fault.js";
-import { Json, Prepared } from "../protocol/json.js";
-import { notification, type Outcome, request } from "../protocol/message.js";
-import { EventStream } from "../routes/stream.js";
-import type { Peer } from "../transports/job.js";
-import { Roster } from "../transports/roster.js";
+import { Fault } from "../util/fault.js";
+import { Json, Prepared } from "../protocol/json/json.js";
+import { notification, type Outcome, request } from "../protocol/messages.js";
+import { EventStream } from "../http/event-stream.js";
+import type { Peer } from "../transports/rpc/request.js";
+import { InFlight } from "../util/in-flight.js";
 import { reaches } from "./methods.js";
 import type { Outlet, Reply } from "./reply.js";
 
@@ -29,7 +29,7 @@ export class LegacyClient implements Listener, Peer {
   readonly info: Json | undefined;
   /** Fixed at `initialize`, so that no later request can widen it. */
   readonly narrowing: Narrowing;
-  readonly requests = new Roster<LegacyRequest>();
+  readonly requests = new InFlight<LegacyRequest>();
   private stream: EventStream | undefined;
   private readonly outbox = new Set<Bytes>();
   private readonly asked = new Map<string, { text?: Bytes | undefined; settle: (outcome: Outcome) => void }>();

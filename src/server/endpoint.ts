@@ -1,15 +1,15 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { readBody } from "../http/body.js";
+import type { ResponseWriter } from "../http/response-writer.js";
 import type { Hub } from "../mounts/hub.js";
-import { MODERN } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import { META } from "../protocol/keys.js";
-import { checkMessage, idOf, type Message } from "../protocol/message.js";
-import type { Outbound } from "../routes/outbound.js";
-import { readBody } from "../routes/request.js";
-import { TimedRoster } from "../transports/roster.js";
-import { CHALLENGE } from "./access.js";
+import { Json } from "../protocol/json/json.js";
+import { checkMessage, idOf, type Message } from "../protocol/messages.js";
+import { META } from "../protocol/meta-keys.js";
+import { MODERN } from "../protocol/versions.js";
+import { Fault } from "../util/fault.js";
+import { TimedRoster } from "../util/in-flight.js";
 import { Addresses } from "./address.js";
+import { CHALLENGE } from "./auth.js";
 import { LegacyEdge } from "./legacy.js";
 import { ModernEdge } from "./modern.js";
 import { Reply } from "./reply.js";
@@ -32,7 +32,7 @@ export class Endpoint {
 
   constructor(
     private readonly hub: Hub,
-    private readonly outbound: Outbound,
+    private readonly outbound: ResponseWriter,
   ) {
     this.legacy = new LegacyEdge(hub);
     this.modern = new ModernEdge(hub);

@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Hub } from "../mounts/hub.js";
 import type { ClientRecord } from "../mounts/records.js";
-import { toText } from "../protocol/bytes.js";
 import { LISTS } from "../protocol/capabilities.js";
-import { GATEWAY, LEGACY, MODERN, NEWEST_LEGACY, readLevel } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import { type Message, required } from "../protocol/message.js";
+import { toText } from "../protocol/json/bytes.js";
+import { Json } from "../protocol/json/json.js";
+import { readLevel } from "../protocol/log-levels.js";
+import { type Message, required } from "../protocol/messages.js";
+import { GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../protocol/versions.js";
+import { Fault } from "../util/fault.js";
 import type { Address } from "./address.js";
 import { LegacyClient, LegacyRequest } from "./client.js";
 import { greeting, serveShared } from "./methods.js";

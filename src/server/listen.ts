@@ -1,11 +1,11 @@
 import type { Listener, Session } from "../mounts/session.js";
-import type { Bytes } from "../protocol/bytes.js";
+import type { Bytes } from "../protocol/json/bytes.js";
 import { LISTS } from "../protocol/capabilities.js";
-import { stamp, withMeta } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import { META } from "../protocol/keys.js";
-import { notification } from "../protocol/message.js";
+import { stamp, withMeta } from "../protocol/translation.js";
+import { Fault } from "../util/fault.js";
+import { Json } from "../protocol/json/json.js";
+import { META } from "../protocol/meta-keys.js";
+import { notification } from "../protocol/messages.js";
 import type { Reply } from "./reply.js";
 
 /** Serves `subscriptions/listen`: the acknowledgement first, then the notices asked for, each tagged with its id. */

@@ -1,11 +1,11 @@
 import type { Requester } from "../mounts/call.js";
-import { ALL_KINDS, KINDS } from "../mounts/catalog.js";
+import { ALL_KINDS, KINDS } from "../mounts/catalog/catalog.js";
 import { relay, RELAYED } from "../mounts/relay.js";
 import type { Session } from "../mounts/session.js";
 import { SERVER_CAPABILITIES } from "../protocol/capabilities.js";
-import { LEVELS } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
+import { Json } from "../protocol/json/json.js";
+import { LEVELS } from "../protocol/log-levels.js";
+import { Fault } from "../util/fault.js";
 
 const LISTS = new Map(ALL_KINDS.map((kind) => [KINDS[kind].method as string, kind]));
 

@@ -1,11 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Hub } from "../mounts/hub.js";
 import type { Session } from "../mounts/session.js";
-import { LEGACY, MODERN, readLevel } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json } from "../protocol/json.js";
-import { META } from "../protocol/keys.js";
-import { checkRequestHeaders } from "../protocol/mirrors.js";
+import { Json } from "../protocol/json/json.js";
+import { readLevel } from "../protocol/log-levels.js";
+import { META } from "../protocol/meta-keys.js";
+import { checkRequestHeaders } from "../protocol/param-headers.js";
+import { LEGACY, MODERN } from "../protocol/versions.js";
+import { Fault } from "../util/fault.js";
 import type { Address } from "./address.js";
 import { listen } from "./listen.js";
 import { greeting, serveShared } from "./methods.js";
@@ -31,7 +32,7 @@ function readEnvelope(method: string, params: Json, headers: IncomingHttpHeaders
   }
   if (requested !== MODERN) {
     const message = `protocol version ${JSON.stringify(requested.slice(0, 50))} is not supported without initialize; use ${MODERN}`;
-    throw new Fault("unsupported_version", message, { supported: SUPPORTED, requested });
+    throw new Fault("unsupported_version", message, { data: { supported: SUPPORTED, requested } });
   }
   if (!capabilities?.isObject)
     throw new Fault("invalid_params", `params._meta needs the object "${META.capabilities}"`);

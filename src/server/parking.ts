@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { randomId } from "../config/digest.js";
-import { timerDelay } from "../config/units.js";
-import { Fault } from "../protocol/fault.js";
+import { randomId } from "../util/hash.js";
+import { timerDelay } from "../util/units.js";
+import { Fault } from "../util/fault.js";
 import type { ModernRequest } from "./request.js";
 
 const PREFIX = "patchbay.";

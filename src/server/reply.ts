@@ -1,11 +1,11 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
-import type { Bytes } from "../protocol/bytes.js";
-import { Fault } from "../protocol/fault.js";
-import { type Json, Prepared } from "../protocol/json.js";
-import { type Outcome, response, resultHead } from "../protocol/message.js";
-import type { Outbound } from "../routes/outbound.js";
-import { EventStream } from "../routes/stream.js";
-import type { Timed, TimedRoster } from "../transports/roster.js";
+import { EventStream } from "../http/event-stream.js";
+import type { ResponseWriter } from "../http/response-writer.js";
+import type { Bytes } from "../protocol/json/bytes.js";
+import { type Json, Prepared } from "../protocol/json/json.js";
+import { type Outcome, response, resultHead } from "../protocol/messages.js";
+import { Fault, statusOf } from "../util/fault.js";
+import type { Timed, TimedRoster } from "../util/in-flight.js";
 
 /** Clients give up on a reply whose first byte takes a minute. */
 const STREAM_AFTER_MS = 5000;
@@ -34,7 +34,7 @@ export class Reply implements Outlet, Timed {
 
   constructor(
     readonly response: ServerResponse,
-    readonly outbound: Outbound,
+    readonly outbound: ResponseWriter,
   ) {}
 
   get open(): boolean {
@@ -87,7 +87,11 @@ export class Reply implements Outlet, Timed {
 
   /** Refuses the request as a whole. The fault's own code is in `error.data.code`. */
   refuse(id: Json, fault: Fault): void {
-    this.answer(id, new Fault(fault.code, fault.message, { code: fault.code, ...fault.data }), fault.status);
+    this.answer(
+      id,
+      new Fault(fault.code, fault.message, { data: { code: fault.code, ...fault.details.data } }),
+      statusOf(fault.code),
+    );
   }
 
   private streaming(): EventStream | undefined {

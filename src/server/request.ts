@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Call, Requester } from "../mounts/call.js";
-import type { Narrowing } from "../mounts/narrowing.js";
+import type { Narrowing } from "../mounts/policy/tool-filter.js";
 import type { Session } from "../mounts/session.js";
 import { ASKING_METHODS, QUESTIONS, refusal } from "../protocol/capabilities.js";
-import { recode, stamp } from "../protocol/era.js";
-import { Fault } from "../protocol/fault.js";
-import { Json, Prepared } from "../protocol/json.js";
-import { notification, type Outcome } from "../protocol/message.js";
+import { errorData, recode, rpcCodeOf } from "../protocol/errors.js";
+import { Json, Prepared } from "../protocol/json/json.js";
+import { notification, type Outcome } from "../protocol/messages.js";
+import { stamp } from "../protocol/translation.js";
+import { Fault } from "../util/fault.js";
 import { reaches } from "./methods.js";
 import type { Parking } from "./parking.js";
 import type { Reply } from "./reply.js";
@@ -166,7 +167,7 @@ export class ModernRequest implements Requester {
 
   private fail(fault: Fault): void {
     const { id, reply } = this.round;
-    const code = fault.rpcCode;
+    const code = rpcCodeOf(fault);
     if (code === URL_ELICITATION_REQUIRED && this.sendToUrls(fault)) return;
     const translated =
       code === -32002 ? recode(fault, -32602) : code === URL_ELICITATION_REQUIRED ? recode(fault, -32603) : fault;
@@ -176,7 +177,7 @@ export class ModernRequest implements Requester {
   /** The legacy error "visit these URLs, then call again" is a round of its own here, unless the user has said no. */
   private sendToUrls(fault: Fault): boolean {
     const method = "elicitation/create";
-    const visits = fault.wire?.get("data")?.get("elicitations")?.items ?? [];
+    const visits = errorData(fault, "elicitations")?.items ?? [];
     const declined = this.params
       .get("inputResponses")
       ?.entries.some(([, answer]) => answer.get("action")?.string !== "accept");

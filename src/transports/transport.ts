@@ -1,65 +1,77 @@
-import type { LookupFunction } from "node:net";
-import type { Logger } from "pino";
 import type { Entry } from "../config/entry.js";
 import { type Settings, showLimit } from "../config/settings.js";
-import type { Bytes } from "../protocol/bytes.js";
-import { Fault } from "../protocol/fault.js";
-import type { Logins } from "./oauth/logins.js";
-import type { Processes } from "./processes.js";
+import type { Bytes } from "../protocol/json/bytes.js";
+import { Fault } from "../util/fault.js";
+import type { ServerLog } from "./server-log.js";
 
-/** Carries messages to one server. It knows framing, and nothing of what the messages mean. */
+export type TransportKind = Entry["launch"]["transport"];
+
+/** A serialised JSON-RPC message, with what a transport may need to know about it. */
+export interface OutgoingMessage {
+  text: Bytes;
+  /** Of a request or a notification. */
+  method?: string;
+  /** Of a request. */
+  id?: number;
+  /** Of `notifications/cancelled`: the id of the request that it cancels. */
+  cancels?: number | undefined;
+  headers?: Record<string, string> | undefined;
+}
+
+/** Carries messages to one server. A transport knows framing, and never reads a message's text. */
 export interface Transport {
-  readonly kind: "stdio" | "streamable-http" | "sse" | "local";
-  /** The number that request ids start from. */
+  readonly kind: TransportKind;
+  /** Request ids start above this number. */
   readonly firstId?: number;
-  readonly pid?: number;
+  readonly pid?: number | undefined;
+  /** Streamable HTTP: the `Mcp-Session-Id` that the server issued. */
+  readonly session?: string | undefined;
+  /** HTTP+SSE: the server has sent its `endpoint` event, so it does speak this transport. */
+  readonly confirmed?: boolean;
   /** The protocol version in force, which HTTP repeats in a header. */
-  version?: string;
+  version?: string | undefined;
   /**
-   * Never throws or rejects: a request (one with an `id`) that cannot be delivered is reported to the receiver. Where
-   * order is not a given, the promise settles once the server has taken the message.
+   * Never throws or rejects: a request that cannot be delivered is reported to the receiver. If the transport does not
+   * keep messages in order, the promise resolves once the server has taken the message.
    */
-  send(text: Bytes, id?: number, headers?: Record<string, string>): void | Promise<void>;
-  /** Stops waiting for a request's reply, where each has a channel of its own. */
+  send(message: OutgoingMessage): void | Promise<void>;
+  /** Stops waiting for a request's reply. Only a transport with a channel for each request has this method. */
   abort?(id: number): void;
-  /** Opens the channel for messages that answer no request, where that takes a step. */
+  /** Opens the channel for messages that answer no request, if that is a separate step. */
   listen?(): Promise<void>;
-  /** Resolves when nothing of the server is left. */
+  /** Resolves when the server's process or session is gone. */
   close(): Promise<void>;
 }
 
+/** What a transport reports to. */
 export interface Receiver {
-  /** How many requests lack their reply. */
+  /** How many requests have no reply yet. */
   readonly inFlight: number;
-  /** `carrier`: the request on whose own channel the bytes came. False if they were no message. */
+  /** `carrier` is the id of the request on whose channel the bytes came. Returns false if they were no message. */
   receive(bytes: Buffer, carrier?: number): boolean;
-  /** Whether a request still lacks its reply. */
+  /** Whether a request has no reply yet. */
   awaits(id: number): boolean;
-  /** A request will get no reply. `status`: the HTTP status that refused it. */
-  undelivered(id: number, fault: Fault, status?: number): void;
-  /** The server forgot its session; resolves once there is a new one. */
-  renew(): Promise<void>;
-  /** Notices may have been lost. */
-  missed(): void;
-  /** The server wants a login. The connection ends once its running calls have, unless that is `mended` by then. */
-  lockedOut(id: number | undefined, fault: Fault, mended: () => boolean): void;
-  /** The transport ended by itself. */
+  /** A request will get no reply. */
+  undelivered(id: number, fault: Fault): void;
+  /** The server forgot its session. Resolves once a new one is initialised. */
+  renewSession(): Promise<void>;
+  /** Notifications may have been lost. */
+  missedNotifications(): void;
+  /** The server wants a login. The connection ends after its running calls, unless `loggedIn` is true by then. */
+  needsLogin(id: number | undefined, fault: Fault, loggedIn: () => boolean): void;
+  /** The transport ended without being closed. */
   lost(fault: Fault): void;
 }
 
-/** What the daemon lends to every transport. */
-export interface Services {
-  settings: Settings;
-  log: Logger;
-  processes: Processes;
-  logins: Logins;
-  /** By an entry's key: until when its server asked to be left alone. It outlasts a connection. */
-  pauses: Map<string, number>;
-  lookup?: LookupFunction;
-}
+/** Loads what a transport needs. Nothing is started until the function that it resolves to is called. */
+export type OpenTransport = (
+  kind: TransportKind,
+  entry: Entry,
+  serverLog: ServerLog,
+) => Promise<(receiver: Receiver) => Transport>;
 
-export const tooLarge = ({ settings }: Services): Fault =>
+export const tooLarge = (settings: Settings): Fault =>
   new Fault("upstream_failed", `the server sent a message larger than ${showLimit(settings, "maxMessage")}`);
 
-export const startTimeout = ({ fields }: Entry, { settings }: Services): number =>
+export const startTimeout = ({ fields }: Entry, settings: Settings): number =>
   fields.startTimeout ?? settings.startTimeout;

@@ -9,7 +9,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import supertest from "supertest";
 import { expect, onTestFinished } from "vitest";
-import { birthOf } from "../../dist/config/birth.js";
+import { processStartTime } from "../../dist/util/os.js";
 import { createGateway } from "../../dist/index.js";
 import { Client } from "./client.js";
 
@@ -80,7 +80,7 @@ export async function listen(handler) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-export const alive = (pid) => birthOf(pid) !== undefined;
+export const alive = (pid) => processStartTime(pid) !== undefined;
 export const gone = (pid) => expect.poll(() => alive(pid)).toBe(false);
 
 /** A file in which fixture servers note their starts and exits. */

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Bytes } from "../../protocol/bytes.js";
-import { Fault } from "../../protocol/fault.js";
-import { Json } from "../../protocol/json.js";
-import { idOf, type Message, readMessage, response } from "../../protocol/message.js";
+import { readError } from "../../protocol/errors.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { idOf, type Message, readMessage, response } from "../../protocol/messages.js";
+import { Fault } from "../../util/fault.js";
 import { LegacyState, REOPEN_MS } from "./legacy.js";
 import type { Link } from "./link.js";
 import { ModernHeaders, seamless, versionOf } from "./modern.js";
@@ -130,7 +131,7 @@ export class Bridge {
     // A refusal of the HTTP request may carry no id, so it is answered under those that are owed.
     const error = errorIn(ending);
     const reason = status < 300 ? LOST : `the Patchbay daemon answered with status ${status}`;
-    if (passage.owed.size) this.fail(passage, error ? Fault.fromWire(error) : new Fault("unavailable", reason));
+    if (passage.owed.size) this.fail(passage, error ? readError(error) : new Fault("unavailable", reason));
   }
 
   private fail({ owed }: Passage, fault: Fault): void {

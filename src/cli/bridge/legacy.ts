@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Bytes } from "../../protocol/bytes.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
 import { LISTS } from "../../protocol/capabilities.js";
-import { notification } from "../../protocol/message.js";
+import { notification } from "../../protocol/messages.js";
 import type { Line, Link } from "./link.js";
 import { type Headers, refusalOf, travel } from "./trip.js";
 

@@ -1,7 +1,7 @@
 import { Agent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { urlToHttpOptions } from "node:url";
-import { begin, type Common, type Daemon, daemonUrl, locate, Refusal } from "../daemon.js";
+import { begin, type Common, type Daemon, daemonUrl, locate, Refusal } from "../daemon/client.js";
 
 /** What `POST /api/attach` takes. */
 export interface Attachment {
@@ -44,7 +44,7 @@ export class Link {
     const deadline = Date.now() + PATIENCE_MS;
     for (; !this.line; await sleep(RETRY_MS)) {
       if (urgent && Date.now() - this.lostAt > GRACE_MS && !daemonUrl(this.common))
-        await (await import("../launch.js")).launch(this.common);
+        await (await import("../daemon/launch.js")).launch(this.common);
       try {
         return this.line ?? (await (this.attaching ??= this.attach().finally(() => (this.attaching = undefined))));
       } catch (error) {

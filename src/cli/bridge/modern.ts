@@ -1,10 +1,10 @@
-import type { Bytes } from "../../protocol/bytes.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
 import { LISTS } from "../../protocol/capabilities.js";
-import { Json } from "../../protocol/json.js";
-import { META } from "../../protocol/keys.js";
-import { type Message, notification, readMessage } from "../../protocol/message.js";
-import { type Mirror, mirrorHeaders, mirrorsOf } from "../../protocol/mirrors.js";
-import { restBytes, withQuery } from "../daemon.js";
+import { Json } from "../../protocol/json/json.js";
+import { META } from "../../protocol/meta-keys.js";
+import { type Message, notification, readMessage } from "../../protocol/messages.js";
+import { type ParamHeader, requestHeaders, paramHeadersOf } from "../../protocol/param-headers.js";
+import { restBytes, withQuery } from "../daemon/client.js";
 import type { Link } from "./link.js";
 import type { Headers } from "./trip.js";
 
@@ -12,14 +12,14 @@ export const versionOf = ({ params }: Message): Json | undefined => params.get("
 
 /** What a modern request needs over HTTP and not over stdio: headers that repeat its body. */
 export class ModernHeaders {
-  private mirrors = new Map<string | undefined, Mirror[]>();
+  private mirrors = new Map<string | undefined, ParamHeader[]>();
 
   constructor(private readonly link: Link) {}
 
   of(message: Message): Headers {
     const { method = "", params } = message;
     const mirrors = method === "tools/call" ? this.mirrors.get(params.get("name")?.string) : undefined;
-    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...mirrorHeaders(method, params, mirrors) };
+    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...requestHeaders(method, params, mirrors) };
   }
 
   /** Looks up which arguments the tools repeat. True if that gives this call other headers than were `sent`. */
@@ -33,9 +33,9 @@ export class ModernHeaders {
   }
 }
 
-function mirrorsIn(schema = Json.EMPTY): Mirror[] {
+function mirrorsIn(schema = Json.EMPTY): ParamHeader[] {
   try {
-    return mirrorsOf(schema);
+    return paramHeadersOf(schema);
   } catch {
     return [];
   }

@@ -1,8 +1,9 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
 import { createParser } from "eventsource-parser";
-import type { Bytes } from "../../protocol/bytes.js";
-import { Fault } from "../../protocol/fault.js";
-import { Json } from "../../protocol/json.js";
+import { rpcCodeOf } from "../../protocol/errors.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { Fault, statusOf } from "../../util/fault.js";
 import type { Line } from "./link.js";
 
 export type Headers = Record<string, string>;
@@ -72,9 +73,9 @@ const REFUSALS = [new Fault("unavailable", ""), new Fault("unknown_session", "")
 export function refusalOf(ending: Ending): string | undefined {
   const error = errorIn(ending);
   return REFUSALS.find(
-    ({ status, rpcCode, code }) =>
-      ending.status === status &&
-      error?.get("code")?.number === rpcCode &&
-      error.get("data")?.get("code")?.string === code,
+    (fault) =>
+      ending.status === statusOf(fault.code) &&
+      error?.get("code")?.number === rpcCodeOf(fault) &&
+      error.get("data")?.get("code")?.string === fault.code,
   )?.code;
 }

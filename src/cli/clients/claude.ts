@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import { parseConfig } from "../../config/file.js";
-import { readText } from "../../config/source.js";
-import type { Common } from "../daemon.js";
-import { localSettings } from "../files.js";
+import { parseConfig } from "../../config/file/parse.js";
+import { readText } from "../../config/watch/source.js";
+import type { Common } from "../daemon/client.js";
+import { localSettings } from "../editing/files.js";
 import { openDocument } from "./document.js";
 
 const SETTING = "disabledMcpjsonServers";

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { findNodeAtLocation } from "jsonc-parser";
 import { stringify, TomlError } from "smol-toml";
-import { valueAt, withMember, withoutMember } from "../../config/edit.js";
-import { isRecord } from "../../config/fields.js";
-import { showNote, treeOf, valueOf } from "../../config/file.js";
-import { readText } from "../../config/source.js";
-import type { Common } from "../daemon.js";
-import { localSettings } from "../files.js";
+import { valueAt, withMember, withoutMember } from "../../config/file/edit.js";
+import { isRecord } from "../../config/file/fields.js";
+import { showNote, treeOf, valueOf } from "../../config/file/parse.js";
+import { readText } from "../../config/watch/source.js";
+import type { Common } from "../daemon/client.js";
+import { localSettings } from "../editing/files.js";
 import type { Written } from "./entries.js";
 import { parseToml, patchToml } from "./toml.js";
 

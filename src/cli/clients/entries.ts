@@ -1,4 +1,4 @@
-import { isRecord } from "../../config/fields.js";
+import { isRecord } from "../../config/file/fields.js";
 
 /** An entry as some file has it. */
 export type Written = Record<string, unknown>;

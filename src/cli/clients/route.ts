@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { type Common, daemonUrl, withQuery } from "../daemon.js";
-import { localSettings } from "../files.js";
-import { MAIN } from "../launch.js";
+import { type Common, daemonUrl, withQuery } from "../daemon/client.js";
+import { localSettings } from "../editing/files.js";
+import { MAIN } from "../daemon/launch.js";
 import type { Narrowing } from "../narrowing.js";
 import type { Client } from "./clients.js";
 import type { Written } from "./entries.js";

@@ -1,5 +1,5 @@
 import { parse, stringify } from "smol-toml";
-import { isRecord } from "../../config/fields.js";
+import { isRecord } from "../../config/file/fields.js";
 import type { Written } from "./entries.js";
 
 const STRING_OR_COMMENT = /"""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\])*"|'[^']*'|#.*/g;

@@ -1,15 +1,15 @@
 import { registerClient, startAuthorization, validateAuthorizationResponseIssuer } from "@modelcontextprotocol/client";
-import { randomId } from "../../config/digest.js";
-import type { StoredLogin } from "../../config/logins.js";
-import { Fault } from "../../protocol/fault.js";
-import type { RemoteEntry } from "../remote.js";
-import type { Services } from "../transport.js";
-import { within } from "../within.js";
+import type { StoredLogin } from "../../state/logins.js";
+import { withTimeout } from "../../util/async.js";
+import { Fault } from "../../util/fault.js";
+import { randomId } from "../../util/hash.js";
+import type { RemoteEntry } from "../http/remote.js";
+import type { Services } from "../services.js";
 import { joinScopes } from "./challenge.js";
 import { discover, type Discovered } from "./discovery.js";
-import { checkSecure, Errand } from "./errand.js";
 import { asWritten, clientOf, redeem, revoke } from "./grants.js";
 import type { Login } from "./login.js";
+import { checkSecure, OAuthHttp } from "./oauth-http.js";
 
 const LIFE_MS = 600_000;
 const REVOKE_MS = 2000;
@@ -46,7 +46,7 @@ export class Attempt {
   static async begin(entry: RemoteEntry, services: Services, login: Login, redirectUri: string): Promise<Attempt> {
     const found = await discover(entry, services, login);
     const { metadata } = found;
-    const errand = new Errand(entry, services, found.exposed);
+    const errand = new OAuthHttp(entry, services, found.exposed);
     return errand.run("beginning a login", async (fetchFn) => {
       if (!metadata.code_challenge_methods_supported?.includes("S256"))
         throw new Error(`${metadata.issuer} does not declare PKCE with S256`);
@@ -105,7 +105,7 @@ export class Attempt {
   private async retire(old: StoredLogin, next: StoredLogin): Promise<void> {
     const { entry, services } = this;
     if (clientOf(entry, old).client_id !== clientOf(entry, next).client_id)
-      await within(revoke(entry, services, old), REVOKE_MS);
+      await withTimeout(revoke(entry, services, old), REVOKE_MS);
   }
 
   private read(query: URLSearchParams) {

@@ -3,15 +3,15 @@ import {
   checkResourceAllowed,
   discoverOAuthServerInfo,
 } from "@modelcontextprotocol/client";
-import { shellWord } from "../../config/config.js";
-import { Fault } from "../../protocol/fault.js";
-import { headerOf } from "../network.js";
-import { Remote, type RemoteEntry } from "../remote.js";
-import { Stop } from "../stop.js";
-import type { Services } from "../transport.js";
+import { Fault } from "../../util/fault.js";
+import { shellWord } from "../../util/fix.js";
+import { Remote, type RemoteEntry } from "../http/remote.js";
+import { Stop } from "../http/stop.js";
+import { headerOf } from "../network/network.js";
+import type { Services } from "../services.js";
 import { type Challenge, joinScopes, readChallenge } from "./challenge.js";
-import { Errand } from "./errand.js";
 import type { Login } from "./login.js";
+import { OAuthHttp } from "./oauth-http.js";
 
 const PROBE_MS = 30_000;
 
@@ -26,7 +26,7 @@ export interface Discovered {
 export async function discover(entry: RemoteEntry, services: Services, login: Login): Promise<Discovered> {
   const { url, oauth } = entry.launch;
   const { metadataUrl, scope, exposed } = login.challenge ?? (await provoke(entry, services));
-  return new Errand(entry, services, exposed).run("finding its authorization server", async (fetchFn) => {
+  return new OAuthHttp(entry, services, exposed).run("finding its authorization server", async (fetchFn) => {
     const resourceMetadataUrl = metadataUrl && URL.canParse(metadataUrl, url) ? new URL(metadataUrl, url) : undefined;
     const found = await discoverOAuthServerInfo(url, { resourceMetadataUrl, fetchFn });
     const { resourceMetadata, authorizationServerUrl } = found;

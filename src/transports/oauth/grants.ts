@@ -8,13 +8,13 @@ import {
   refreshAuthorization,
   selectClientAuthMethod,
 } from "@modelcontextprotocol/client";
-import type { StoredLogin } from "../../config/logins.js";
-import type { RemoteEntry } from "../remote.js";
-import type { Services } from "../transport.js";
+import type { StoredLogin } from "../../state/logins.js";
+import type { RemoteEntry } from "../http/remote.js";
+import type { Services } from "../services.js";
 import { isMachine, joinScopes } from "./challenge.js";
 import { discover } from "./discovery.js";
-import { Errand } from "./errand.js";
 import type { Login } from "./login.js";
+import { OAuthHttp } from "./oauth-http.js";
 
 /** A token is renewed when a tenth of its life is left, or this much if that is less. */
 const EARLY_MS = 30_000;
@@ -34,8 +34,8 @@ export function clientOf(
 export const asWritten = (resource: string): URL =>
   Object.defineProperty(new URL(resource), "href", { value: resource });
 
-function errandFor(entry: RemoteEntry, services: Services, stored: StoredLogin): Errand {
-  const errand = new Errand(entry, services, stored.exposed);
+function errandFor(entry: RemoteEntry, services: Services, stored: StoredLogin): OAuthHttp {
+  const errand = new OAuthHttp(entry, services, stored.exposed);
   errand.secrets.push(stored.tokens?.access, stored.tokens?.refresh, stored.client?.client_secret);
   return errand;
 }

@@ -1,11 +1,12 @@
 import type { Logger } from "pino";
-import { shellWord } from "../../config/config.js";
-import { loadLogin, removeLogin, type StoredLogin } from "../../config/logins.js";
-import { store } from "../../config/store.js";
-import { Fault, reasonOf } from "../../protocol/fault.js";
-import type { RemoteEntry } from "../remote.js";
-import { type Services, startTimeout } from "../transport.js";
-import { backoff, inTime } from "../within.js";
+import { loadLogin, removeLogin, type StoredLogin } from "../../state/logins.js";
+import { store } from "../../state/store.js";
+import { orTimeout } from "../../util/async.js";
+import { backoff } from "../../util/backoff.js";
+import { Fault, messageOf } from "../../util/fault.js";
+import type { RemoteEntry } from "../http/remote.js";
+import type { Services } from "../services.js";
+import { startTimeout } from "../transport.js";
 import { type Challenge, isMachine, joinScopes, readChallenge } from "./challenge.js";
 import { Secrets } from "./secrets.js";
 
@@ -14,8 +15,8 @@ const HOLD_MS = 30_000;
 /** How long calls wait for a new token at most. */
 const WAIT_MS = 30_000;
 
-const needsLogin = ({ name }: RemoteEntry, why: string, data?: Fault["data"]) =>
-  new Fault("needs_login", `${why}; run: patchbay login ${shellWord(name)}`, data);
+const needsLogin = ({ name }: RemoteEntry, why: string, data?: Record<string, unknown>) =>
+  new Fault("needs_login", why, { data, fix: { args: ["login", name] } });
 
 /** The tokens for one URL and client, shared by all connections to it. */
 export class Login {
@@ -86,8 +87,8 @@ export class Login {
     const request: Promise<void> = this.fetchToken(entry, services).finally(() => {
       if (this.renewing?.request === request) this.renewing = undefined;
     });
-    const limit = Math.min(WAIT_MS, startTimeout(entry, services));
-    const wait = inTime(request, limit, "renewing its login failed: the issuer did not answer in time");
+    const limit = Math.min(WAIT_MS, startTimeout(entry, services.settings));
+    const wait = orTimeout(request, limit, "renewing its login failed: the issuer did not answer in time");
     this.renewing = { request, wait };
     return wait;
   }
@@ -109,7 +110,7 @@ export class Login {
       if (this.unsaved && this.stored) store(this.file, this.stored);
       this.unsaved = false;
     } catch (error) {
-      this.log.error(`a renewed login is kept in memory until it can be stored: ${reasonOf(error)}`);
+      this.log.error(`a renewed login is kept in memory until it can be stored: ${messageOf(error)}`);
     }
   }
 
@@ -134,7 +135,7 @@ export class Login {
   /** Takes note of a failed request for a token. Returns what to tell the calls. */
   private setback(entry: RemoteEntry, fault: Fault): Fault {
     const { stored } = this;
-    const { refused, pause = 0 } = fault.data ?? {};
+    const { refused, pause = 0 } = fault.details.data ?? {};
     const machine = isMachine(entry.launch);
     if (!refused) {
       this.hold = { until: Date.now() + Math.max(Number(pause), backoff(++this.failures)), fault };

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { digest } from "../../config/digest.js";
+import { digest } from "../../util/hash.js";
 import type { Entry } from "../../config/entry.js";
-import { within } from "../within.js";
+import { withTimeout } from "../../util/async.js";
 import type { Attempt } from "./attempt.js";
 import { isMachine } from "./challenge.js";
 import { Login } from "./login.js";
@@ -44,7 +44,7 @@ export class Logins {
   async close(): Promise<void> {
     for (const attempt of this.attempts.values()) attempt.abandon("the daemon is shutting down");
     const logins = [...this.known.values()];
-    await within(Promise.allSettled(logins.flatMap(({ renewing }) => renewing?.request ?? [])), CLOSE_MS);
+    await withTimeout(Promise.allSettled(logins.flatMap(({ renewing }) => renewing?.request ?? [])), CLOSE_MS);
     for (const login of logins) login.flush();
   }
 }

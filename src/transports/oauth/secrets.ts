@@ -1,6 +1,6 @@
-import type { StoredLogin } from "../../config/logins.js";
-import { Mask } from "../../config/mask.js";
-import { Json } from "../../protocol/json.js";
+import type { StoredLogin } from "../../state/logins.js";
+import { Mask } from "../../config/secrets/mask.js";
+import { Json } from "../../protocol/json/json.js";
 
 /** Keeps a login's tokens out of what its server says. */
 export class Secrets {

@@ -1,0 +1,55 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { Command } from "commander";
+import { type Note, parseConfig, showNote } from "../../config/file/parse.js";
+import { shownLaunch } from "../../config/trust/shown.js";
+import { readText } from "../../config/watch/source.js";
+import type { Common } from "../daemon/client.js";
+import { examples } from "../examples.js";
+import { globalFile, localSettings } from "../editing/files.js";
+import { resolverFor } from "../editing/inspect.js";
+import { count, show } from "../output.js";
+
+type Problem = Note & { severity: "error" | "warning" };
+
+export const check = (): Command =>
+  new Command("check")
+    .description("validate a .mcp.json without starting anything; exits with 1 if it has an error")
+    .argument("[file]", "by default the global file and this folder's")
+    .option("--strict", "count a warning as an error")
+    .option("--json", "print JSON")
+    .addHelpText("after", examples("check", "check .mcp.json --strict"))
+    .action(async (given: string | undefined, flags: Common & { strict?: boolean }) => {
+      const global = await globalFile(flags).catch(() => localSettings(flags).config);
+      const paths = given ? [resolve(given)] : [...new Set([global, resolve(".mcp.json")])].filter(existsSync);
+      if (!paths.length) throw new Error(`there is neither ${global} nor a .mcp.json in this folder`);
+      const files = paths.map((file) => checkFile(flags, file, global));
+      const ok = !files.some(({ problems }) => problems.some(({ severity }) => flags.strict || severity === "error"));
+      show(flags.json, { ok, files }, () =>
+        files.flatMap(({ file, servers, problems }) => [
+          ...problems.map((problem) => `${problem.severity}: ${showNote(file, problem)}`),
+          `${file}: ${count(servers.length, "valid server")}, ${count(problems.length, "problem")}`,
+        ]),
+      );
+      if (!ok) process.exitCode = 1;
+    });
+
+function checkFile(flags: Common, file: string, global: string) {
+  const text = readText(file, localSettings(flags));
+  if (text === undefined) throw new Error(`${file} does not exist`);
+  const { servers: declared, error, warnings } = parseConfig(text);
+  if (error) return { file, servers: [], problems: [{ ...error, severity: "error" } satisfies Problem] };
+
+  const problems = warnings.map((warning): Problem => ({ ...warning, severity: "warning" }));
+  const resolveOne = resolverFor(flags, file, global);
+  const servers = declared.flatMap((each) => {
+    const { name, fields, problem, at } = each;
+    const resolved = resolveOne(each);
+    const skip = "skip" in resolved ? resolved.skip : undefined;
+    // A variable that is missing here may be set where the agent runs.
+    const severity = skip?.code === "invalid" ? "error" : "warning";
+    if (skip) problems.push({ ...(problem ?? at!), message: `${name}: ${(problem ?? skip).message}`, severity });
+    return fields && severity !== "error" ? [{ name, ...shownLaunch(fields) }] : [];
+  });
+  return { file, servers, problems: problems.toSorted((a, b) => a.line - b.line || a.column - b.column) };
+}

@@ -1,0 +1,89 @@
+import { join } from "node:path";
+import { Command } from "commander";
+import { nearestWith } from "../../config/trust/worktree.js";
+import type { Diagnosis } from "../../routes/diagnosis.js";
+import { messageOf } from "../../util/fault.js";
+import { shellWord } from "../../util/fix.js";
+import { realFolder } from "../../util/paths.js";
+import { leaveToGateway } from "../clients/claude.js";
+import { CLIENTS } from "../clients/clients.js";
+import { openDocument } from "../clients/document.js";
+import { routeOf } from "../clients/route.js";
+import { rest, withQuery } from "../daemon/client.js";
+import { agentSessions, listingOf, ownSession, type Where, withSession } from "../daemon/session.js";
+import { examples } from "../examples.js";
+import { type Finding, findingsOf } from "../findings.js";
+import { count, show } from "../output.js";
+import { ensureDaemon } from "./start.js";
+
+export const doctor = (): Command =>
+  withSession(new Command("doctor"))
+    .description("say why a tool is missing here, and the command that mends it; exits with 1 if something is wrong")
+    .argument("[name]", "a tool or a server, or part of its name")
+    .addHelpText("after", examples("doctor", "doctor create_issue"))
+    .action(run);
+
+async function run(asked: string | undefined, flags: Where): Promise<void> {
+  await ensureDaemon(flags);
+  // An agent's own session has the environment and the crashes that matter.
+  const agents = await agentSessions(flags);
+  const agent = agents.length === 1 ? agents[0] : undefined;
+  const sessionId = agent ?? (await ownSession(flags));
+  const listing = await listingOf(flags, sessionId);
+  const diagnosis = await rest<Diagnosis>(flags, "GET", withQuery("/api/diagnosis", { sessionId }));
+  const all = findingsOf(listing, diagnosis, agent ? ` --session ${shellWord(agent)}` : "");
+  if (flags.session === undefined && !flags.global) all.push(...aboutFolder(flags));
+
+  const matches = (...names: (string | undefined)[]) =>
+    asked === undefined || names.some((name) => name?.toLowerCase().includes(asked.toLowerCase()));
+  const tools = diagnosis.servers.flatMap((server) =>
+    server.tools.flatMap((tool) => (matches(server.name, tool.name, tool.exposed) ? [tool.exposed] : [])),
+  );
+  // A server that never listed its tools may be the one that has it.
+  const named = all.filter(({ server, tool }) => matches(server, tool, `${server}__${tool ?? ""}`));
+  const findings = named.length || tools.length ? named : all.filter(({ tool }) => tool === undefined);
+  const variables = diagnosis.servers.flatMap(({ name: server, variables: own }) =>
+    matches(server) ? own.map((variable) => ({ server, ...variable })) : [],
+  );
+  const ok = !findings.some(({ severity }) => severity === "error") && (asked === undefined || tools.length > 0);
+
+  show(flags.json, { ok, sessionId: agent, tools, findings, variables }, () => [
+    ...findings.flatMap(showFinding),
+    ...variables.map(({ server, name, source }) => `${server}: ${name} comes from ${source}`),
+    ...(agents.length > 1 ? [`This is a new session's view. For an agent's, add --session: ${agents.join(", ")}`] : []),
+    summary(asked, tools, findings),
+  ]);
+  if (!ok) process.exitCode = 1;
+}
+
+function showFinding({ severity, server, tool, problem, fix }: Finding): string[] {
+  const text = [severity, server, tool, problem].filter((part) => part !== undefined).join(": ");
+  return [text.replaceAll("\n", "\n    | "), ...(fix ? [`  fix: ${fix.replaceAll("\n", "\\n")}`] : [])];
+}
+
+function summary(asked: string | undefined, tools: string[], findings: Finding[]): string {
+  if (asked === undefined) return `${count(tools.length, "tool")} served; ${count(findings.length, "finding")}.`;
+  if (!tools.length) return `No tool that matches ${JSON.stringify(asked)} is served.`;
+  return `Served: ${tools.join(", ")}\nA client that lacks it has --tools, --readonly or --mode in its config, or must be started again.`;
+}
+
+/** What the daemon cannot know: where the user stands, and what Claude Code does there. */
+function* aboutFolder(flags: Where): Generator<Finding> {
+  const here = realFolder(".");
+  const top = nearestWith(here, ".mcp.json", ".git");
+  if (top && top !== here && nearestWith(top, ".mcp.json") === top) {
+    const problem = `an agent started in this folder does not read ${join(top, ".mcp.json")}`;
+    yield { severity: "warning", code: "parent_file", problem, fix: `cd ${shellWord(top)}` };
+  }
+  try {
+    const claude = CLIENTS["claude-code"]!;
+    const document = openDocument(flags, claude.file());
+    const { workspace = here } = routeOf(claude, document.at(claude.key, "patchbay"));
+    const twice = "patchbay" in document.at(claude.key) && workspace === here && leaveToGateway(flags, here);
+    if (!twice) return;
+    const problem = `Claude Code also starts ${twice.names.join(", ")} by itself, and so has them twice`;
+    yield { severity: "warning", code: "twice", problem, fix: "patchbay setup claude-code --write" };
+  } catch (error) {
+    yield { severity: "warning", code: "unreadable", problem: messageOf(error) };
+  }
+}

@@ -1,0 +1,89 @@
+import { delimiter } from "node:path";
+import { Command, Option } from "commander";
+import { createLog } from "../../util/log.js";
+import { flagOf, LIMITS, type Options } from "../../config/settings.js";
+import type { Gateway } from "../../index.js";
+import { examples } from "../examples.js";
+
+const variableOf = (flag: string) => `PATCHBAY${flag.slice(1).replaceAll("-", "_").toUpperCase()}`;
+
+/** A flag that its PATCHBAY_* variable can also give. */
+const setting = (usage: string, help: string) => new Option(usage, help).env(variableOf(usage.split(" ")[0]!));
+
+const repeatable = (usage: string, help: string, separator: string) =>
+  setting(usage, `${help}; repeatable`).argParser((value, earlier?: string[]) => [
+    ...(earlier ?? []),
+    ...value.split(separator).filter(Boolean),
+  ]);
+
+const SWITCHES = {
+  "--no-auth": "open /mcp without a token; on loopback only",
+  "--audit-arguments": "put each call's arguments in the audit log",
+  "--keep-launchers": "give servers the daemon's path, home and so on, whatever env a session brings",
+  "--poll": "watch files by polling alone",
+  "--show-token": "print the token even when the output is no terminal",
+};
+
+export function serve(): Command {
+  const command = new Command("serve").description("run the daemon in the foreground");
+  const options = [
+    setting("--host <address>", "the address to listen on (default: 127.0.0.1)"),
+    setting("--port <number>", "the port; 0 picks a free one (default: 7420)"),
+    setting("--config <file>", "the global file (default: .mcp.json in the config folder)"),
+    setting("--workspace <dir>", "the workspace of clients that name none; implies --trust"),
+    repeatable("--trust <dir>", "trust every file under it for this run", delimiter),
+    setting("--tool-names <template>", "of {server}, {mount} and {tool} (default: {server}__{tool})"),
+    setting("--guard <any|affected>", "whose running blocks a write (default: any)"),
+    repeatable("--allow-host <name>", "a further Host and Origin value", ","),
+    setting("--log-level <level>", "trace, debug, info, warn, error or silent (default: info)"),
+    setting("--audit-log <file>", "append a JSON line for each call and each write"),
+    ...Object.entries(SWITCHES).map(([flag, help]) => new Option(flag, `${help} (env: ${variableOf(flag)})`)),
+    ...Object.entries(LIMITS).map(([name, [unit, fallback, help]]) =>
+      setting(`${flagOf(name)} <${unit}>`, `${help} (default: ${fallback})`).helpGroup("Limits:"),
+    ),
+  ];
+  for (const option of options) command.addOption(option);
+  return command.addHelpText("after", examples("serve", "serve --port 0 --workspace .")).action(run);
+}
+
+/** Commander would take a switch's variable as on whatever its value, even "false". */
+const isOn = (flag: keyof typeof SWITCHES) => /^(?:1|true|yes|on)$/i.test(process.env[variableOf(flag)] ?? "");
+
+async function run(flags: Options & { showToken?: boolean }): Promise<void> {
+  const { createGateway } = await import("../../index.js");
+  const given = Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== ""));
+  const auth = flags.auth && !isOn("--no-auth");
+  // Losing the reader of the log, or one request's mistake, must not take every agent's tools away.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  const gateway = await createGateway({
+    ...given,
+    auth,
+    poll: flags.poll ?? isOn("--poll"),
+    keepLaunchers: flags.keepLaunchers ?? isOn("--keep-launchers"),
+    auditArguments: flags.auditArguments ?? isOn("--audit-arguments"),
+  });
+  const log = createLog("error");
+  process.on("uncaughtException", (error) => log.error({ err: error }, "unexpected error"));
+  stopOnSignal(gateway);
+  const shown = process.stdout.isTTY || flags.showToken || isOn("--show-token");
+  console.log(welcome(gateway, auth ? (shown ? gateway.tokens.agent : "${PATCHBAY_TOKEN}") : undefined));
+}
+
+function stopOnSignal(gateway: Gateway): void {
+  let firstAt: number | undefined;
+  const stop = () => {
+    // npm passes a terminal's Ctrl-C on to a process that has already had it.
+    if (firstAt !== undefined && Date.now() - firstAt > 50) process.exit(1);
+    firstAt ??= Date.now();
+    void gateway.close();
+  };
+  process.on("SIGINT", stop).on("SIGTERM", stop).on("SIGHUP", stop);
+  void gateway.closed.then(() => process.exit(0));
+  process.on("exit", () => gateway.kill());
+}
+
+function welcome({ url }: Gateway, token: string | undefined): string {
+  const entry = { type: "http", url: `${url}/mcp`, headers: token && { Authorization: `Bearer ${token}` } };
+  const hint = token?.startsWith("$") ? ", and set PATCHBAY_TOKEN to what `patchbay token` prints" : "";
+  return `Patchbay serves MCP at ${url}/mcp\nPaste this into your client's config${hint}:\n\n${JSON.stringify({ mcpServers: { patchbay: entry } }, null, 2)}\n`;
+}

@@ -1,0 +1,124 @@
+import {
+  about,
+  checker,
+  flag,
+  listOf,
+  mapOf,
+  name,
+  oneOf,
+  open,
+  SchemaError,
+  text,
+  type Valid,
+} from "../../util/schema.js";
+import { EXAMPLES, readAmount } from "../../util/units.js";
+
+const scalar = { type: ["string", "number", "boolean"] } as const;
+const duration = { type: ["string", "number"] } as const;
+
+const OAUTH_SCHEMA = open({
+  clientId: about(name, "A client that is registered with the authorization server"),
+  clientSecret: about(text, "Its secret"),
+  privateKey: about(name, "Instead of a secret, for client credentials: a PKCS #8 key in PEM form"),
+  algorithm: about(name, "The key's signing algorithm; ES256 by default"),
+  clientMetadataUrl: about(name, "The https URL of a client id metadata document"),
+  grantType: about(oneOf("authorization_code", "client_credentials"), "With client_credentials, nobody logs in"),
+  scopes: about({ type: ["string", "array"], items: name }, "The scopes to ask for; by default what the server names"),
+  callbackPort: about({ type: "integer", minimum: 1, maximum: 65_535 }, "Redirect to http://localhost:PORT/callback"),
+});
+
+export const ENTRY_SCHEMA = open({
+  type: about(text, 'Only "sse" has an effect: it selects HTTP+SSE. Otherwise `command` or `url` decides'),
+  command: about(name, "The program of a stdio server"),
+  args: about(listOf(scalar), "Its arguments; no shell sees them"),
+  env: about(mapOf({ type: ["string", "number", "boolean", "null"] }), "Its variables; null unsets one"),
+  cwd: about(name, "Its folder; by default that of this file"),
+  envFile: about(name, "A file of further variables"),
+  inheritEnv: about({ type: ["boolean", "array"], items: name }, "Further variables to inherit: true, or their names"),
+  url: about(name, "The endpoint of a remote server"),
+  headers: about(mapOf(scalar), "Headers sent to its origin"),
+  oauth: about({ ...OAUTH_SCHEMA, type: ["object", "boolean"] } as const, "How to log in; false: never"),
+  network: about(oneOf("any", "public"), '"public" admits only https to public addresses'),
+  module: about(name, "A JavaScript file of tools, hosted in a child process"),
+  description: about(text, "Shown in the listing"),
+  scope: about(oneOf("shared", "workspace", "session"), "Who shares one running server"),
+  prefix: about(text, 'Replaces the server\'s name in exposed names; "" leaves them bare'),
+  era: about(oneOf("auto", "legacy", "modern"), "The protocol era; probed by default"),
+  includeTools: about(listOf(name), "Globs: only these tools"),
+  excludeTools: about(listOf(name), "Globs: never these tools"),
+  disabled: about(flag, "Never start it"),
+  eager: about(flag, "Start it without waiting for a call"),
+  pin: about(flag, "Withhold a tool whose definition changed until it is approved"),
+  timeout: about(duration, 'How long a call may go without progress, such as "90s"'),
+  startTimeout: about(duration, "How long its start may take"),
+  idleTimeout: about(duration, "Stop it after this long without a call"),
+});
+
+/** Other clients' spellings, each with the field that it stands for. */
+export const ALIASES: Record<string, [field: string, convert?: (value: unknown) => unknown]> = {
+  serverUrl: ["url"],
+  httpUrl: ["url"],
+  disabledTools: ["excludeTools"],
+  enabled: ["disabled", (value) => (typeof value === "boolean" ? !value : value)],
+  timeout_ms: ["timeout", (value) => `${String(value)}ms`],
+  tool_timeout_sec: ["timeout", (value) => `${String(value)}s`],
+  startup_timeout_ms: ["startTimeout", (value) => `${String(value)}ms`],
+  startup_timeout_sec: ["startTimeout", (value) => `${String(value)}s`],
+};
+
+const DURATIONS = ["timeout", "startTimeout", "idleTimeout"] as const;
+const checkEntry = checker(ENTRY_SCHEMA);
+
+/** An entry as written, under this product's field names, with durations in milliseconds. */
+export type Fields = Omit<Valid<typeof ENTRY_SCHEMA>, (typeof DURATIONS)[number] | "oauth"> &
+  Partial<Record<(typeof DURATIONS)[number], number>> & { oauth?: OAuthFields | boolean };
+
+export type OAuthFields = Valid<typeof OAUTH_SCHEMA>;
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Reads one entry. Throws with the reason if it cannot be used. */
+export function readFields(written: unknown, warn: (message: string) => void): Fields {
+  if (!isRecord(written)) throw new Error("an entry must be an object");
+  // Editors and generators leave null or "" in the fields that they do not use.
+  const unused = (key: string, value: unknown) =>
+    value === null || (value === "" && (key === "url" ? written.command : /^(?:command|cwd|envFile)$/.test(key)));
+  const given = Object.fromEntries(Object.entries(written).filter(([key, value]) => !unused(key, value)));
+  for (const [alias, [field, convert = (value: unknown) => value]] of Object.entries(ALIASES)) {
+    if (!(alias in given)) continue;
+    const [own, other] = [given[field], convert(given[alias])];
+    // Where both spellings are given, whatever either switches off stays off.
+    given[field] = Array.isArray(own) && Array.isArray(other) ? [...own, ...other] : own || other;
+  }
+  if (isRecord(given.oauth)) given.oauth = oauthFields(given.oauth);
+  const { timeout, startTimeout, idleTimeout, ...fields } = checkEntry(given);
+  if (!fields.command && !fields.url && !fields.module) throw new Error('it has neither "command" nor "url"');
+  return {
+    ...fields,
+    timeout: readDuration("timeout", timeout, warn),
+    startTimeout: readDuration("startTimeout", startTimeout, warn),
+    idleTimeout: readDuration("idleTimeout", idleTimeout, warn),
+  };
+}
+
+/** The members of `oauth` that are in use, in a fixed order, from camelCase or snake_case. */
+function oauthFields(written: Record<string, unknown>): Record<string, unknown> {
+  const members = Object.keys(OAUTH_SCHEMA.properties).map((key) => {
+    const other = key === "scopes" ? "scope" : key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+    return [key, written[key] ?? written[other] ?? ""] as const;
+  });
+  return Object.fromEntries(members.filter(([, value]) => value !== ""));
+}
+
+/** Clients disagree on the unit of a plain number: up to 3600 it is taken as seconds, above as milliseconds. */
+function readDuration(field: string, value: string | number | undefined, warn: (message: string) => void) {
+  if (value === undefined || value === 0) return undefined;
+  const plain = Number(value);
+  if (plain >= 1000 && plain <= 3600)
+    warn(`"${field}": ${plain} was taken as seconds; write "${plain}s" or "${plain}ms"`);
+  const amount = readAmount(plain > 3600 ? `${plain}ms` : value, "duration");
+  if (amount !== undefined) return amount;
+  const message = `must be ${EXAMPLES.duration}`;
+  throw new SchemaError({ instancePath: `/${field}`, schemaPath: "", keyword: "format", params: {}, message });
+}

@@ -1,0 +1,144 @@
+import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { messageOf } from "../../util/fault.js";
+import { ALIASES, ENTRY_SCHEMA, type Fields, readFields } from "./fields.js";
+import { SchemaError } from "../../util/schema.js";
+import { nearMiss } from "./spelling.js";
+
+export interface Note {
+  line: number;
+  column: number;
+  message: string;
+}
+
+/** One server as a file declares it: its fields, or why it cannot be used. */
+export interface Declared {
+  name: string;
+  /** The entry as written. */
+  written: unknown;
+  fields?: Fields;
+  problem?: Note;
+  /** Where its name stands. */
+  at?: Note;
+}
+
+export interface ConfigFile {
+  /** After a syntax error: the names that could be made out, none of them usable. */
+  servers: Declared[];
+  /** The keys that lead to the map of servers. */
+  path: string[];
+  error?: Note;
+  warnings: Note[];
+}
+
+export const showNote = (file: string, { line, column, message }: Note): string =>
+  `${file}:${line}:${column}: ${message}`;
+
+const SERVER_KEY = /^(?:command|url|serverUrl|httpUrl|module|args|type)$/;
+const KEYS = [...Object.keys(ENTRY_SCHEMA.properties), ...Object.keys(ALIASES)];
+
+export const membersOf = (node: Node | undefined) =>
+  (node?.type === "object" ? (node.children ?? []) : []).flatMap(({ children: [key, value] = [] }) =>
+    key && value ? [{ name: String(key.value), key, value }] : [],
+  );
+
+/** Reads the text of a `.mcp.json`. Never throws. */
+export function parseConfig(text: string): ConfigFile {
+  const note = noter(text);
+  try {
+    return readTree(text, note);
+  } catch (error) {
+    // The parser recurses, so its stack bounds the nesting.
+    if (!(error instanceof RangeError)) throw error;
+    return { servers: [], path: [], warnings: [], error: note(0, "it is nested too deeply") };
+  }
+}
+
+/** JSON with comments as a tree, and its first syntax error. */
+export function treeOf(text: string): { root: Node | undefined; error: Note | undefined } {
+  const errors: ParseError[] = [];
+  // Pasted from a web page, indentation is often made of no-break spaces.
+  const spaced = text.replace(/^[^\S\r\n]+/gm, (indent) => " ".repeat(indent.length));
+  const root = parseTree(spaced, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  return { root, error: first && noter(text)(first.offset, text.trim() ? explain(first) : "the file is empty") };
+}
+
+function readTree(text: string, note: Noter): ConfigFile {
+  const { root, error: syntax } = treeOf(text);
+  const top = membersOf(root);
+  const containers = top.filter(
+    ({ name, value }) => name === "mcpServers" || (name === "servers" && !looksLikeServer(value)),
+  );
+  const misshapen = containers.find(({ value }) => value.type !== "object" && value.type !== "null");
+  let error = syntax;
+  if (root?.type !== "object") error ??= note(0, "expected an object of servers");
+  if (misshapen) error ??= note(misshapen.value.offset, `"${misshapen.name}" must be an object of servers by name`);
+
+  const members = containers.length
+    ? containers.flatMap(({ value }) => membersOf(value))
+    : top.filter(
+        ({ name, value }) => value.type === "object" && (looksLikeServer(value) || isUnnamedSetting(name, value)),
+      );
+  const misspelt = (node: Node | undefined, known: string[], prefix: string) =>
+    membersOf(node).flatMap(({ name, key }) => {
+      const meant = nearMiss(name, known);
+      return meant ? [note(key.offset, `${prefix}${JSON.stringify(name)} is ignored; did you mean "${meant}"?`)] : [];
+    });
+  const warnings = members.length ? [] : misspelt(root, ["mcpServers", "servers"], "");
+  const servers = new Map<string, Declared>();
+  for (const { name, key, value } of members) {
+    if (value.type !== "object" && /^(?:_|\/\/|\$)/.test(name)) continue;
+    const warn = (message: string) => void warnings.push(note(key.offset, `${name}: ${message}`));
+    if (servers.has(name)) warn("the name is used twice; the last entry counts");
+    warnings.push(...misspelt(value, KEYS, `${name}: `));
+    const entry = { name, written: valueOf(value, text), at: note(key.offset, "") };
+    try {
+      if (!name.trim()) throw new Error("a server needs a name");
+      servers.set(name, error ? { ...entry, problem: error } : { ...entry, fields: readFields(entry.written, warn) });
+    } catch (problem) {
+      const at = problem instanceof SchemaError ? findNodeAtLocation(value, problem.path.slice(0, 1)) : undefined;
+      servers.set(name, { ...entry, problem: note((at ?? key).offset, messageOf(problem)) });
+    }
+  }
+  const path = containers[0] ? [containers[0].name] : servers.size ? [] : ["mcpServers"];
+  return { servers: [...servers.values()], path, error, warnings };
+}
+
+/** A number that would not print as it was written, such as a long id or "3.10", is kept as its text. */
+export function valueOf(node: Node, text: string): unknown {
+  if (node.type === "array") return node.children?.map((child) => valueOf(child, text));
+  if (node.type === "object")
+    return Object.fromEntries(membersOf(node).map(({ name, value }) => [name, valueOf(value, text)]));
+  const written = text.slice(node.offset, node.offset + node.length);
+  return node.type === "number" && String(node.value) !== written ? written : node.value;
+}
+
+const looksLikeServer = (node: Node) =>
+  membersOf(node).some(({ name, value }) => SERVER_KEY.test(name) && value.type !== "object");
+
+/** In a bare map, an object of plain values is a server with a mistake in it, unless its name marks it as a remark. */
+const isUnnamedSetting = (name: string, node: Node) =>
+  !/^(?:[_$]|\/\/|inputs$)/.test(name) && membersOf(node).some(({ value }) => value.type !== "object");
+
+/** "CommaExpected" becomes "comma expected". */
+const explain = ({ error }: ParseError) =>
+  printParseErrorCode(error)
+    .replace(/(?<=[a-z])(?=[A-Z])/g, " ")
+    .toLowerCase()
+    .replace("invalid symbol", "$&: this is not JSON; text goes in straight double quotes");
+
+type Noter = (offset: number, message: string) => Note;
+
+function noter(text: string): Noter {
+  let starts: number[] | undefined;
+  return (offset, message) => {
+    starts ??= [0, ...Array.from(text.matchAll(/\r\n?|\n/g), (end) => end.index + end[0].length)];
+    let [low, high] = [0, starts.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if (starts[middle]! <= offset) low = middle;
+      else high = middle;
+    }
+    return { line: low + 1, column: offset - starts[low]! + 1, message };
+  };
+}

@@ -1,0 +1,37 @@
+import { basename, delimiter, resolve } from "node:path";
+import { stampOf } from "../../util/paths.js";
+
+const WORD = /(?:"[^"]*"|'[^']*'|\S)+/g;
+
+/**
+ * The words of a written command: the command itself if it names a file, else split at spaces outside quotes. Variables
+ * are expanded after splitting, so that a value stays one word.
+ */
+export function commandWords(command: string, folder: string, expand: (text: string) => string): string[] {
+  const whole = expand(command.trim());
+  if (!/\s/.test(whole) || stampOf(resolve(folder, whole))) return [whole];
+  const guarded = command.replace(/\$\{[^}]*\}/g, (reference) => reference.replaceAll(" ", "\0"));
+  return (guarded.match(WORD) ?? []).map((word) =>
+    expand(word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2").replaceAll("\0", " ")),
+  );
+}
+
+/** `cmd /c npx …` is how Windows users must write `npx …`. */
+export function withoutCmd(words: string[], folder: string): string[] {
+  const [shell = "", flag = "", command, ...args] = words;
+  if (process.platform === "win32" || !/^cmd(?:\.exe)?$/i.test(shell) || !/^\/c$/i.test(flag) || !command) return words;
+  return [...commandWords(command, folder, (word) => word), ...args];
+}
+
+/** Whether these words run this product's own stdio bridge. */
+export function isBridge(words: string[]): boolean {
+  const runner = words[words.indexOf("connect") - 1] ?? "";
+  return /^(?:mcp-)?patchbay(?:\.cmd|@.*)?$/.test(basename(runner)) || /dist[\\/]cli[\\/]main\.js$/.test(runner);
+}
+
+/** The file that a command runs, if there is one. */
+export function findProgram(command: string, path = ""): string | undefined {
+  const endings = process.platform === "win32" ? ["", ".exe", ".cmd", ".bat"] : [""];
+  const places = /[\\/]/.test(command) ? [command] : path.split(delimiter).map((folder) => resolve(folder, command));
+  return places.flatMap((place) => endings.map((ending) => place + ending)).find(stampOf);
+}

@@ -1,0 +1,116 @@
+import { join, resolve } from "node:path";
+import { digest } from "../../util/hash.js";
+import { sorted, type Surroundings } from "../resolve/resolve.js";
+import { isRecord } from "../file/fields.js";
+import type { Declared } from "../file/parse.js";
+import { isWithin, realPath } from "../../util/paths.js";
+import { checker, flag, listOf, mapOf, open, text } from "../../util/schema.js";
+import type { Settings } from "../settings.js";
+import { launchSettings } from "./shown.js";
+import { load, store } from "../../state/store.js";
+import { Expander, variablesIn } from "../resolve/variables.js";
+import { linkedWorktree } from "./worktree.js";
+
+const checkTrust = checker(open({ folders: mapOf(open({ always: flag, approved: listOf(text) })) }, "folders"));
+
+type Folders = ReturnType<typeof checkTrust>["folders"];
+
+export interface Approvable {
+  name: string;
+  fingerprint?: string;
+}
+
+/** A name whose value is only presented to a service, and names no file, address or program. */
+const CREDENTIAL = /(?:token|secret|password|key|authorization|[_-]pat)$/i;
+
+/** The strings of a setting, but for its credentials. */
+function steering(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(steering);
+  if (!isRecord(value)) return typeof value === "string" ? [value] : [];
+  return sorted(value).flatMap(([name, member]) => (CREDENTIAL.test(name) ? [] : steering(member)));
+}
+
+/**
+ * What an approval covers: the launch settings as written, and what the workspace's env files feed into them, since
+ * whoever can edit those could otherwise change what an approved entry runs. Only a credential may change freely.
+ */
+export function fingerprintOf(
+  { fields, written }: Declared,
+  { source, layers, folder, workspace }: Surroundings,
+): string {
+  if (!fields) return digest(written);
+  const { envFile } = fields;
+  const settings = launchSettings(fields).map(([name, value]) => [name, isRecord(value) ? sorted(value) : value]);
+  const read = (path: () => string | undefined) => {
+    try {
+      const file = path();
+      return file ? source.variables(resolve(folder, file)) : undefined;
+    } catch {
+      return undefined;
+    }
+  };
+  const named = launchSettings(fields).flatMap(([, value]) => steering(value).flatMap(variablesIn));
+  const fed = named.map((variable) => read(() => source.dotenv)?.get(variable));
+  const file = read(() => envFile && new Expander(layers, folder, workspace).expand(envFile)) ?? [];
+  const loaded = [...file].map(([name, value]) => (CREDENTIAL.test(name) ? name : [name, value]));
+  return digest([settings, fed, loaded]);
+}
+
+const approvalOf = ({ name, fingerprint }: Approvable) => `${fingerprint} ${name}`;
+
+/** Which workspace entries may run. Folders are real paths. Every change is on disk before it counts. */
+export class Trust {
+  private readonly file: string;
+  private folders: Folders;
+
+  constructor(private readonly settings: Settings) {
+    this.file = join(settings.folders.state, "trust.json");
+    this.folders = load(this.file, checkTrust)?.folders ?? {};
+  }
+
+  /** The folder trusted as a whole that holds this workspace, or its twin, and, should that be a link, its file. */
+  covering(workspace: string): string | undefined {
+    const always = Object.keys(this.folders).filter((folder) => this.folders[folder]?.always);
+    const roots = [...always, ...this.settings.trust];
+    const holding = (path: string) => roots.find((root) => isWithin(root, path));
+    const file = realPath(join(workspace, ".mcp.json"));
+    const own = holding(file) && holding(workspace);
+    const linked = own ? undefined : linkedWorktree(workspace);
+    return linked && isWithin(linked.top, file) ? holding(linked.twin) : own;
+  }
+
+  knows(folder: string): boolean {
+    return Object.hasOwn(this.folders, folder);
+  }
+
+  /** A test for the entries of one workspace. A linked git worktree also has the approvals of its main checkout. */
+  judge(workspace: string): (entry: Approvable) => boolean {
+    if (this.covering(workspace)) return () => true;
+    const folders = [workspace, linkedWorktree(workspace)?.twin ?? workspace];
+    const approved = new Set(folders.flatMap((folder) => this.folders[folder]?.approved ?? []));
+    return (entry) => approved.has(approvalOf(entry));
+  }
+
+  /** Approves these entries. The approvals of other entries stand; those of earlier forms of these do not. */
+  approve(workspace: string, entries: Approvable[], always: boolean): void {
+    const old = this.folders[workspace];
+    const names = new Set(entries.map(({ name }) => name));
+    const kept = old?.approved?.filter((approval) => !names.has(approval.slice(approval.indexOf(" ") + 1))) ?? [];
+    this.save({
+      ...this.folders,
+      [workspace]: { always: always || old?.always, approved: [...kept, ...entries.map(approvalOf)] },
+    });
+  }
+
+  /** Takes back what was given for this very folder, by approval or by flag. */
+  revoke(workspace: string): void {
+    const { [workspace]: _, ...rest } = this.folders;
+    this.save(rest);
+    this.settings.trust = this.settings.trust.filter((folder) => folder !== workspace);
+  }
+
+  private save(folders: Folders): void {
+    store(this.file, { folders });
+    this.folders = folders;
+  }
+}

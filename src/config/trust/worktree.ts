@@ -1,0 +1,36 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { realPath } from "../../util/paths.js";
+
+/** The nearest folder, from this one upwards, that holds one of these names. */
+export function nearestWith(folder: string, ...names: string[]): string | undefined {
+  if (names.some((name) => existsSync(join(folder, name)))) return folder;
+  return dirname(folder) === folder ? undefined : nearestWith(dirname(folder), ...names);
+}
+
+/** The path in one of git's one-line files. */
+function pointer(file: string): string | undefined {
+  try {
+    const stats = statSync(file);
+    if (!stats.isFile() || stats.size > 8192) return undefined;
+    return resolve(dirname(file), readFileSync(file, "utf8").replace(/^gitdir: |[\r\n]+$/g, ""));
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * For a folder of a linked git worktree: the worktree's top, and the same folder in the main checkout. Anyone can write
+ * a `.git` file that claims a repository, so the repository's own record must name this worktree in return.
+ */
+export function linkedWorktree(folder: string): { top: string; twin: string } | undefined {
+  const top = nearestWith(folder, ".git");
+  const claimed = top && pointer(join(top, ".git"));
+  if (!top || !claimed) return undefined;
+  const record = realPath(claimed);
+  const repository = dirname(dirname(record));
+  if (basename(dirname(record)) !== "worktrees" || basename(repository) !== ".git") return undefined;
+  const confirmed = pointer(join(record, "gitdir"));
+  if (!confirmed || realPath(dirname(confirmed)) !== top) return undefined;
+  return { top, twin: join(dirname(repository), relative(top, folder)) };
+}

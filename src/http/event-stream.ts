@@ -1,0 +1,56 @@
+import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { type Bytes, oneLine } from "../protocol/json/bytes.js";
+import type { ResponseWriter } from "./response-writer.js";
+
+const KEEP_ALIVE_MS = 10_000;
+
+/** A server-sent event stream. A client that lets more than `maxBacklog` bytes pile up is cut off. */
+export class EventStream {
+  private readonly keepAlive: NodeJS.Timeout;
+  private batch = "";
+  private ended = false;
+
+  constructor(
+    private readonly response: ServerResponse,
+    private readonly outbound: ResponseWriter,
+    headers?: OutgoingHttpHeaders,
+  ) {
+    response.writeHead(200, {
+      "content-type": "text/event-stream",
+      "cache-control": "no-cache, no-transform",
+      "x-accel-buffering": "no",
+      ...headers,
+    });
+    this.write(":\n\n");
+    this.keepAlive = setInterval(() => this.write(":\n\n"), KEEP_ALIVE_MS).unref();
+    if (response.destroyed) clearInterval(this.keepAlive);
+    response.once("close", () => clearInterval(this.keepAlive));
+  }
+
+  send(data: Bytes, event = "message"): void {
+    if (this.response.writableLength > this.outbound.maxBacklog) this.response.destroy();
+    else this.write(`event: ${event}\ndata: ${oneLine(data)}\n\n`);
+  }
+
+  /** `last`: the pieces of one more message. */
+  end(last?: Bytes[]): void {
+    clearInterval(this.keepAlive);
+    if (this.ended) return;
+    const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
+    this.ended = true;
+    this.batch = "";
+    this.outbound.end(this.response, pieces);
+  }
+
+  /** Events that arrive together leave together. */
+  private write(text: Bytes): void {
+    if (this.ended) return;
+    if (!this.batch) process.nextTick(this.flush);
+    this.batch += text;
+  }
+
+  private readonly flush = (): void => {
+    if (this.batch && !this.response.destroyed) this.response.write(this.batch, "latin1");
+    this.batch = "";
+  };
+}

@@ -1,0 +1,105 @@
+import { join } from "node:path";
+import { checker, listOf, mapOf, open, text } from "../../util/schema.js";
+import { load, store } from "../../state/store.js";
+import { toText } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import type { Item } from "../catalog/catalog.js";
+import type { Mount, Session } from "../session.js";
+
+const checkFile = checker(
+  open({ servers: mapOf(listOf(open({ name: text, definition: text }, "name", "definition"))) }, "servers"),
+);
+
+/** A tool that is withheld: its definition now, and the one approved before, as indented JSON. */
+export interface Change {
+  name: string;
+  before?: string;
+  after: string;
+}
+
+function indented(value: Json, indent: string): string {
+  const inner = `${indent}  `;
+  const members = value.entries
+    .toSorted(([a], [b]) => (a < b ? -1 : 1))
+    .map(([key, member]) => `${JSON.stringify(key)}: ${indented(member, inner)}`);
+  const lines = value.isObject ? members : value.items.map((item) => indented(item, inner));
+  const [opening, closing] = value.isObject ? "{}" : "[]";
+  if (!value.isObject && !value.isArray)
+    return value.string === undefined ? toText(value.text) : JSON.stringify(value.string);
+  return lines.length
+    ? `${opening}\n${inner}${lines.join(`,\n${inner}`)}\n${indent}${closing}`
+    : `${opening}${closing}`;
+}
+
+/** Approvals belong to an entry's place and name, so that they hold against a new version of its server. */
+const keyOf = ({ workspace }: Session, { entry }: Mount) =>
+  JSON.stringify([entry.group, entry.name, entry.group === "global" ? "" : (workspace ?? "")]);
+
+/** A model reads the instructions as it does the descriptions, so they are approved alike, under a name that no tool has. */
+function instructionsItem({ upstream }: Mount): Item[] {
+  const text = upstream.catalog?.instructions;
+  return text ? [{ name: "", text: Json.of(text).text }] : [];
+}
+
+/** The approved definitions of the tools of entries with `"pin": true`. */
+export class Pins {
+  /** Changes with every approval. */
+  revision = 0;
+  private servers: ReturnType<typeof checkFile>["servers"];
+  private readonly file: string;
+  private readonly definitions = new WeakMap<Item, string>();
+
+  constructor(state: string) {
+    this.file = join(state, "pins.json");
+    this.servers = load(this.file, checkFile)?.servers ?? {};
+  }
+
+  approves(session: Session, mount: Mount, item: Item): boolean {
+    return this.approved(session, mount, item) === this.definitionOf(item);
+  }
+
+  /** A server's instructions, unless they wait for approval. */
+  instructionsOf(session: Session, mount: Mount): string | undefined {
+    const waiting =
+      mount.entry.fields.pin && instructionsItem(mount).some((item) => !this.approves(session, mount, item));
+    return waiting ? undefined : mount.upstream.catalog?.instructions;
+  }
+
+  /** What waits for approval. A tool that the entry leaves out needs none. */
+  changes(session: Session, mount: Mount): Change[] {
+    const routes = [...session.view.table("tools").routes.values()].filter(
+      ({ mountId, excluded }) => mountId === mount.id && !excluded,
+    );
+    return [...instructionsItem(mount), ...routes.map(({ item }) => item)]
+      .filter((item) => !this.approves(session, mount, item))
+      .map((item) => ({
+        name: item.name,
+        before: this.approved(session, mount, item),
+        after: this.definitionOf(item),
+      }));
+  }
+
+  approve(session: Session, mount: Mount, changes: Change[]): void {
+    const key = keyOf(session, mount);
+    const kept = this.servers[key]?.filter((tool) => !changes.some(({ name }) => name === tool.name)) ?? [];
+    const servers = {
+      ...this.servers,
+      [key]: [...kept, ...changes.map(({ name, after }) => ({ name, definition: after }))],
+    };
+    store(this.file, { servers });
+    this.servers = servers;
+    this.revision++;
+  }
+
+  private approved(session: Session, mount: Mount, item: Item): string | undefined {
+    return this.servers[keyOf(session, mount)]?.find(({ name }) => name === item.name)?.definition;
+  }
+
+  /** All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count. */
+  private definitionOf(item: Item): string {
+    const definition =
+      this.definitions.get(item) ?? indented(new Json(item.text).with({ _meta: undefined, icons: undefined }), "");
+    this.definitions.set(item, definition);
+    return definition;
+  }
+}

@@ -1,0 +1,55 @@
+import { Fault } from "../../util/fault.js";
+import { matcher } from "./globs.js";
+
+const MAX_GLOBS = 1000;
+/** Each star multiplies the worst case of the pattern that a glob becomes. */
+const MAX_STARS = 4;
+
+/** Globs over exposed tool names. An empty list allows nothing. */
+export class Allowance {
+  readonly allows: (exposed: string) => boolean;
+
+  constructor(readonly globs: string[]) {
+    if (globs.length > MAX_GLOBS) throw new Fault("invalid_request", `a list of tools may have ${MAX_GLOBS} globs`);
+    const wild = globs.find((glob) => glob.length > 1000 || glob.split(/[*+]+/).length > MAX_STARS + 1);
+    if (wild)
+      throw new Fault(
+        "invalid_request",
+        `a glob may have 1000 characters and ${MAX_STARS} stars: ${wild.slice(0, 100)}`,
+      );
+    this.allows = matcher(globs);
+  }
+}
+
+/** What a client's URL says about its tools. It can only take away from what its session has. */
+export class Narrowing {
+  static readonly NONE = new Narrowing("");
+  /** The part of the query that counts, which gives this narrowing again. */
+  readonly query: string;
+  readonly tools: Allowance | undefined;
+  readonly readOnly: boolean;
+  readonly search: boolean;
+
+  constructor(query: string) {
+    const params = new URLSearchParams(
+      [...new URLSearchParams(query)].filter(([name]) => /^(?:tools|readonly|mode)$/.test(name)),
+    );
+    const choice = (name: string, yes: RegExp, no: RegExp, expected: string) => {
+      const wrong = params.getAll(name).find((value) => !yes.test(value) && !no.test(value));
+      if (wrong !== undefined)
+        throw new Fault("invalid_request", `?${name}= must be ${expected}, not ${JSON.stringify(wrong)}`);
+      return params.getAll(name).some((value) => yes.test(value));
+    };
+    if (params.getAll("tools").length > 1)
+      throw new Fault("invalid_request", "give ?tools= once, with commas between its globs");
+    // A comma inside braces is the glob's own.
+    const globs = params
+      .get("tools")
+      ?.split(/,(?![^{]*\})/)
+      .map((glob) => glob.trim());
+    this.query = params.toString();
+    this.tools = globs && new Allowance(globs);
+    this.readOnly = choice("readonly", /^(?:true|1|)$/i, /^(?:false|0)$/i, "true or false");
+    this.search = choice("mode", /^search$/, /^list$/, "search or list");
+  }
+}

@@ -1,0 +1,85 @@
+import { createHash } from "node:crypto";
+import { digest } from "../../util/hash.js";
+import type { Group } from "../../config/entry.js";
+
+/** What makes a mount name a session's own. */
+export function suffixOf(group: Group, sessionId: string): string {
+  if (group === "global") return "";
+  return `_${createHash("sha1").update(sessionId).digest("hex").slice(0, 12)}${group === "manual" ? "u" : ""}`;
+}
+
+/** How one mount's tools and prompts are named. */
+export interface Naming {
+  template: string;
+  server: string;
+  suffix: string;
+  prefix: string | undefined;
+}
+
+export const showsMounts = (template: string): boolean => template.includes("{mount}");
+
+const SHORTEST_SERVER = 12;
+
+function clean(text: string): string {
+  const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
+  const cleaned = plain.replace(/[^\w-]+/g, "_");
+  // Other scripts leave nothing to tell two names apart by.
+  return /[^\P{L}a-zA-Z]/u.test(plain)
+    ? `${cleaned.replace(/^_+|_+$/g, "")}_${digest(text, 6)}`.replace(/^_/, "")
+    : cleaned;
+}
+
+/** The name as the template gives it, before any cleaning. */
+export function plainName({ template, server, suffix, prefix }: Naming, own: string): string {
+  return prefix === "" ? own : fill(template, prefix ?? server, suffix, own);
+}
+
+const fill = (template: string, server: string, suffix: string, tool: string) =>
+  template.replace(/\{(server|mount|tool)\}/g, (_, part) =>
+    part === "tool" ? tool : part === "mount" ? server + suffix : server,
+  );
+
+/** The name that agents see. From `attempt` 1 on it has a hash that tells it from a name already taken. */
+export function exposedName(naming: Naming, own: string, attempt = 0): string {
+  const { template, server, suffix, prefix } = naming;
+  const limit = showsMounts(template) ? 64 : 48;
+  const label = clean(prefix ?? server);
+  const tool = clean(own);
+  const whole = plainName({ ...naming, prefix: label }, tool);
+  if (whole.length <= limit && !attempt) return whole;
+  const tag = `_${digest([server, suffix, own, attempt], 6)}`;
+  // The tool's name says the most, so the server's is cut first.
+  const excess = Math.max(whole.length + tag.length - limit, 0);
+  const cut = label.slice(0, Math.max(label.length - excess, SHORTEST_SERVER));
+  return plainName({ ...naming, prefix: cut }, tool).slice(0, limit - tag.length) + tag;
+}
+
+const ALIAS = /^(?:patchbay|ui):\/\/([\da-f]{8})\.patchbay\/(.*)$/s;
+
+export const aliasTag = (mountId: string): string => digest(mountId, 8);
+
+/** A URI or a template that names its mount, for when another server owns the plain one. Apps need their scheme kept. */
+export const aliasOf = (mountId: string, uri: string): string =>
+  `${uri.startsWith("ui:") ? "ui" : "patchbay"}://${aliasTag(mountId)}.patchbay/${uri}`;
+
+export function readAlias(uri: string): { tag: string; uri: string } | undefined {
+  const [, tag, own] = ALIAS.exec(uri) ?? [];
+  return tag && own ? { tag, uri: own } : undefined;
+}
+
+const EXPRESSION = /\{[^{}]*\}/g;
+
+/** Templates that differ only in their variables' names claim the same URIs. */
+export const outlineOf = (template: string): string => template.replace(EXPRESSION, "{}");
+
+/** How many characters of a URI a template's fixed parts account for; -1 if it cannot have made the URI. */
+export function fitOf(template: string, uri: string): number {
+  const [first = "", ...rest] = template.split(EXPRESSION);
+  const last = rest.pop();
+  if (last === undefined) return uri === first ? first.length : -1;
+  let at = uri.startsWith(first) ? first.length : -1;
+  for (const part of rest) if (at >= 0) at = uri.includes(part, at) ? uri.indexOf(part, at) + part.length : -1;
+  return at >= 0 && uri.endsWith(last) && at <= uri.length - last.length
+    ? first.length + rest.join("").length + last.length
+    : -1;
+}

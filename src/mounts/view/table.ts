@@ -1,0 +1,122 @@
+import { digest } from "../../util/hash.js";
+import type { Prepared } from "../../protocol/json/json.js";
+import type { Item, Kind, List } from "../catalog/catalog.js";
+import { matcher } from "../policy/globs.js";
+import { aliasOf, exposedName, type Naming, outlineOf, plainName } from "./names.js";
+import type { Ranking } from "../builtin/search/ranking.js";
+
+/** One mount's share of a table. */
+export interface Part {
+  mountId: string;
+  naming: Naming;
+  list: List;
+  include?: string[] | undefined;
+  exclude?: string[] | undefined;
+}
+
+export interface Route {
+  mountId: string;
+  item: Item;
+  exposed: string;
+  /** What it is called unless another has that name. */
+  wanted: string;
+  /** Its entry's `includeTools` or `excludeTools` leave it out. */
+  excluded: boolean;
+}
+
+/** The names or URIs of one kind, merged over a session's mounts. Sessions with equal mounts share one. */
+export interface Table {
+  id: string;
+  /** Identifies the parts; `id` also covers the history that decided contested names. */
+  partsId: string;
+  /** By exposed name, in a stable order. */
+  routes: Map<string, Route>;
+  contested: boolean;
+  /** The tools that name an app. */
+  apps: Route[];
+  /** Its serialised lists, by what shaped them. */
+  lists: Map<string, Prepared>;
+  ranking?: Promise<Ranking>;
+}
+
+const RESERVED = ["patchbay__status", "patchbay__search", "patchbay__call"];
+
+export const partsIdOf = (kind: Kind, parts: Part[]): string =>
+  digest([kind, parts.map(({ list, ...rest }) => [list.hash, rest])]);
+
+/** Builds tables, and finds one again for as long as a session holds it. */
+export class Tables {
+  private readonly held = new Map<string, WeakRef<Table>>();
+  private readonly collected = new FinalizationRegistry(
+    (id: string) => this.held.get(id)?.deref() ?? this.held.delete(id),
+  );
+
+  /** A name keeps its first owner: the one in `previous`, or for a URI the mount in `links`. */
+  get(kind: Kind, parts: Part[], previous: Table | undefined, links?: Map<string, string>): Table {
+    const partsId = partsIdOf(kind, parts);
+    if (previous?.partsId === partsId) return previous;
+    const plain = this.share(partsId, partsId, () => assign(kind, parts));
+    const rivalled = [...(links ?? [])].filter(([uri, owner]) => (plain.routes.get(uri)?.mountId ?? owner) !== owner);
+    if (!rivalled.length && (!previous || (!plain.contested && !previous.contested))) return plain;
+    return this.share(digest([partsId, previous?.id, rivalled]), partsId, () =>
+      assign(kind, parts, previous, rivalled),
+    );
+  }
+
+  private share(id: string, partsId: string, build: () => Route[]): Table {
+    let table = this.held.get(id)?.deref();
+    if (table) return table;
+    const routes = build();
+    const contested = routes.some(({ exposed, wanted }) => exposed !== wanted);
+    const apps = routes.filter(({ item }) => item.hasApp);
+    table = {
+      id,
+      partsId,
+      routes: new Map(routes.map((route) => [route.exposed, route])),
+      contested,
+      apps,
+      lists: new Map(),
+    };
+    this.held.set(id, new WeakRef(table));
+    this.collected.register(table, id);
+    return table;
+  }
+}
+
+function assign(kind: Kind, parts: Part[], previous?: Table, links: [string, string][] = []): Route[] {
+  const named = kind === "tools" || kind === "prompts";
+  const claimOf = (exposed: string) => (kind === "resourceTemplates" ? outlineOf(exposed) : exposed);
+  const identify = ({ mountId, item, wanted }: Route) => `${mountId}\0${item.name}\0${wanted}`;
+  const before = new Map([...(previous?.routes.values() ?? [])].map((route) => [identify(route), route.exposed]));
+  const owners = new Map([...links, ...(kind === "tools" ? RESERVED : []).map((name) => [name, ""] as const)]);
+
+  const claims = parts.flatMap(({ mountId, naming, list, include, exclude = [] }) => {
+    const [included, excluded] = [include && matcher(include), matcher(exclude)];
+    return list.items.map((item) => {
+      const wanted = named ? exposedName(naming, item.name) : item.name;
+      const route = {
+        mountId,
+        item,
+        wanted,
+        exposed: "",
+        excluded: excluded(item.name) || included?.(item.name) === false,
+      };
+      const held = route.excluded ? undefined : before.get(identify(route));
+      // Who had the name comes first, then who needs no cleaning to bear it; a hidden tool comes last.
+      const rank = held ? 0 : route.excluded ? 3 : !named || wanted === plainName(naming, item.name) ? 1 : 2;
+      return { route, naming, held, rank };
+    });
+  });
+
+  for (const { route, naming, held } of claims.toSorted((a, b) => a.rank - b.rank)) {
+    const isFree = (name: string) =>
+      !owners.has(claimOf(name)) || (!named && owners.get(claimOf(name)) === route.mountId);
+    let exposed = held ?? route.wanted;
+    for (let attempt = 1; !isFree(exposed); attempt++) {
+      exposed = named ? exposedName(naming, route.item.name, attempt) : aliasOf(route.mountId, exposed);
+    }
+    owners.set(claimOf(exposed), route.mountId);
+    route.exposed = exposed;
+  }
+  return claims.map(({ route }) => route);
+}

@@ -1,0 +1,103 @@
+import { Fault } from "../util/fault.js";
+import { errorOf, readError } from "./errors.js";
+import type { Bytes } from "./json/bytes.js";
+import { Json } from "./json/json.js";
+
+/** A JSON-RPC message: a request (method and id), a notification (method) or a response (outcome). */
+export interface Message {
+  id: Json | undefined;
+  method: string | undefined;
+  params: Json;
+  outcome: Outcome | undefined;
+}
+
+export type Outcome = Json | Fault;
+
+const present = (value: Json | undefined) => (value?.text === "null" ? undefined : value);
+
+/** Reads what a server sent, forgiving a missing version and null members. */
+export function readMessage(json: Json): Message {
+  const id = present(json.get("id"));
+  const named = json.get("method");
+  // The constant is compared by its address and has its hash, which a fresh string does not.
+  const method = named?.text === '"tools/call"' ? "tools/call" : named?.string;
+  const params = json.get("params");
+  return {
+    id,
+    method,
+    params: params?.isObject ? params : Json.EMPTY,
+    outcome: method === undefined ? readOutcome(json) : undefined,
+  };
+}
+
+function readOutcome(json: Json): Outcome | undefined {
+  const error = present(json.get("error"));
+  if (error) return readError(error);
+  const result = json.get("result");
+  if (!result || result.isObject) return result;
+  return present(result) ? new Fault("upstream_error", `the result is no object: ${result.excerpt}`) : Json.EMPTY;
+}
+
+const ID = /^(?:"|-?\d+$)/;
+
+/** The id of what may be a malformed message, if a reply can carry it. */
+export function idOf(json: Json): Json | undefined {
+  const id = json.get("id");
+  return id && ID.test(id.text) ? id : undefined;
+}
+
+/** Reads what a client sent, and throws unless it is well-formed. */
+export function checkMessage(json: Json): Message {
+  const message = readMessage(json);
+  const problem = problemOf(json, message);
+  if (problem) throw new Fault("invalid_request", `not a JSON-RPC message: ${problem}`);
+  return message;
+}
+
+function problemOf(json: Json, { id, method, params, outcome }: Message): string | undefined {
+  if (!json.isObject) return "expected an object";
+  if (json.get("jsonrpc")?.text !== '"2.0"') return '"jsonrpc" must be "2.0"';
+  if (method === undefined)
+    return json.get("method")
+      ? '"method" must be a string'
+      : outcome
+        ? undefined
+        : 'it has no "method", "result" or "error"';
+  if (id ? !ID.test(id.text) : json.get("id")) return '"id" must be a string or an integer';
+  if (params === Json.EMPTY) return json.get("params") && '"params" must be an object';
+  return params.get("_meta")?.isObject === false ? '"params._meta" must be an object' : undefined;
+}
+
+/** A string member of `params` that the method cannot do without. */
+export function required(params: Json | undefined, key: string): string {
+  const value = params?.get(key)?.string;
+  if (value === undefined) throw new Fault("invalid_params", `"${key}" must be a string`);
+  return value;
+}
+
+const call = (method: string, params: Json) =>
+  `"method":${method === "tools/call" ? '"tools/call"' : Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
+
+export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
+  `{"jsonrpc":"2.0","id":${id},${call(method, params)}`;
+
+export const notification = (method: string, params = Json.EMPTY): Bytes => `{"jsonrpc":"2.0",${call(method, params)}`;
+
+/** A response up to its result, which a closing brace follows. */
+export const resultHead = (id: Json): Bytes => `{"jsonrpc":"2.0","id":${id.text},"result":`;
+
+export const response = (id: Json, outcome: Outcome): Bytes =>
+  outcome instanceof Fault
+    ? `{"jsonrpc":"2.0","id":${id.text},"error":${errorOf(outcome).text}}`
+    : `${resultHead(id)}${outcome.text}}`;
+
+const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)"/;
+const RESPONSE_START = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"/;
+const TRAILING_ID = /,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
+
+/** The id of a response that cannot be read whole, where one of its two ends shows it. */
+export function salvageId(text: Bytes): number | undefined {
+  const head = text.slice(0, 100);
+  const found = LEADING_ID.exec(head) ?? (RESPONSE_START.test(head) ? TRAILING_ID.exec(text.slice(-100)) : null);
+  return found ? Number(found[1]) : undefined;
+}

@@ -1,0 +1,124 @@
+import { isUtf8 } from "node:buffer";
+import type { IncomingHttpHeaders } from "node:http";
+import { Fault } from "../util/fault.js";
+import type { Json } from "./json/json.js";
+
+/** A tool argument that modern HTTP repeats in a header, from an `x-mcp-header` annotation. */
+export interface ParamHeader {
+  header: string;
+  path: string[];
+}
+
+const ANNOTATION = "x-mcp-header";
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const PRIMITIVES = new Set(["string", "integer", "boolean"]);
+/** Keywords that hold data, and keywords that hold schemas under names of the author's choice. */
+const DATA = new Set(["const", "default", "enum", "examples"]);
+const NAMED = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
+
+/** The mirrors that an input schema declares. Throws if one breaks the rules, which makes the tool invalid. */
+export function paramHeadersOf(schema: Json): ParamHeader[] {
+  const mirrors: ParamHeader[] = [];
+  const visit = (node: Json, path: string[] | undefined): void => {
+    if (!node.text.includes(ANNOTATION)) return;
+    for (const item of node.items) visit(item, undefined);
+    for (const [key, value] of node.entries) {
+      if (key === ANNOTATION) mirrors.push(readMirror(node, value, path, mirrors));
+      else if (NAMED.has(key)) {
+        for (const [name, child] of value.entries)
+          visit(child, path && key === "properties" ? [...path, name] : undefined);
+      } else if (!DATA.has(key)) visit(value, undefined);
+    }
+  };
+  visit(schema, []);
+  return mirrors;
+}
+
+function readMirror(property: Json, name: Json, path: string[] | undefined, others: ParamHeader[]): ParamHeader {
+  const refuse = (why: string) => new Error(`${ANNOTATION} ${name.excerpt} ${why}`);
+  const header = `mcp-param-${name.string?.toLowerCase()}`;
+  const types = [property.get("type")?.value].flat().filter((type) => type !== "null");
+  if (!TOKEN.test(name.string ?? "")) throw refuse("is no HTTP token");
+  if (!path?.length) throw refuse("is not on a property reached through `properties` alone");
+  if (types.length !== 1 || !PRIMITIVES.has(String(types[0]))) throw refuse("needs a string, integer or boolean");
+  if (others.some((other) => other.header === header)) throw refuse("is used twice");
+  return { header, path };
+}
+
+const WRAPPED = /^=\?base64\?(.*)\?=$/s;
+const HEADER_SAFE = /^(?:[!-~](?:[ -~]*[!-~])?)?$/;
+
+const encode = (value: string) =>
+  HEADER_SAFE.test(value) && !WRAPPED.test(value) ? value : `=?base64?${Buffer.from(value).toString("base64")}?=`;
+
+/** A header's value; `undefined` if it is malformed. */
+function decode(header: string): string | undefined {
+  const wrapped = WRAPPED.exec(header)?.[1];
+  if (wrapped === undefined) return /[^\t -~]/.test(header) ? undefined : header;
+  const bytes = Buffer.from(wrapped, "base64");
+  return bytes.toString("base64") === wrapped && isUtf8(bytes) ? bytes.toString() : undefined;
+}
+
+function argumentAt(params: Json, { path }: ParamHeader): Json | undefined {
+  const value = path.reduce((node, key) => node?.get(key), params.get("arguments"));
+  return !value || value.text === "null" || value.isObject || value.isArray ? undefined : value;
+}
+
+function nameOf(method: string, params: Json): Json | undefined {
+  if (method === "tools/call" || method === "prompts/get") return params.get("name");
+  return method === "resources/read" ? params.get("uri") : undefined;
+}
+
+/** The headers that repeat a request on modern HTTP. */
+export function requestHeaders(method: string, params: Json, mirrors: ParamHeader[] = []): Record<string, string> {
+  const headers: Record<string, string> = { "mcp-method": method };
+  const name = nameOf(method, params)?.string;
+  if (name !== undefined) headers["mcp-name"] = encode(name);
+  for (const mirror of mirrors) {
+    const value = argumentAt(params, mirror);
+    if (value) headers[mirror.header] = encode(value.string ?? value.text.replace(/\.0+$/, ""));
+  }
+  return headers;
+}
+
+function check(headers: IncomingHttpHeaders, header: string, expected: Json | undefined): void {
+  const given = headers[header];
+  if (given === undefined && !expected) return;
+  const value = typeof given === "string" ? decode(given) : undefined;
+  if (value !== undefined && expected) {
+    if (value === (expected.string ?? expected.text)) return;
+    if (/^-?\d+(?:\.\d+)?$/.test(value) && Number(value) === expected.number) return;
+  }
+  const found =
+    given === undefined ? "is missing" : value === undefined ? "is malformed" : `is ${JSON.stringify(value)}`;
+  throw new Fault(
+    "header_mismatch",
+    `the ${header} header ${found}, but the body has ${expected?.excerpt ?? "no value"}`,
+  );
+}
+
+export function checkRequestHeaders(headers: IncomingHttpHeaders, method: string, params: Json): void {
+  if (headers["mcp-method"] !== method) {
+    throw new Fault(
+      "header_mismatch",
+      `the mcp-method header must repeat the body's method, ${JSON.stringify(method)}`,
+    );
+  }
+  const name = nameOf(method, params);
+  if (name) check(headers, "mcp-name", name);
+}
+
+export function checkArgumentHeaders(headers: IncomingHttpHeaders, params: Json, mirrors: ParamHeader[]): void {
+  for (const mirror of mirrors) check(headers, mirror.header, argumentAt(params, mirror));
+}
+
+/** The `Mcp-Param-*` headers that no mirror explains, which an intermediary passes on. */
+export function unknownHeaders(headers: IncomingHttpHeaders, mirrors: ParamHeader[] = []): Record<string, string> {
+  const unknown: Record<string, string> = {};
+  for (const name in headers) {
+    if (name.startsWith("mcp-param-") && !mirrors.some(({ header }) => header === name)) {
+      unknown[name] = String(headers[name]);
+    }
+  }
+  return unknown;
+}

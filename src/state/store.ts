@@ -1,0 +1,45 @@
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { errnoOf, Fault, messageOf } from "../util/fault.js";
+
+const FORMAT = 1;
+
+/** Replaces a file whole or not at all. With `flush`, it is on the disk itself when this returns. */
+export function writeAtomically(file: string, content: string, { mode = 0o600, flush = true } = {}): void {
+  const draft = `${file}.${process.pid}.tmp`;
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    writeFileSync(draft, content, { mode, flush });
+    renameSync(draft, file);
+  } catch (error) {
+    if (errnoOf(error) !== "ENOTDIR") rmSync(draft, { force: true });
+    throw new Fault("storage_failed", `cannot write ${file}, so nothing was changed: ${messageOf(error)}`);
+  }
+}
+
+/** Stores an object, private to the user and marked with the format's version. */
+export const store = (file: string, value: object, flush = true): void =>
+  writeAtomically(file, JSON.stringify({ version: FORMAT, ...value }), { flush });
+
+/** What `store` wrote, if the file exists. Throws for one that is damaged or of a later format. */
+export function load<T>(file: string, check: (value: unknown) => T): T | undefined {
+  try {
+    const { version, ...value }: { version?: unknown } = JSON.parse(readFileSync(file, "utf8"));
+    if (version !== FORMAT)
+      throw new Error(`its format version is ${String(version)}, and this release reads ${FORMAT}`);
+    return check(value);
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return undefined;
+    // A syntax error would quote the file, which may hold secrets.
+    const reason = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
+    throw new Fault("storage_failed", `cannot read ${file}: ${reason}. It was left as it is; repair or remove it`);
+  }
+}
+
+/** The paths of the files stored in a folder, which is made if need be. */
+export function storedIn(folder: string): string[] {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return readdirSync(folder)
+    .filter((name) => name.endsWith(".json"))
+    .map((name) => join(folder, name));
+}

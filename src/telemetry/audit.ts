@@ -1,0 +1,51 @@
+import { createWriteStream, mkdirSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import { type Bytes, oneLine, toBytes } from "../protocol/json/bytes.js";
+import { Fault, messageOf } from "../util/fault.js";
+import type { Hub } from "../mounts/hub.js";
+
+const FLUSH_MS = 50;
+
+/** Appends a JSON line for each call and each write. Returns what closes the file. */
+export function keepAudit({ events, settings, log }: Hub, file: string): () => Promise<void> {
+  let fd: number;
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    fd = openSync(file, "a", 0o600);
+  } catch (error) {
+    throw new Fault("storage_failed", `cannot open the audit log: ${messageOf(error)}`);
+  }
+  let stream = open();
+  let batch: Bytes = "";
+  let clock = { at: 0, text: "" };
+
+  /** A stream takes no writes after an error, and the disk may have room again later. */
+  function open() {
+    return createWriteStream("", { fd, autoClose: false }).once("error", (error) => {
+      log.error(`lines of the audit log were lost: ${error.message}`);
+      stream = open();
+    });
+  }
+  function flush() {
+    if (stream.writableLength > settings.maxBacklog)
+      log.error("lines of the audit log were lost: the disk does not keep up");
+    else if (batch) stream.write(batch, "latin1");
+    batch = "";
+  }
+  function add(type: string, event: object, more = "") {
+    const at = Date.now();
+    if (at !== clock.at) clock = { at, text: new Date(at).toISOString() };
+    if (!batch) setTimeout(flush, FLUSH_MS);
+    batch += `{"time":"${clock.text}","type":"${type}",${toBytes(JSON.stringify(event)).slice(1, -1)}${more}}\n`;
+  }
+
+  events.on("write", (event) => add("write", event));
+  events.on("call", (event, { params, target }) => {
+    const given = settings.auditArguments ? params.get("arguments") : undefined;
+    add("call", event, given && `,"arguments":${oneLine(target.mount.entry.mask.json(given).text)}`);
+  });
+  return () => {
+    flush();
+    return new Promise((resolve) => stream.close(() => resolve()));
+  };
+}

@@ -1,0 +1,149 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { existsSync } from "node:fs";
+import spawn from "cross-spawn";
+import type { Command } from "../../config/entry.js";
+import { showLimit } from "../../config/settings.js";
+import { type Bytes, oneLine } from "../../protocol/json/bytes.js";
+import { salvageId } from "../../protocol/messages.js";
+import { withTimeout } from "../../util/async.js";
+import { errnoOf, Fault } from "../../util/fault.js";
+import type { ServerLog } from "../server-log.js";
+import type { Services } from "../services.js";
+import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
+import { Lines } from "./lines.js";
+import { StdinQueue } from "./stdin-queue.js";
+
+/** How long a server has to leave by itself once its stdin is closed. */
+const EXIT_GRACE_MS = 300;
+/** After one sign of a server's end, how long its exit code and last output may take. */
+const LAST_WORDS_MS = 100;
+/** Past this many lines in one read, other work gets a turn first. */
+const FLOOD_LINES = 256;
+/** A server that has taken nothing for this long has stopped reading. */
+const STALL_MS = 2000;
+/** A line that goes on this far past the limit will not end. */
+const ENDLESS = 2 ** 30;
+
+export const environmentOf = ({ launcher, env }: Command): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries({ ...launcher, ...env }).flatMap(([name, value]) =>
+      typeof value === "string" ? [[name, value]] : [],
+    ),
+  );
+
+/** A child process, in a process group of its own, with one message a line. */
+export class StdioTransport implements Transport {
+  readonly kind = "stdio";
+  readonly pid: number | undefined;
+  private readonly child: ChildProcessWithoutNullStreams;
+  private readonly exited: Promise<unknown>;
+  private readonly lines: Lines;
+  private readonly tailStart: number;
+  private readonly outbox: StdinQueue;
+  private messages = 0;
+  private noise = 0;
+  private closing?: Promise<void>;
+
+  constructor(
+    private readonly launch: Command,
+    private readonly receiver: Receiver,
+    private readonly services: Services,
+    private readonly tail: ServerLog,
+  ) {
+    const { command, args, cwd } = launch;
+    const options = { cwd, env: environmentOf(launch), detached: process.platform !== "win32", windowsHide: true };
+    const child = spawn(command, args, options);
+    child.on("error", (error) => receiver.lost(this.spawnFault(error)));
+    if (!hasPipes(child)) throw new Fault("upstream_failed", "cannot start a process: too many open files");
+    this.child = child;
+    this.outbox = new StdinQueue(child.stdin);
+    this.pid = child.pid;
+    this.tailStart = tail.written;
+    if (this.pid) services.processes.add(this.pid);
+    this.lines = new Lines(services.settings.maxMessage, this.onLine, this.onOverlong);
+    this.exited = new Promise((resolve) => child.once("exit", resolve));
+    const drained = new Promise((resolve) => child.once("close", resolve));
+    const ending = (sign: string) => () => void withTimeout(drained, LAST_WORDS_MS).then(() => this.onEnd(sign));
+    child.on("exit", ending("exited"));
+    child.stdin.on("error", ending("closed its stdin"));
+    child.stdout.on("end", ending("closed its stdout")).on("error", ending("broke its stdout"));
+    child.stdout.on("data", (chunk: Buffer) => this.onOutput(chunk));
+    child.stderr.on("data", (chunk: Buffer) => this.onStderr(chunk)).on("error", () => {});
+  }
+
+  send({ text, id }: OutgoingMessage): void {
+    const { outbox, receiver } = this;
+    const { settings } = this.services;
+    const full = outbox.size > settings.maxBacklog;
+    // A cancellation or an answer still gets in line, up to a bound that no healthy server reaches.
+    if (
+      full &&
+      (outbox.size > settings.maxBacklog + 4 * settings.maxRequest || (id !== undefined && outbox.stalledMs > STALL_MS))
+    ) {
+      const reason = `the server is not reading its input, and ${showLimit(settings, "maxBacklog")} wait for it`;
+      if (id !== undefined) receiver.undelivered(id, new Fault("limit_reached", reason));
+    } else outbox.push(`${oneLine(text)}\n`, receiver.inFlight < 2);
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.stop());
+  }
+
+  private async stop(): Promise<void> {
+    const { child, pid } = this;
+    this.outbox.end();
+    if (pid) {
+      await withTimeout(this.exited, EXIT_GRACE_MS);
+      await this.services.processes.end(pid);
+    }
+    for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
+  }
+
+  private onOutput(chunk: Buffer): void {
+    if (this.closing) return;
+    this.messages = this.noise = 0;
+    this.lines.push(chunk);
+    if (this.lines.dropped > ENDLESS) this.receiver.lost(tooLarge(this.services.settings));
+    else if (this.messages + this.noise > FLOOD_LINES) {
+      this.child.stdout.pause();
+      setTimeout(() => this.child.stdout.resume(), this.noise > FLOOD_LINES ? 20 : 0);
+    }
+  }
+
+  private onStderr(chunk: Buffer): void {
+    this.tail.push(chunk.toString("latin1"));
+    if (chunk.length < 32_768) return;
+    this.child.stderr.pause();
+    setTimeout(() => this.child.stderr.resume(), 1);
+  }
+
+  private readonly onLine = (line: Buffer): void => {
+    if (this.receiver.receive(line)) this.messages++;
+    else this.noise++;
+  };
+
+  private readonly onOverlong = (ends: Bytes): void => {
+    const id = salvageId(ends);
+    if (id === undefined) this.receiver.lost(tooLarge(this.services.settings));
+    else this.receiver.undelivered(id, tooLarge(this.services.settings));
+  };
+
+  private onEnd(sign: string): void {
+    const { exitCode, signalCode } = this.child;
+    const how = signalCode ? `was ended by ${signalCode}` : exitCode === null ? sign : `exited with code ${exitCode}`;
+    this.receiver.lost(new Fault("upstream_failed", `the server ${how}${this.tail.quote(this.tailStart)}`));
+  }
+
+  private spawnFault(error: Error): Fault {
+    const { command, cwd } = this.launch;
+    const reasons: Record<string, string> = {
+      ENOENT: existsSync(cwd)
+        ? `command not found: ${command}; install it, or give its full path`
+        : `its folder ${cwd} does not exist`,
+      EACCES: `${command} is not executable`,
+    };
+    return new Fault("upstream_failed", reasons[String(errnoOf(error))] ?? `cannot run ${command}: ${error.message}`);
+  }
+}
+
+const hasPipes = (child: ReturnType<typeof spawn>): child is ChildProcessWithoutNullStreams => Boolean(child.stdin);

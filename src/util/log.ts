@@ -1,0 +1,34 @@
+import { type Logger, pino } from "pino";
+import { messageOf } from "./fault.js";
+
+/** Text that cannot steer a terminal: control and direction characters are spelled out. Line breaks and tabs stay. */
+export const printable = (text: string): string =>
+  text.replace(
+    /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+
+function readable(line: string): string {
+  const { time, level, msg, ...rest }: Record<string, unknown> = JSON.parse(line);
+  const details = Object.entries(rest).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
+  const clock = new Date(String(time)).toTimeString().slice(0, 8);
+  return `${printable(`${clock} ${String(level).padEnd(5)} ${String(msg).replaceAll("\n", "\n    ")}${details.join("")}`)}\n`;
+}
+
+/** JSON lines on stderr, or readable ones on a terminal. */
+export function createLog(level: string): Logger {
+  const { stderr } = process;
+  const options = {
+    level,
+    base: undefined,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (label: string) => ({ level: label }) },
+  };
+  return pino(options, { write: (line) => void stderr.write(stderr.isTTY ? readable(line) : line) });
+}
+
+/** A `catch` handler for a failure that needs no handling: it leaves a debug line. */
+export const logFailure =
+  (log: Logger, what: string) =>
+  (error: unknown): undefined =>
+    void log.debug({ error: messageOf(error) }, what);

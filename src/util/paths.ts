@@ -1,0 +1,45 @@
+import { realpathSync, statSync } from "node:fs";
+import { isAbsolute, relative } from "node:path";
+import { Fault } from "./fault.js";
+
+/** What tells a folder from one made later at the same path, while a process holds the first; empty if it is no folder. */
+export function folderId(path: string): string {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isDirectory() ? `${stats.dev} ${stats.ino}` : "";
+  } catch {
+    return "";
+  }
+}
+
+export const isFolder = (path: string): boolean => folderId(path) !== "";
+
+/** The real path of a folder. */
+export function realFolder(path: string): string {
+  if (isFolder(path)) return realPath(path);
+  throw new Fault("workspace_not_found", `${JSON.stringify(path)} is not a folder`);
+}
+
+/** The real path of what exists; any other path as it is. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+export function isWithin(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return !/^\.\.(?:[\\/]|$)/.test(way) && !isAbsolute(way);
+}
+
+/** What changes whenever a file does; empty if the path is no file. */
+export function stampOf(path: string): string {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isFile() ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "";
+  } catch {
+    return "";
+  }
+}
