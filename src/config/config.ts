@@ -1,27 +1,25 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import { digest } from "../util/hash.js";
-import type { Group, Resolved } from "./entry.js";
-import { resolveEntry, type Surroundings } from "./resolve/resolve.js";
-import { type Environment, inheritedPart, launcherPart } from "./resolve/environment.js";
-import type { Declared } from "./file/parse.js";
 import { realPath } from "../util/paths.js";
+import type { Group, Resolved } from "./entry.js";
+import type { Declared } from "./file/parse.js";
+import type { Reader, Source } from "./file/reader.js";
+import { type Environment, inheritedPart, launcherPart } from "./resolve/environment.js";
+import { resolveEntry, type ResolveContext } from "./resolve/resolve.js";
+import { dotenvLayer, environmentLayer, sessionLayer, Skip } from "./resolve/variables.js";
 import type { Settings } from "./settings.js";
-import { Source } from "./watch/source.js";
 import { type Approvable, fingerprintOf, Trust } from "./trust/trust.js";
-import { type Layer, Skip } from "./resolve/variables.js";
-import { Watcher } from "./watch/watcher.js";
+import { WatchedFiles } from "./watch/watched-files.js";
 
-/** What a session brings to the files. */
+/** What a session adds to the config files. */
 export interface SessionConfig {
   workspace: string | undefined;
-  /** Stands in for the daemon's environment. After a restart only its names are known. */
+  /** Replaces the daemon's environment. After a restart only its names are known. */
   env?: Environment;
   uploads: Declared[];
   unloaded: boolean;
 }
-
-type Place = Pick<SessionConfig, "workspace" | "env">;
 
 export interface GroupConfig {
   file?: string;
@@ -30,176 +28,175 @@ export interface GroupConfig {
   entries: Resolved[];
 }
 
-/** The global file and every workspace file in use: watched, resolved and checked for trust. */
+export type Groups = Record<Group, GroupConfig>;
+
+/** One group's resolved entries. The files that `reader` opened are watched while any session holds it. */
+interface Resolution {
+  group: GroupConfig;
+  reader: Reader;
+  /** The workspace that a change to those files concerns; `undefined` for the global group. */
+  owner: string | undefined;
+  key: string;
+  holders: number;
+}
+
+/** Resolves the entries of the global file, workspace files and uploads, checks their trust, and watches their files. */
 export class Config {
   readonly trust: Trust;
-  readonly global: Source;
-  /** Called after a file changed: a workspace's, or with `undefined` the global one. */
-  onChange: (workspace: string | undefined) => void = () => {};
-  isGateway: (url: URL) => boolean = () => false;
-  private readonly watcher: Watcher;
-  private readonly held = new Map<string, { source: Source; holders: number }>();
-  /** Sessions of one workspace share their resolved entries. */
-  private readonly memo = new Map<string | undefined, Partial<Record<Group, GroupConfig>>>();
+  readonly #files: WatchedFiles;
+  readonly #listeners: ((workspace: string | undefined) => void)[] = [];
+  /** The watched sessions, each with the resolutions behind its latest `groups`. */
+  readonly #held = new Map<SessionConfig, Resolution[]>();
+  /** The held resolutions that the sessions of one workspace can share, by key. */
+  readonly #shared = new Map<string, Resolution>();
 
   constructor(
     private readonly settings: Settings,
     private readonly tokens: string[],
-    private readonly log: Logger,
+    log: Logger,
+    private readonly isGateway: (url: URL) => boolean,
   ) {
+    // This throws for a damaged file, so it comes before anything that would have to be closed.
     this.trust = new Trust(settings);
-    this.watcher = new Watcher(settings.poll);
-    this.global = this.open(settings.config, undefined);
+    this.#files = new WatchedFiles(settings, log, (workspace) => {
+      if (workspace === undefined) this.invalidate();
+      else this.#shared.delete(keyOf("workspace", workspace));
+      for (const listener of this.#listeners) listener(workspace);
+    });
   }
 
-  /** Watches a workspace until it is released as often. */
-  hold(workspace: string): void {
-    const held = this.held.get(workspace) ?? { source: this.open(fileOf(workspace), workspace), holders: 0 };
-    this.held.set(workspace, held);
-    held.holders++;
+  /** Calls `listener` after a watched file has changed. With `undefined`, every workspace may be affected. */
+  onChange(listener: (workspace: string | undefined) => void): void {
+    this.#listeners.push(listener);
   }
 
-  release(workspace: string): void {
-    const held = this.held.get(workspace);
-    if (!held || --held.holders > 0) return;
-    held.source.unwatch();
-    this.held.delete(workspace);
-    this.memo.delete(workspace);
+  /** From now on, the files behind each `groups(session)` stay watched until the next one, or until `unwatch`. */
+  watch(session: SessionConfig): void {
+    if (!this.#held.has(session)) this.#held.set(session, []);
   }
 
-  /** Looks at a workspace's files, or the global ones, without waiting for an event. */
-  look(workspace: string | undefined): void {
-    const source = workspace === undefined ? this.global : this.held.get(workspace)?.source;
-    if (!source?.look()) return;
-    this.report(source);
-    this.forget(workspace);
-    this.onChange(workspace);
+  unwatch(session: SessionConfig): void {
+    this.#release(this.#held.get(session));
+    this.#held.delete(session);
   }
 
-  /** Has entries resolved anew: one workspace's, or all. */
-  forget(workspace?: string): void {
-    if (workspace === undefined) this.memo.clear();
-    else this.memo.delete(workspace);
+  /** Reads a workspace's watched files again, or the global group's, without waiting for a file event. */
+  reread(workspace?: string): void {
+    this.#files.reread([workspace]);
   }
 
-  groups(view: SessionConfig): Record<Group, GroupConfig> {
-    const { workspace, env } = view;
-    const source = workspace === undefined ? undefined : this.sourceOf(workspace);
-    const shared = this.memo.get(workspace) ?? {};
-    if (workspace === undefined || this.held.has(workspace)) this.memo.set(workspace, shared);
-    const own = env ? {} : shared;
-    return {
-      global: (shared.global ??= describe(this.global, this.resolve("global", this.global.servers, { workspace }))),
-      workspace: source && !view.unloaded ? (own.workspace ??= this.trusted(source, env)) : { entries: [] },
-      manual: { entries: view.uploads.length ? this.resolve("manual", view.uploads, view, source) : [] },
+  /** Makes the next `groups` resolve every entry anew. Calls no listener. */
+  invalidate(): void {
+    this.#shared.clear();
+  }
+
+  groups(session: SessionConfig): Groups {
+    const { workspace, env, uploads, unloaded } = session;
+    const previous = this.#held.get(session);
+    const held: Resolution[] = [];
+    const use = (group: Group, shareable: boolean, resolve: (reader: Reader) => GroupConfig) => {
+      const key = keyOf(group, workspace);
+      const reader = this.#files.reader();
+      const owner = group === "global" ? undefined : workspace;
+      const shared = shareable ? this.#shared.get(key) : undefined;
+      const resolution = shared ?? { group: resolve(reader), reader, owner, key, holders: 0 };
+      if (!previous) return resolution.group;
+      if (shareable) this.#shared.set(key, resolution);
+      if (resolution.holders++ === 0) this.#files.hold(reader, owner);
+      held.push(resolution);
+      return resolution.group;
     };
+    const groups = {
+      global: use("global", true, (reader) => this.#resolveGlobal(reader, workspace)),
+      workspace:
+        workspace === undefined || unloaded
+          ? { entries: [] }
+          : use("workspace", !env, (reader) => this.#resolveWorkspace(reader, workspace, env)),
+      manual: uploads.length
+        ? use("manual", false, (reader) => this.#resolveUploads(reader, session))
+        : { entries: [] },
+    };
+    if (previous) this.#held.set(session, held);
+    // Releasing last keeps a file that is still in use cached, with its last good entries.
+    this.#release(previous);
+    return groups;
   }
 
-  /** A workspace's file as it is now, with what an approval of each entry would cover. */
+  /** Returns a workspace's file as it is now, with what an approval of each entry would cover. */
   approvable(workspace: string): { source: Source; entries: (Declared & Approvable)[]; digest: string } {
-    this.look(workspace);
-    const source = this.sourceOf(workspace);
-    const around = this.surroundings("workspace", { workspace }, source);
-    const entries = source.servers.map((declared) => ({ ...declared, fingerprint: fingerprintOf(declared, around) }));
+    this.reread(workspace);
+    const context = this.#context("workspace", this.#files.reader(), workspace);
+    const source = context.reader.open(join(workspace, ".mcp.json")).asSource();
+    const entries = source.servers.map((declared) => ({ ...declared, fingerprint: fingerprintOf(declared, context) }));
     return { source, entries, digest: digest(entries.map(({ name, fingerprint }) => [name, fingerprint])) };
   }
 
   close(): void {
-    this.watcher.close();
+    this.#files.close();
   }
 
-  private sourceOf(workspace: string): Source {
-    return this.held.get(workspace)?.source ?? new Source(fileOf(workspace), this.settings);
+  #release(resolutions: Resolution[] = []): void {
+    for (const resolution of resolutions) {
+      if (--resolution.holders > 0) continue;
+      this.#files.release(resolution.reader, resolution.owner);
+      if (this.#shared.get(resolution.key) === resolution) this.#shared.delete(resolution.key);
+    }
   }
 
-  private open(file: string, workspace: string | undefined): Source {
-    const source = new Source(file, this.settings);
-    source.watch(this.watcher, () => this.look(workspace));
-    this.report(source);
-    return source;
+  #resolveGlobal(reader: Reader, workspace: string | undefined): GroupConfig {
+    const { servers, ...source } = reader.open(this.settings.config).asSource();
+    const context = this.#context("global", reader, workspace);
+    return { ...source, entries: servers.map((declared) => resolveEntry(declared, context)) };
   }
 
-  private report({ error, warnings }: Source): void {
-    if (error) this.log.warn(`${error}; the last good entries stay`);
-    for (const warning of warnings) this.log.warn(warning);
-  }
-
-  private trusted(source: Source, env: Environment | undefined): GroupConfig {
-    if (realPath(source.file) === realPath(this.global.file)) return { entries: [] };
-    const workspace = source.folder;
+  #resolveWorkspace(reader: Reader, workspace: string, env: Environment | undefined): GroupConfig {
+    const { servers, ...source } = reader.open(join(workspace, ".mcp.json")).asSource();
+    if (realPath(source.file) === realPath(this.settings.config)) return { entries: [] };
     const isTrusted = this.trust.judge(workspace);
-    // Approval is of the files alone: a session's `env` comes from an admin.
-    const files = this.surroundings("workspace", { workspace }, source);
-    const around = this.surroundings("workspace", { workspace, env }, source);
-    const skip = new Skip("untrusted", "it is not approved as it is written now", {
-      fix: { args: ["trust", workspace] },
-    });
-    const entries = source.servers.map((declared): Resolved => {
-      const entry = { ...resolveEntry(declared, around), fingerprint: fingerprintOf(declared, files) };
+    // An approval covers the files alone, because a session's `env` comes from an admin.
+    const filesAlone = this.#context("workspace", reader, workspace);
+    const context = this.#context("workspace", reader, workspace, env);
+    const fix = { args: ["trust", workspace] };
+    const skip = new Skip("untrusted", "it is not approved as it is written now", { fix });
+    const entries = servers.map((declared): Resolved => {
+      const entry = { ...resolveEntry(declared, context), fingerprint: fingerprintOf(declared, filesAlone) };
       const harmless = "skip" in entry && entry.skip.code === "self";
       return harmless || isTrusted(entry) ? entry : { name: entry.name, group: entry.group, skip };
     });
-    return describe(source, entries);
+    return { ...source, entries };
   }
 
-  private resolve(group: Group, servers: Declared[], view: Place, source?: Source): Resolved[] {
-    const around = this.surroundings(group, view, source);
-    return servers.map((declared) => resolveEntry(declared, around));
+  #resolveUploads(reader: Reader, { workspace, env, uploads }: SessionConfig): GroupConfig {
+    const context = this.#context("manual", reader, workspace, env);
+    return { entries: uploads.map((declared) => resolveEntry(declared, context)) };
   }
 
-  /** What a session's servers inherit from. An `env` that a restart has emptied counts as none. */
-  private environmentFor(env: Environment = {}): Environment {
+  /** The environment that a session's servers inherit from. An `env` that a restart has emptied counts as none. */
+  #inheritable(env: Environment = {}): Environment {
     const { env: own, keepLaunchers } = this.settings;
     if (Object.values(env).every((value) => value === undefined)) return own;
     return keepLaunchers ? { ...inheritedPart(env, true), ...launcherPart(own) } : { PATH: own.PATH, ...env };
   }
 
-  private surroundings(group: Group, view: Place, source?: Source): Surroundings {
-    const { workspace, env } = view;
-    const layers: Layer[] = [
-      ...(env ? [sessionLayer(env)] : []),
-      ...(source ? [dotenvLayer(source)] : []),
-      dotenvLayer(this.global),
-      { name: "the daemon's environment", get: (variable) => valueIn(this.settings.env, variable) },
-    ];
+  #context(group: Group, reader: Reader, workspace: string | undefined, env?: Environment): ResolveContext {
+    const globalFolder = dirname(this.settings.config);
+    const ownFolder = group === "global" ? undefined : workspace;
     return {
       group,
-      folder: (source ?? this.global).folder,
+      folder: ownFolder ?? globalFolder,
       workspace,
-      layers,
-      environment: this.environmentFor(env),
-      source: source ?? this.global,
+      layers: [
+        ...(env ? [sessionLayer(env)] : []),
+        ...(ownFolder ? [dotenvLayer(reader, ownFolder)] : []),
+        dotenvLayer(reader, globalFolder),
+        environmentLayer("the daemon's environment", this.settings.env),
+      ],
+      environment: this.#inheritable(env),
+      reader,
       tokens: this.tokens,
       isGateway: this.isGateway,
     };
   }
 }
 
-const fileOf = (workspace: string) => join(workspace, ".mcp.json");
-
-export const valueIn = (env: Environment, variable: string) =>
-  Object.hasOwn(env, variable) ? env[variable] : undefined;
-
-const describe = ({ file, error, warnings }: Source, entries: Resolved[]): GroupConfig => ({
-  file,
-  error,
-  warnings,
-  entries,
-});
-
-export const dotenvLayer = (source: Source): Layer => ({
-  name: source.dotenv,
-  get: (variable) => source.variables(source.dotenv)?.get(variable),
-});
-
-/** A value lost in a restart must not fall through to the daemon's, which may name another database. */
-const sessionLayer = (env: Environment): Layer => ({
-  name: "the session's env",
-  get(variable) {
-    if (!Object.hasOwn(env, variable) || env[variable] !== undefined) return valueIn(env, variable);
-    throw new Skip(
-      "missing_variable",
-      `${variable} came from the session's env, which a restart forgets; send it again with POST /api/mount`,
-    );
-  },
-});
+const keyOf = (group: Group, workspace = "") => `${group} ${workspace}`;

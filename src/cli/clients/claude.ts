@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { parseConfig } from "../../config/file/parse.js";
-import { readText } from "../../config/watch/source.js";
+import { readText } from "../../config/file/reader.js";
 import type { Common } from "../daemon/client.js";
 import { localSettings } from "../editing/files.js";
 import { openDocument } from "./document.js";

@@ -4,7 +4,7 @@ import { stringify, TomlError } from "smol-toml";
 import { valueAt, withMember, withoutMember } from "../../config/file/edit.js";
 import { isRecord } from "../../config/file/fields.js";
 import { showNote, treeOf, valueOf } from "../../config/file/parse.js";
-import { readText } from "../../config/watch/source.js";
+import { readText } from "../../config/file/reader.js";
 import type { Common } from "../daemon/client.js";
 import { localSettings } from "../editing/files.js";
 import type { Written } from "./entries.js";

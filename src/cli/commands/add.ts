@@ -2,21 +2,22 @@ import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Command, Option } from "commander";
-import { findProgram } from "../../config/resolve/command.js";
 import { withMember, withoutMember } from "../../config/file/edit.js";
 import { isRecord } from "../../config/file/fields.js";
 import { type Declared, parseConfig } from "../../config/file/parse.js";
-import { stampOf } from "../../util/paths.js";
+import { findProgram } from "../../config/resolve/command.js";
 import { neededBy } from "../../config/resolve/variables.js";
+import { approvedVariables } from "../../config/trust/trust.js";
 import type { TrustReport } from "../../routes/trust.js";
+import { stampOf } from "../../util/paths.js";
 import { type Common, rest, withQuery } from "../daemon/client.js";
-import { examples } from "../examples.js";
 import { containersOf, globalFile, openConfig, rewrite } from "../editing/files.js";
-import { feedsApproval, resolverFor } from "../editing/inspect.js";
+import { resolverFor } from "../editing/inspect.js";
 import { editing } from "../editing/locks.js";
-import { show, waiting } from "../output.js";
 import { PRESETS } from "../editing/presets.js";
 import { isCommittable, writtenSecrets } from "../editing/secrets.js";
+import { examples } from "../examples.js";
+import { show, waiting } from "../output.js";
 import { ensureDaemon } from "./start.js";
 
 interface Flags extends Common {
@@ -77,7 +78,7 @@ async function run(name: string, target: string[], flags: Flags): Promise<void> 
 
   const needs = neededBy(JSON.stringify(entry));
   const thenTrust = (variable: string) =>
-    flags.workspace && feedsApproval(flags, file, global, declared, variable) ? ", then run: patchbay trust" : "";
+    flags.workspace && approvedVariables(declared.fields ?? {}).includes(variable) ? ", then run: patchbay trust" : "";
   const exposed = secrets.length > 0 && (flags.workspace || isCommittable(file)) ? secrets : [];
   const unplaced = flags.workspace ? [] : (declared.fields?.args ?? []).map(String).filter(isHere);
   const program = typeof entry.command === "string" && /^[\w.-]+$/.test(entry.command) ? entry.command : undefined;

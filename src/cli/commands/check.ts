@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { Command } from "commander";
 import { type Note, parseConfig, showNote } from "../../config/file/parse.js";
 import { shownLaunch } from "../../config/trust/shown.js";
-import { readText } from "../../config/watch/source.js";
+import { readText } from "../../config/file/reader.js";
 import type { Common } from "../daemon/client.js";
 import { examples } from "../examples.js";
 import { globalFile, localSettings } from "../editing/files.js";

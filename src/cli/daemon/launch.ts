@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { type Environment, launcherPart, pick } from "../../config/resolve/environment.js";
 import { parseConfig } from "../../config/file/parse.js";
 import { foldersOf } from "../../config/settings.js";
-import { readText } from "../../config/watch/source.js";
+import { readText } from "../../config/file/reader.js";
 import { variablesIn } from "../../config/resolve/variables.js";
 import { type Common, daemonUrl, Refusal } from "./client.js";
 import { localSettings } from "../editing/files.js";

@@ -4,7 +4,7 @@ import { randomId } from "../../util/hash.js";
 import { type ConfigFile, parseConfig, showNote } from "../../config/file/parse.js";
 import { realPath } from "../../util/paths.js";
 import { foldersOf, resolveSettings, type Settings } from "../../config/settings.js";
-import { readText } from "../../config/watch/source.js";
+import { readText } from "../../config/file/reader.js";
 import { writeAtomically } from "../../state/store.js";
 import type { Listing } from "../../mounts/listing.js";
 import { type Common, daemonUrl, rest } from "../daemon/client.js";

@@ -9,11 +9,11 @@ import { type Environment, inheritedPart, launcherPart, pick } from "./environme
 import type { Fields, OAuthFields } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
 import { Mask, SECRET_NAME, secretsIn } from "../secrets/mask.js";
-import type { Source, Variables } from "../watch/source.js";
+import type { Reader, Variables } from "../file/reader.js";
 import { Expander, type Layer, Skip } from "./variables.js";
 
 /** Everything outside an entry that its meaning depends on. */
-export interface Surroundings {
+export interface ResolveContext {
   group: Group;
   /** Relative paths start here. */
   folder: string;
@@ -21,7 +21,7 @@ export interface Surroundings {
   layers: Layer[];
   /** What a child may inherit from. */
   environment: Environment;
-  source: Source;
+  reader: Reader;
   tokens: string[];
   isGateway: (url: URL) => boolean;
 }
@@ -30,13 +30,13 @@ export interface Surroundings {
 const HOST = fileURLToPath(new URL("../../../dist/transports/in-process/host.js", import.meta.url));
 const OWN = new Skip("self", "it points at this gateway");
 
-export function resolveEntry({ name, fields, problem }: Declared, around: Surroundings): Resolved {
-  const { group } = around;
+export function resolveEntry({ name, fields, problem }: Declared, context: ResolveContext): Resolved {
+  const { group } = context;
   if (!fields) {
     const skip = new Skip("invalid", `${problem?.message} (line ${problem?.line}, column ${problem?.column})`);
     return { name, group, skip };
   }
-  const resolver = new Resolver(fields, around);
+  const resolver = new Resolver(fields, context);
   try {
     const launch = fields.command
       ? resolver.command(fields.command)
@@ -69,14 +69,14 @@ class Resolver {
 
   constructor(
     private readonly fields: Fields,
-    private readonly around: Surroundings,
+    private readonly context: ResolveContext,
   ) {
-    this.expander = new Expander(around.layers, around.folder, around.workspace);
+    this.expander = new Expander(context.layers, context.folder, context.workspace);
   }
 
   command(written: string): Command {
-    const { fields, around } = this;
-    const { folder } = around;
+    const { fields, context } = this;
+    const { folder } = context;
     const writtenArgs = (fields.args ?? []).map(String);
     if (isBridge([...commandWords(written, folder, (word) => word), ...writtenArgs])) throw OWN;
     const words = [
@@ -93,8 +93,8 @@ class Resolver {
   }
 
   module(written: string): Command {
-    const path = resolve(this.around.folder, this.expand(written));
-    const module = this.around.source.stamp(path);
+    const path = resolve(this.context.folder, this.expand(written));
+    const module = this.context.reader.open(path).asModule();
     if (!module) throw new Error(`its module ${path} does not exist`);
     const args = (this.fields.args ?? []).map((arg) => this.expand(String(arg)));
     return { ...this.process(process.execPath, [HOST, path, ...args]), module };
@@ -102,12 +102,12 @@ class Resolver {
 
   /** In the global file, "." is where the agent works, not where the file lies. */
   private here(path: string): string {
-    return this.around.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
+    return this.context.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
   }
 
   private process(command: string, args: string[]): Command {
-    const { fields, around } = this;
-    const environment = pick(around.environment, (_, value) => !this.holdsToken(value));
+    const { fields, context } = this;
+    const environment = pick(context.environment, (_, value) => !this.holdsToken(value));
     const inherited = inheritedPart(environment, fields.inheritEnv);
     const own = { ...Object.fromEntries(this.envFile()), ...this.values(fields.env) };
     const launcher = launcherPart(environment);
@@ -120,7 +120,7 @@ class Resolver {
       transport: "stdio",
       command,
       args,
-      cwd: resolve(around.folder, this.here(this.expand(fields.cwd ?? ""))),
+      cwd: resolve(context.folder, this.here(this.expand(fields.cwd ?? ""))),
       env: { ...inherited, ...own },
       launcher,
     };
@@ -128,12 +128,12 @@ class Resolver {
 
   remote(written: string): Remote {
     // Before expanding: the entry that `setup` writes names a token and a folder that only the client knows.
-    if (URL.canParse(written) && this.around.isGateway(new URL(written))) throw OWN;
+    if (URL.canParse(written) && this.context.isGateway(new URL(written))) throw OWN;
     const text = this.expand(written).trim();
     this.secrets.push(...secretsIn([text]));
     const url = URL.canParse(text) ? new URL(text) : undefined;
     if (!url || !/^https?:$/.test(url.protocol)) throw new Error('"url" must start with http:// or https://');
-    if (this.around.isGateway(url)) throw OWN;
+    if (this.context.isGateway(url)) throw OWN;
     if (url.username || url.password) {
       throw new Error('"url" must not hold a user or password; send an Authorization header with "headers"');
     }
@@ -178,7 +178,7 @@ class Resolver {
 
   /** A description is only shown, so a variable that is missing does not cost the server. */
   describe(written: string): string {
-    const expander = new Expander(this.around.layers, this.around.folder, this.around.workspace);
+    const expander = new Expander(this.context.layers, this.context.folder, this.context.workspace);
     try {
       const text = expander.expand(written);
       return new Mask(expander.supplied.map(({ value }) => value)).config(text);
@@ -211,8 +211,8 @@ class Resolver {
 
   private envFile(): Variables {
     if (!this.fields.envFile) return new Map();
-    const path = resolve(this.around.folder, this.expand(this.fields.envFile));
-    const all = this.around.source.variables(path);
+    const path = resolve(this.context.folder, this.expand(this.fields.envFile));
+    const all = this.context.reader.open(path).asVariables();
     if (!all) throw new Error(`its envFile ${path} does not exist`);
     const variables = new Map([...all].filter(([, value]) => !this.holdsToken(value)));
     for (const value of variables.values()) this.secrets.push(value, ...secretsIn([value]));
@@ -220,6 +220,6 @@ class Resolver {
   }
 
   private holdsToken(value: string): boolean {
-    return this.around.tokens.some((token) => (token.length < 8 ? value === token : value.includes(token)));
+    return this.context.tokens.some((token) => (token.length < 8 ? value === token : value.includes(token)));
   }
 }

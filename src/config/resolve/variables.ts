@@ -1,6 +1,9 @@
 import { homedir } from "node:os";
+import { join } from "node:path";
 import { TOKEN_VARIABLES } from "../../state/tokens.js";
 import { type Fix, withFix } from "../../util/fix.js";
+import type { Reader } from "../file/reader.js";
+import type { Environment } from "./environment.js";
 
 /** Why an entry is skipped. `variable` names the one that is not set. */
 export class Skip extends Error {
@@ -18,6 +21,27 @@ export interface Layer {
   name: string;
   get(variable: string): string | undefined;
 }
+
+export const environmentLayer = (name: string, env: Environment): Layer => ({
+  name,
+  get: (variable) => (Object.hasOwn(env, variable) ? env[variable] : undefined),
+});
+
+export function dotenvLayer(reader: Reader, folder: string): Layer {
+  const name = join(folder, ".env");
+  return { name, get: (variable) => reader.open(name).asVariables()?.get(variable) };
+}
+
+/** A value lost in a restart must not fall through to the daemon's, which may name another database. */
+export const sessionLayer = (env: Environment): Layer => ({
+  name: "the session's env",
+  get(variable) {
+    if (!Object.hasOwn(env, variable)) return undefined;
+    if (env[variable] !== undefined) return env[variable];
+    const reason = `${variable} came from the session's env, which a restart forgets; send it again with POST /api/mount`;
+    throw new Skip("missing_variable", reason);
+  },
+});
 
 export interface Supplied {
   variable: string;

@@ -1,14 +1,14 @@
 import { join, resolve } from "node:path";
+import { load, store } from "../../state/store.js";
 import { digest } from "../../util/hash.js";
-import { sorted, type Surroundings } from "../resolve/resolve.js";
-import { isRecord } from "../file/fields.js";
-import type { Declared } from "../file/parse.js";
 import { isWithin, realPath } from "../../util/paths.js";
 import { checker, flag, listOf, mapOf, open, text } from "../../util/schema.js";
+import { type Fields, isRecord } from "../file/fields.js";
+import type { Declared } from "../file/parse.js";
+import { type ResolveContext, sorted } from "../resolve/resolve.js";
+import { Expander, variablesIn } from "../resolve/variables.js";
 import type { Settings } from "../settings.js";
 import { launchSettings } from "./shown.js";
-import { load, store } from "../../state/store.js";
-import { Expander, variablesIn } from "../resolve/variables.js";
 import { linkedWorktree } from "./worktree.js";
 
 const checkTrust = checker(open({ folders: mapOf(open({ always: flag, approved: listOf(text) })) }, "folders"));
@@ -30,28 +30,28 @@ function steering(value: unknown): string[] {
   return sorted(value).flatMap(([name, member]) => (CREDENTIAL.test(name) ? [] : steering(member)));
 }
 
+/** The variables whose values in the workspace's `.env` are part of an entry's approval. */
+export const approvedVariables = (fields: Fields): string[] =>
+  launchSettings(fields).flatMap(([, value]) => steering(value).flatMap(variablesIn));
+
 /**
  * What an approval covers: the launch settings as written, and what the workspace's env files feed into them, since
  * whoever can edit those could otherwise change what an approved entry runs. Only a credential may change freely.
  */
-export function fingerprintOf(
-  { fields, written }: Declared,
-  { source, layers, folder, workspace }: Surroundings,
-): string {
+export function fingerprintOf({ fields, written }: Declared, context: ResolveContext): string {
   if (!fields) return digest(written);
-  const { envFile } = fields;
+  const { reader, layers, folder, workspace } = context;
   const settings = launchSettings(fields).map(([name, value]) => [name, isRecord(value) ? sorted(value) : value]);
-  const read = (path: () => string | undefined) => {
+  const read = (path: string) => {
     try {
-      const file = path();
-      return file ? source.variables(resolve(folder, file)) : undefined;
+      return reader.open(resolve(folder, new Expander(layers, folder, workspace).expand(path))).asVariables();
     } catch {
+      // Resolving the entry meets the same error, and reports it.
       return undefined;
     }
   };
-  const named = launchSettings(fields).flatMap(([, value]) => steering(value).flatMap(variablesIn));
-  const fed = named.map((variable) => read(() => source.dotenv)?.get(variable));
-  const file = read(() => envFile && new Expander(layers, folder, workspace).expand(envFile)) ?? [];
+  const fed = approvedVariables(fields).map((variable) => read(".env")?.get(variable));
+  const file = (fields.envFile && read(fields.envFile)) || [];
   const loaded = [...file].map(([name, value]) => (CREDENTIAL.test(name) ? name : [name, value]));
   return digest([settings, fed, loaded]);
 }
@@ -62,8 +62,11 @@ const approvalOf = ({ name, fingerprint }: Approvable) => `${fingerprint} ${name
 export class Trust {
   private readonly file: string;
   private folders: Folders;
+  /** The folders that flags trust for this run. */
+  private flagged: string[];
 
-  constructor(private readonly settings: Settings) {
+  constructor(settings: Settings) {
+    this.flagged = settings.trust;
     this.file = join(settings.folders.state, "trust.json");
     this.folders = load(this.file, checkTrust)?.folders ?? {};
   }
@@ -71,7 +74,7 @@ export class Trust {
   /** The folder trusted as a whole that holds this workspace, or its twin, and, should that be a link, its file. */
   covering(workspace: string): string | undefined {
     const always = Object.keys(this.folders).filter((folder) => this.folders[folder]?.always);
-    const roots = [...always, ...this.settings.trust];
+    const roots = [...always, ...this.flagged];
     const holding = (path: string) => roots.find((root) => isWithin(root, path));
     const file = realPath(join(workspace, ".mcp.json"));
     const own = holding(file) && holding(workspace);
@@ -106,7 +109,7 @@ export class Trust {
   revoke(workspace: string): void {
     const { [workspace]: _, ...rest } = this.folders;
     this.save(rest);
-    this.settings.trust = this.settings.trust.filter((folder) => folder !== workspace);
+    this.flagged = this.flagged.filter((folder) => folder !== workspace);
   }
 
   private save(folders: Folders): void {

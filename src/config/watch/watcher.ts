@@ -1,21 +1,21 @@
 import { type FSWatcher, watch } from "chokidar";
+import type { Logger } from "pino";
+import { type CancelTimer, every, systemClock } from "../../util/clock.js";
+import { logFailure } from "../../util/log.js";
 import { stampOf } from "../../util/paths.js";
 
-/** An editor's save is a burst of events; the files are read once it is over. */
+/** An editor's save is a burst of events. The file is read once the burst is over. */
 const SETTLE_MS = 40;
-/** Some saves delete the file first. */
-const GONE_MS = 200;
+/** Some editors delete the file before they save it. A missing file has this long to come back. */
+const MISSING_MS = 200;
 const SWEEP_MS = 400;
-const WATCHES_PER_SWEEP = 500;
+const FILES_PER_SWEEP = 1000;
 
 interface Watch {
-  paths: string[];
+  path: string;
   stamp: string;
-  changed: () => void;
+  state: { is: "quiet" } | { is: "settling" | "missing"; cancel: CancelTimer };
   events?: FSWatcher;
-  timer?: NodeJS.Timeout;
-  /** The timer waits to see whether a missing file comes back. */
-  doubting?: boolean;
 }
 
 /**
@@ -23,66 +23,68 @@ interface Watch {
  * events stop when a folder is deleted and made again, a link dangles, a mount sends none or the system runs out.
  */
 export class Watcher {
-  private readonly watches = new Set<Watch>();
-  private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
+  readonly #watches = new Map<string, Watch>();
+  /** `undefined` once the watcher is closed. */
+  #stopSweeping: CancelTimer | undefined = every(systemClock, SWEEP_MS, () => this.#sweep());
 
-  constructor(private readonly sweepOnly: boolean) {}
+  constructor(
+    private readonly sweepOnly: boolean,
+    private readonly log: Logger,
+    private readonly onChange: (path: string) => void,
+  ) {}
 
-  /** Calls `changed` until the returned function is called. `stamps`: those of `paths` when they were last read. */
-  watch(paths: string[], stamps: string[], changed: () => void): () => void {
-    const entry: Watch = { paths, stamp: stamps.join(), changed };
-    this.watches.add(entry);
-    this.listen(entry);
-    return () => this.drop(entry);
+  /** `stamp` is the file's stamp when it was read, so that a change since then is reported too. */
+  add(path: string, stamp: string): void {
+    if (!this.#stopSweeping) return;
+    const entry: Watch = { path, stamp, state: { is: "quiet" } };
+    this.#watches.set(path, entry);
+    this.#listen(entry);
+  }
+
+  remove(path: string): void {
+    const entry = this.#watches.get(path);
+    this.#watches.delete(path);
+    if (entry && entry.state.is !== "quiet") entry.state.cancel();
+    void entry?.events?.close();
   }
 
   close(): void {
-    clearInterval(this.sweeper);
-    for (const entry of this.watches) this.drop(entry);
+    this.#stopSweeping?.();
+    this.#stopSweeping = undefined;
+    for (const path of this.#watches.keys()) this.remove(path);
   }
 
-  private drop(entry: Watch): void {
-    this.watches.delete(entry);
-    clearTimeout(entry.timer);
+  #listen(entry: Watch): void {
     void entry.events?.close();
-  }
-
-  private listen(entry: Watch): void {
-    void entry.events?.close();
-    // Events for a missing file would take a watch on its whole folder; the sweep finds it.
-    const present = this.sweepOnly ? [] : entry.paths.filter(stampOf);
-    if (!present.length) return;
-    entry.events = watch(present, { ignoreInitial: true, atomic: false, depth: 0 })
-      .on("all", () => this.schedule(entry))
+    // Events for a missing file would need a watch on its whole folder. The sweep finds the file instead.
+    if (this.sweepOnly || !stampOf(entry.path)) return;
+    entry.events = watch(entry.path, { ignoreInitial: true, atomic: false, depth: 0 })
+      .on("all", () => this.#wait(entry, "settling"))
+      .on("error", logFailure(this.log, "file events failed; the sweep takes over"))
       .on("error", () => void entry.events?.close());
   }
 
-  /** `quiet`: nothing has happened for a while, so a file that is missing is really gone. */
-  private schedule(entry: Watch, quiet = false): void {
-    if (entry.doubting) clearTimeout(entry.timer);
-    else if (entry.timer) return;
-    entry.doubting = quiet;
-    const look = () => {
-      const [before, now] = [entry.stamp.split(","), entry.paths.map(stampOf)];
-      entry.timer = undefined;
-      entry.doubting = false;
-      if (!quiet && now.some((stamp, index) => !stamp && before[index])) return this.schedule(entry, true);
-      entry.stamp = now.join();
-      entry.changed();
-    };
-    entry.timer = setTimeout(look, quiet ? GONE_MS : SETTLE_MS);
+  #wait(entry: Watch, is: "settling" | "missing"): void {
+    if (entry.state.is === "settling") return;
+    if (entry.state.is === "missing") entry.state.cancel();
+    const cancel = systemClock.after(is === "missing" ? MISSING_MS : SETTLE_MS, () => {
+      const stamp = stampOf(entry.path);
+      entry.state = { is: "quiet" };
+      if (is === "settling" && entry.stamp && !stamp) return this.#wait(entry, "missing");
+      entry.stamp = stamp;
+      this.onChange(entry.path);
+    });
+    entry.state = { is, cancel };
   }
 
-  private sweep(): void {
-    let left = Math.min(this.watches.size, WATCHES_PER_SWEEP);
-    for (const entry of this.watches) {
-      if (left-- === 0) break;
-      // To the back of the queue.
-      this.watches.delete(entry);
-      this.watches.add(entry);
-      if (entry.timer || entry.paths.map(stampOf).join() === entry.stamp) continue;
-      this.listen(entry);
-      this.schedule(entry);
+  #sweep(): void {
+    for (const entry of [...this.#watches.values()].slice(0, FILES_PER_SWEEP)) {
+      // A Map keeps the order of insertion, so this moves the file to the back of the queue.
+      this.#watches.delete(entry.path);
+      this.#watches.set(entry.path, entry);
+      if (entry.state.is !== "quiet" || stampOf(entry.path) === entry.stamp) continue;
+      this.#listen(entry);
+      this.#wait(entry, "settling");
     }
   }
 }

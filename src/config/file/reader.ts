@@ -1,0 +1,133 @@
+import { readFileSync, statSync } from "node:fs";
+import { basename } from "node:path";
+import { parseEnv } from "node:util";
+import { errnoOf, Fault, messageOf } from "../../util/fault.js";
+import { stampOf } from "../../util/paths.js";
+import { type Settings, showLimit } from "../settings.js";
+import { type Declared, parseConfig, showNote } from "./parse.js";
+
+/** Returns a file's text without its byte order mark, or `undefined` if there is no such file. */
+export function readText(path: string, settings: Settings): string | undefined {
+  try {
+    const stats = statSync(path);
+    // A folder named `.env` is a Python environment, not a mistake.
+    if (stats.isDirectory() && basename(path) === ".env") return undefined;
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > settings.maxConfig) throw new Error(`it is larger than ${showLimit(settings, "maxConfig")}`);
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR") return undefined;
+    const notUtf8 = errnoOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
+    const reason = notUtf8 ? "it is not UTF-8 text; save it as UTF-8" : messageOf(error);
+    throw new Fault("invalid_config", `${path}: ${reason}`);
+  }
+}
+
+export type Variables = Map<string, string>;
+
+/** A parsed `.mcp.json`. While it has an `error`, `servers` holds its last good entries. */
+export interface Source {
+  file: string;
+  servers: Declared[];
+  error: string | undefined;
+  warnings: string[];
+}
+
+interface Content {
+  text?: string;
+  error?: string;
+  variables?: Variables;
+}
+
+/** One file as it was last read. Its content is read and parsed at first use. */
+export class CachedFile {
+  #stamp: string;
+  /** True for a module, which is never read here: any new stamp counts as a change. */
+  #stampMatters = false;
+  #content: Content | undefined;
+  #source: Source | undefined;
+  #lastGood: Declared[] | undefined;
+
+  constructor(
+    readonly path: string,
+    private readonly settings: Settings,
+  ) {
+    this.#stamp = stampOf(path);
+  }
+
+  get stamp(): string {
+    return this.#stamp;
+  }
+
+  /** The file's error and warnings, if it has been parsed as a `.mcp.json`. */
+  get problems(): string[] {
+    const { error, warnings = [] } = this.#source ?? {};
+    return error ? [`${error}; the last good entries stay`, ...warnings] : warnings;
+  }
+
+  /** Returns the stamp of a module, which is empty if the file is missing. */
+  asModule(): string {
+    this.#stampMatters = true;
+    return this.#stamp;
+  }
+
+  /** Returns the variables of an env file, or `undefined` if the file is missing. Throws if it cannot be read. */
+  asVariables(): Variables | undefined {
+    const content = (this.#content ??= this.#read());
+    if (content.error) throw new Fault("invalid_config", content.error);
+    if (content.text === undefined) return undefined;
+    content.variables ??= new Map(Object.entries(parseEnv(content.text)).map(([key, value]) => [key, String(value)]));
+    return content.variables;
+  }
+
+  asSource(): Source {
+    return (this.#source ??= this.#parse());
+  }
+
+  /** Reads the file again. Returns true if it changed in a way that matters to those who have used it. */
+  reread(): boolean {
+    const [oldStamp, old] = [this.#stamp, this.#content];
+    this.#stamp = stampOf(this.path);
+    const now = old && this.#read();
+    if (now?.text === old?.text && now?.error === old?.error) return this.#stampMatters && this.#stamp !== oldStamp;
+    this.#content = now;
+    this.#source &&= this.#parse();
+    return true;
+  }
+
+  #read(): Content {
+    try {
+      return { text: readText(this.path, this.settings) };
+    } catch (error) {
+      return { error: messageOf(error) };
+    }
+  }
+
+  #parse(): Source {
+    const { text, error: unreadable } = (this.#content ??= this.#read());
+    const parsed = text === undefined ? undefined : parseConfig(text);
+    const error = unreadable ?? (parsed?.error && showNote(this.path, parsed.error));
+    const servers = parsed?.servers ?? [];
+    if (!error && (parsed || this.#lastGood)) this.#lastGood = servers;
+    const warnings = parsed?.warnings.map((warning) => showNote(this.path, warning)) ?? [];
+    // With nothing good to fall back on, a broken file's names still hide those of the group below.
+    return { file: this.path, servers: this.#lastGood ?? servers, error, warnings };
+  }
+}
+
+/** Opens the files that one resolution needs, and remembers which they were. */
+export class Reader {
+  readonly opened = new Map<string, CachedFile>();
+
+  /** `watched` finds a file that is kept up to date already. Any other file is read from the disk. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly watched?: (path: string) => CachedFile | undefined,
+  ) {}
+
+  open(path: string): CachedFile {
+    const file = this.opened.get(path) ?? this.watched?.(path) ?? new CachedFile(path, this.settings);
+    this.opened.set(path, file);
+    return file;
+  }
+}

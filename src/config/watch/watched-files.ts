@@ -1,0 +1,77 @@
+import type { Logger } from "pino";
+import { stampOf } from "../../util/paths.js";
+import { type CachedFile, Reader } from "../file/reader.js";
+import type { Settings } from "../settings.js";
+import { Watcher } from "./watcher.js";
+
+/** The workspace that a change to a file concerns. `undefined` stands for every workspace. */
+type Owner = string | undefined;
+
+/** Keeps a file cached and watched for exactly as long as some reader that opened it is held. */
+export class WatchedFiles {
+  /** `holds` counts the held readers of each owner. */
+  readonly #files = new Map<string, { file: CachedFile; holds: Map<Owner, number> }>();
+  readonly #watcher: Watcher;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly log: Logger,
+    private readonly onChange: (owner: Owner) => void,
+  ) {
+    this.#watcher = new Watcher(settings.poll, log, (path) => {
+      // Files that were edited together make one change. A missing one may be mid-save, so it waits for its own event.
+      const owners = [...(this.#files.get(path)?.holds.keys() ?? [])];
+      this.reread(owners, (other) => other === path || stampOf(other) !== "");
+    });
+  }
+
+  reader(): Reader {
+    return new Reader(this.settings, (path) => this.#files.get(path)?.file);
+  }
+
+  hold({ opened }: Reader, owner: Owner): void {
+    for (const [path, file] of opened) {
+      const holds = this.#files.get(path)?.holds ?? this.#add(file);
+      holds.set(owner, (holds.get(owner) ?? 0) + 1);
+    }
+  }
+
+  /** Undoes one `hold` with the same arguments. */
+  release({ opened }: Reader, owner: Owner): void {
+    for (const path of opened.keys()) {
+      const { holds } = this.#files.get(path)!;
+      const left = holds.get(owner)! - 1;
+      if (left) holds.set(owner, left);
+      else holds.delete(owner);
+      if (holds.size) continue;
+      this.#files.delete(path);
+      this.#watcher.remove(path);
+    }
+  }
+
+  /** Reads these owners' files again, and calls `onChange` once if any has changed. */
+  reread(owners: Owner[], wanted = (_path: string) => true): void {
+    const changed = [...this.#files.values()].filter(
+      ({ file, holds }) => owners.some((owner) => holds.has(owner)) && wanted(file.path) && file.reread(),
+    );
+    for (const { file } of changed) this.#logProblems(file);
+    const [first, ...others] = new Set(changed.flatMap(({ holds }) => [...holds.keys()]));
+    if (changed.length) this.onChange(others.length ? undefined : first);
+  }
+
+  close(): void {
+    this.#watcher.close();
+  }
+
+  #add(file: CachedFile): Map<Owner, number> {
+    const holds = new Map<Owner, number>();
+    this.#files.set(file.path, { file, holds });
+    this.#watcher.add(file.path, file.stamp);
+    this.#logProblems(file);
+    return holds;
+  }
+
+  #logProblems({ problems }: CachedFile): void {
+    for (const problem of problems) this.log.warn(problem);
+  }
+}
