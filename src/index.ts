@@ -69,14 +69,15 @@ export async function createGateway({
     const access = new Access(settings, tokens);
     await processes.endLeftovers();
     const services = { settings, log, processes, logins, lookup, pauses: new Map<string, number>() };
-    hub = new Hub(services, new Config(settings, Object.values(tokens), log));
-    closeObservers = await observe(hub);
-    app = buildApp(hub, access, outbound);
-    const url = await listen(app, settings);
-    hub.config.isGateway = (other) =>
-      other.port === url.port &&
+    let url: URL | undefined = undefined;
+    const isGateway = (other: URL) =>
+      other.port === url?.port &&
       /^\/mcp\/?$/.test(other.pathname) &&
       (access.isOwnHost(other.host) || other.hostname === "0.0.0.0");
+    hub = new Hub(services, new Config(settings, Object.values(tokens), log, isGateway));
+    closeObservers = await observe(hub);
+    app = buildApp(hub, access, outbound);
+    url = await listen(app, settings);
     hub.daemon.touch();
     lock.announce(url.origin);
     log.info({ url: url.origin, config: settings.config }, "listening");

@@ -47,7 +47,7 @@ export class Hub {
     this.pool = new Pool(services, this.events);
     this.sessions = new Sessions(this);
     Object.assign(this.daemon, { workspace: this.settings.workspace, unloaded: true });
-    config.onChange = (workspace) => this.reconciler.follow(workspace);
+    config.onChange((workspace) => this.reconciler.follow(workspace));
   }
 
   /** What a session should mount now. */
@@ -80,8 +80,8 @@ export class Hub {
 
   /** Looks at a session's files without waiting for the watcher. */
   look({ workspace }: Session): void {
-    this.config.look(undefined);
-    if (workspace !== undefined) this.config.look(workspace);
+    this.config.reread(undefined);
+    if (workspace !== undefined) this.config.reread(workspace);
   }
 
   /** Lets calls in flight finish, within the bound, and then stops everything. */

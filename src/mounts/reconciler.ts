@@ -15,7 +15,7 @@ export class Reconciler {
     const { config, sessions, events } = this.hub;
     if (session.ended) throw new Fault("unknown_session", "the session has ended");
     sessions.locate(session);
-    if (session.isAgent && session.workspace !== undefined) config.hold(session.workspace);
+    config.watch(session);
     this.apply(session, this.hub.groups(session));
     // The first look only sets the mark that later changes are measured from.
     const missed = session.view.notices();
@@ -30,7 +30,7 @@ export class Reconciler {
     session.rested = true;
     this.replace(session, new Map());
     session.view.release();
-    if (session.isAgent && session.workspace !== undefined) this.hub.config.release(session.workspace);
+    this.hub.config.unwatch(session);
   }
 
   /** After a change to files or trust: in one workspace, or with `undefined` everywhere. A marked session waits. */

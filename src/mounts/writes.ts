@@ -46,8 +46,8 @@ export function refresh(hub: Hub, id: string | undefined, leave: Leave): Promise
       const unloaded = (id === undefined ? hub.sessions.all() : targets()).filter((session) => session.unloaded);
       for (const session of unloaded) hub.sessions.update(session, { unloaded: false });
       for (const workspace of new Set([undefined, ...targets().map((session) => session.workspace)]))
-        hub.config.look(workspace);
-      hub.config.forget();
+        hub.config.reread(workspace);
+      hub.config.invalidate();
       for (const session of targets()) hub.reconciler.reconcile(session);
       const upstreams = targets().flatMap((session) => [...session.mounts.values()].map(({ upstream }) => upstream));
       for (const upstream of new Set(upstreams)) upstream.refresh();
@@ -151,14 +151,14 @@ export function grantTrust(hub: Hub, workspace: string, always: boolean, seen: s
   if (seen !== undefined && seen !== digest)
     throw new Fault("invalid_config", `${source.file} changed since it was shown; look at it again`);
   hub.config.trust.approve(workspace, source.error ? [] : entries, always);
-  hub.config.forget();
+  hub.config.invalidate();
   hub.reconciler.follow(undefined);
 }
 
 /** Never refused or delayed. */
 export function revokeTrust({ config, reconciler }: Hub, folder: string): void {
   config.trust.revoke(folder);
-  config.forget();
+  config.invalidate();
   reconciler.withdraw(({ workspace }) => {
     const isTrusted = workspace === undefined ? undefined : config.trust.judge(workspace);
     return (entry) => entry.group === "workspace" && !isTrusted?.(entry);

@@ -39,7 +39,7 @@ function approveOne({ config, reconciler }: Hub, workspace: string, server: stri
   if (seen !== undefined && seen !== digest)
     throw new Fault("invalid_config", `${source.file} changed meanwhile, so nothing was approved; look at it again`);
   config.trust.approve(workspace, chosen, false);
-  config.forget();
+  config.invalidate();
   reconciler.follow(undefined);
 }
 
