@@ -1,6 +1,6 @@
 export default {
   test: {
-    include: ["test/*.test.js"],
+    include: ["test/**/*.test.js"],
     testTimeout: 30_000,
     hookTimeout: 30_000,
     maxWorkers: 3,

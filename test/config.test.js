@@ -25,8 +25,8 @@ function read(content, { as = "global", env = {}, files = {}, sessionEnv, inWork
     resolveSettings({ home: root, trust: [root], env }),
     ["the-gateway-token"],
     pino({ level: "silent" }),
+    (url) => url.port === "7420",
   );
-  config.isGateway = (url) => url.port === "7420";
   onTestFinished(() => config.close());
   const group = config.groups({
     workspace: inWorkspace ? workspace : undefined,
