@@ -1,6 +1,11 @@
-import { printable } from "../util/log.js";
+import { createInterface } from "node:readline/promises";
+import { type Group, GROUPS } from "../config/entry.js";
+import type { Listing } from "../mounts/listing.js";
 import { oneLine, toText } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
+import { Fault } from "../util/fault.js";
+import { printable } from "../util/log.js";
+import { commonFlags } from "./invocation.js";
 
 const COLOURS: Record<string, number> = { error: 31, warning: 33, fix: 36 };
 
@@ -10,42 +15,74 @@ const coloured = (text: string) =>
     ? text.replace(/(?<=^ *)(?:error|warning|fix)(?=:)/gm, (label) => `\u001b[${COLOURS[label]}m${label}\u001b[0m`)
     : text;
 
-/**
- * Prints for a script or for a person. Either way, nothing that a server wrote can steer the terminal. A `Json` keeps
- * its numbers as they came.
- */
-export function show(json: boolean | undefined, value: unknown, lines: () => string[]): void {
-  if (!json) console.log(coloured(printable(lines().join("\n"))));
+/** Prints `value` with `--json`, and otherwise `lines`. Control characters are escaped. A `Json` keeps its numbers. */
+export function print(value: unknown, lines: string | string[]): void {
+  if (!commonFlags.json) console.log(coloured(printable([lines].flat().join("\n"))));
   else console.log(printable(value instanceof Json ? toText(oneLine(value.text)) : JSON.stringify(value, null, 2)));
 }
 
-/** On a terminal, shows what is being waited for, and for how long, until `work` settles. */
-export async function waiting<T>(what: string, work: Promise<T>): Promise<T> {
-  const { stderr } = process;
-  if (!stderr.isTTY || process.env.TERM === "dumb") return work;
-  const since = Date.now();
-  const draw = (text: string) => stderr.write(`\r${text.slice(0, (stderr.columns || 80) - 1)}\u001b[K`);
-  const timer = setInterval(() => draw(`${printable(what)}… ${((Date.now() - since) / 1000).toFixed(1)} s`), 200);
-  try {
-    return await work;
-  } finally {
-    clearInterval(timer);
-    draw("");
-  }
+/** Shows what is about to be approved and, on a terminal, throws unless the user agrees. `--json` skips both. */
+export async function confirm(lines: string[], prompt: string, yes: boolean | undefined): Promise<void> {
+  if (commonFlags.json) return;
+  print(undefined, lines);
+  if (yes || !process.stdin.isTTY) return;
+  const terminal = createInterface(process.stdin, process.stderr);
+  const answer = await terminal.question(`${prompt} [y/N] `).finally(() => terminal.close());
+  if (!/^y/i.test(answer.trim())) throw new Fault("cancelled", "nothing was approved");
 }
 
-/** "1 tool", "2 tools". */
+/** On a terminal, shows what is being waited for, and for how long, until `work` settles. */
+export function waiting<T>(what: string, work: Promise<T>): Promise<T> {
+  const { stderr } = process;
+  if (!stderr.isTTY || process.env.TERM === "dumb") return work;
+  const since = performance.now();
+  const draw = (text: string) => stderr.write(`\r${text.slice(0, (stderr.columns || 80) - 1)}\u001b[K`);
+  const timer = setInterval(
+    () => draw(`${printable(what)}… ${((performance.now() - since) / 1000).toFixed(1)} s`),
+    200,
+  );
+  return work.finally(() => {
+    clearInterval(timer);
+    draw("");
+  });
+}
+
+/** Returns "1 tool" or "2 tools". */
 export const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 
-/** Rows with their columns aligned. */
+/** Aligns the columns of these rows. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) => row.map((cell) => printable(cell.replace(/\s*[\n\t]\s*/g, " "))));
   const widthOf = (column: number) => cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0);
   const widths = cells[0]?.map((_, column) => widthOf(column)) ?? [];
-  return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join("  ")
-      .trimEnd(),
-  );
+  const padded = cells.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)));
+  return padded.map((row) => row.join("  ").trimEnd());
+}
+
+/** Formats a block of a tool's result, or a resource's contents. */
+export function showContent(block: Json): string {
+  const content = block.get("resource") ?? block;
+  const text = content.get("text")?.string;
+  if (text !== undefined) return text.replaceAll("\r\n", "\n").replace(/\n$/, "");
+  const facts = ["type", "uri", "mimeType"].flatMap((key) => content.get(key)?.string ?? []);
+  const data = (content.get("blob") ?? content.get("data"))?.string;
+  if (data !== undefined) facts.push(`${Buffer.byteLength(data, "base64")} bytes`);
+  return facts.length ? `[${facts.join(", ")}]` : toText(block.text);
+}
+
+export function printListing(listing: Listing): void {
+  const lines = GROUPS.flatMap((name) => showGroup(listing, name));
+  print(listing, lines);
+}
+
+export function showGroup(listing: Listing, name: Group): string[] {
+  const { file, error, warnings = [], servers, skipped } = listing[name];
+  const rows = servers.map((server) => {
+    const state = server.status + (server.pending ? " (change pending)" : "");
+    return [server.name, server.transport, state, String(server.tools.length), server.error ?? ""];
+  });
+  rows.push(...skipped.map((entry) => [entry.name, "-", "skipped", "-", entry.reason]));
+  const notes = [...(error ? [`error: ${error}`] : []), ...warnings.map((warning) => `warning: ${warning}`)];
+  const body = rows.length ? table([["SERVER", "TRANSPORT", "STATE", "TOOLS", ""], ...rows]) : ["no servers"];
+  return [`${name}${file ? `  ${file}` : ""}`, ...[...notes, ...body].map((line) => `  ${line}`)];
 }

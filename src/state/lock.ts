@@ -36,6 +36,18 @@ export interface Lock {
   release(): void;
 }
 
+/** Runs `work` under a folder's lock. Returns `undefined` if another process still has the lock after about a second. */
+export async function tryLock<T>(folder: string, work: () => T | Promise<T>): Promise<{ result: T } | undefined> {
+  const lock = await lockHome(folder).catch((error: unknown) => {
+    if (!(error instanceof Fault) || error.code !== "unavailable") throw error;
+  });
+  try {
+    return lock ? { result: await work() } : undefined;
+  } finally {
+    lock?.release();
+  }
+}
+
 /**
  * Takes a home. Each contender writes a claim and then looks for others, so two can never both win; when both lose they
  * try again after a random pause. A claim counts only while its process lives.

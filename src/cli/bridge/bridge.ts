@@ -1,43 +1,46 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { readError } from "../../protocol/errors.js";
+import { readError, RpcCode } from "../../protocol/errors.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { idOf, type Message, readMessage, response } from "../../protocol/messages.js";
 import { Fault } from "../../util/fault.js";
-import { LegacyState, REOPEN_MS } from "./legacy.js";
-import type { Link } from "./link.js";
-import { ModernHeaders, seamless, versionOf } from "./modern.js";
-import { type Ending, errorIn, refusalOf, travel, type Trip } from "./trip.js";
+import { errorIn, type HttpCall, httpCall, type HttpResult, isRefused, type Write } from "./http-call.js";
+import { LegacySession } from "./legacy.js";
+import { type Link, RETRY_MS } from "./link.js";
+import { joinStreams, ModernHeaders, versionOf } from "./modern.js";
 
-/** Methods that run nothing, and may be sent again when their answer is lost. */
+/** These methods run nothing, so they may be sent again when their response is lost. */
 const REPEATABLE = /^(?:initialize|ping|server\/discover|.*\/list)$/;
+const LISTEN = "subscriptions/listen";
 const ATTEMPTS = 5;
 const LOST =
   "the connection to the Patchbay daemon was lost before it answered. The request may have run, so it was not sent again";
 
-/** A line of the client's on its way. */
-interface Passage {
-  json: Json;
+/** A client's message, or batch, that is being relayed. */
+interface Pending {
+  text: Bytes;
   message: Message;
   modern: boolean;
-  /** The ids that still need an answer; a batch has several. */
-  owed: Set<Bytes>;
-  trip?: Trip;
-  cancelled?: boolean;
+  /** The ids that still need a response. */
+  unanswered: Set<Bytes>;
+  state: "waiting" | HttpCall | "cancelled";
 }
 
-/** Carries a stdio client's messages to `/mcp` and the answers back, as the bytes that they are. */
+const isCancelled = ({ state }: Pending) => state === "cancelled";
+
+/** Relays a stdio client's messages to `/mcp` and the responses back, byte for byte. */
 export class Bridge {
-  private readonly passages = new Map<Passage, Promise<void>>();
-  private readonly legacy: LegacyState;
-  private readonly modern: ModernHeaders;
+  readonly #pending = new Map<Pending, Promise<void>>();
+  readonly #legacy: LegacySession;
+  readonly #modern: ModernHeaders;
 
   constructor(
     private readonly link: Link,
-    private readonly write: (text: Bytes) => void,
+    sessionId: string,
+    private readonly write: Write,
   ) {
-    this.legacy = new LegacyState(link, write);
-    this.modern = new ModernHeaders(link);
+    this.#legacy = new LegacySession(link, write);
+    this.#modern = new ModernHeaders(sessionId);
   }
 
   receive(line: Buffer): void {
@@ -49,92 +52,91 @@ export class Bridge {
       return;
     }
     const message = readMessage(json);
-    if (message.method === "notifications/cancelled" && this.cancel(message.params.get("requestId"))) return;
+    if (message.method === "notifications/cancelled" && this.#cancel(message.params.get("requestId"))) return;
     const requests = (json.isArray ? json.items : [json]).filter((each) => each.get("method") && each.get("id"));
-    const owed = new Set(requests.map((each) => (idOf(each) ?? Json.NULL).text));
-    const passage = { json, message, owed, modern: versionOf(message) !== undefined };
-    const done = this.carry(passage)
-      .catch((error: unknown) => this.fail(passage, Fault.from(error, "unavailable")))
-      .then(() => void this.passages.delete(passage));
-    this.passages.set(passage, done);
-    if (message.method === "initialize") this.legacy.hold(done);
+    const unanswered = new Set(requests.map((each) => (idOf(each) ?? Json.NULL).text));
+    const pending: Pending = { text: json.text, message, unanswered, modern: !!versionOf(message), state: "waiting" };
+    const done = this.#relay(pending)
+      .catch((error: unknown) => this.#fail(pending, Fault.from(error, "unavailable")))
+      .then(() => void this.#pending.delete(pending));
+    this.#pending.set(pending, done);
+    if (message.method === "initialize") this.#legacy.beginInitialize(done);
   }
 
-  /** Resolves once everything but the listen streams has been answered. */
+  /** Resolves once every request but the listen streams has been answered. */
   async drained(): Promise<void> {
-    for (const [{ message }, done] of this.passages) if (message.method !== "subscriptions/listen") await done;
+    for (const [{ message }, done] of this.#pending) if (message.method !== LISTEN) await done;
   }
 
-  /** Answers with `fault` whatever `drained` still waits for. False if nothing was owed. */
+  /** Answers with `fault` the requests that `drained` still waits for. Returns false if there were none. */
   abandon(fault: Fault): boolean {
-    const open = [...this.passages.keys()].filter(
-      ({ message, owed }) => owed.size && message.method !== "subscriptions/listen",
-    );
-    for (const passage of open) {
-      this.fail(passage, fault);
-      passage.cancelled = true;
-      passage.trip?.hangUp();
+    const open = [...this.#pending.keys()].filter((each) => each.unanswered.size && each.message.method !== LISTEN);
+    for (const pending of open) {
+      this.#fail(pending, fault);
+      if (typeof pending.state === "object") pending.state.abort();
+      pending.state = "cancelled";
     }
     return open.length > 0;
   }
 
-  /** True if that settles it: a modern request is cancelled by hanging up, and one not yet sent by not sending it. */
-  private cancel(id: Json | undefined): boolean {
-    const passage = [...this.passages.keys()].find(({ message }) => id && message.id?.value === id.value);
-    if (!passage?.owed.size) return false;
-    passage.cancelled = true;
-    passage.owed.clear();
-    if (passage.modern) passage.trip?.hangUp();
-    return passage.modern || !passage.trip;
+  /** Returns false if the daemon must be told. A modern request is aborted instead, and a waiting one is never sent. */
+  #cancel(id: Json | undefined): boolean {
+    const pending = [...this.#pending.keys()].find(({ message }) => id && message.id?.value === id.value);
+    if (!pending?.unanswered.size) return false;
+    const { state, modern } = pending;
+    pending.state = "cancelled";
+    pending.unanswered.clear();
+    if (typeof state === "object" && modern) state.abort();
+    return modern || state === "waiting";
   }
 
-  private async carry(passage: Passage): Promise<void> {
-    const { json, message, modern, owed } = passage;
+  async #relay(pending: Pending): Promise<void> {
+    const { text, message, modern, unanswered } = pending;
     const { method = "" } = message;
-    const listens = modern && method === "subscriptions/listen";
-    const event = listens ? seamless(this.write) : (text: Bytes) => this.pass(passage, text);
-    if (this.legacy.greeting) await this.legacy.greeting;
-    // A client may ping before `initialize`, when HTTP has no session to carry it.
-    if (method === "ping" && message.id && !modern && !this.legacy.isGreeted)
+    const listens = modern && method === LISTEN;
+    const write = listens ? joinStreams(this.write) : (event: Bytes) => this.#forward(pending, event);
+    if (this.#legacy.initializing) await this.#legacy.initializing;
+    // A client may ping before `initialize`, when HTTP has no session to carry the ping.
+    if (method === "ping" && message.id && !modern && !this.#legacy.headers)
       return this.write(response(message.id, Json.EMPTY));
 
     for (let attempt = 1; ; attempt++) {
-      const line = this.link.line ?? (await this.link.reach(owed.size > 0 && !(listens && attempt > 1)));
-      if (passage.cancelled) return;
-      const headers = modern ? this.modern.of(message) : this.legacy.headers;
-      passage.trip = travel(line, json.text, headers, event);
-      const ending = await passage.trip.ended;
-      passage.trip = undefined;
-      if (passage.cancelled) return;
-      const refusal = refusalOf(ending);
-      if (ending.unsent || refusal === "unavailable") line.drop();
-      else if (refusal === "unknown_session" && !modern) await this.legacy.renew(line, headers);
-      else if (listens ? ending.body : ending.status || !REPEATABLE.test(method)) {
-        const mismatch = modern && method === "tools/call" && errorIn(ending)?.get("code")?.number === -32020;
-        if (!mismatch || !(await this.modern.learn(message, headers))) return this.finish(passage, ending);
-      } else await sleep(REOPEN_MS);
-      if (attempt >= ATTEMPTS && !listens) return this.finish(passage, ending);
+      const endpoint = this.link.endpoint ?? (await this.link.reach(unanswered.size > 0 && !(listens && attempt > 1)));
+      if (isCancelled(pending)) return;
+      const headers = modern ? this.#modern.of(message) : (this.#legacy.headers ?? {});
+      pending.state = httpCall(endpoint, text, headers, write);
+      const result = await pending.state.result;
+      if (isCancelled(pending)) return;
+      pending.state = "waiting";
+      if (result.unsent || isRefused(result, "unavailable")) this.link.drop(endpoint);
+      else if (!modern && isRefused(result, "unknown_session")) await this.#legacy.renew(endpoint, headers);
+      else if (listens ? result.body : result.status || !REPEATABLE.test(method)) {
+        const mismatch = method === "tools/call" && errorIn(result)?.get("code")?.number === RpcCode.HeaderMismatch;
+        if (!modern || !mismatch || !(await this.#modern.refresh(message, headers)))
+          return this.#finish(pending, result);
+      } else await sleep(RETRY_MS);
+      if (attempt >= ATTEMPTS && !listens) return this.#finish(pending, result);
     }
   }
 
-  private pass({ owed }: Passage, text: Bytes): void {
+  #forward({ unanswered }: Pending, text: Bytes): void {
     const { id, method } = readMessage(new Json(text));
-    if (id && method === undefined) owed.delete(id.text);
+    if (id && method === undefined) unanswered.delete(id.text);
     this.write(text);
   }
 
-  private finish(passage: Passage, ending: Ending): void {
-    const { status, body, clientId } = ending;
-    if (clientId) this.legacy.greeted(passage.json.text, clientId);
-    if (passage.message.method === "notifications/initialized") void this.legacy.follow();
+  #finish(pending: Pending, result: HttpResult): void {
+    const { status, body, clientId } = result;
+    if (clientId) this.#legacy.initialized(pending.text, clientId);
+    if (pending.message.method === "notifications/initialized") this.#legacy.listen();
     if (status === 200 && body) return this.write(body);
-    // A refusal of the HTTP request may carry no id, so it is answered under those that are owed.
-    const error = errorIn(ending);
+    // A refusal of the HTTP request may carry no id, so every unanswered id gets the error.
+    const error = errorIn(result);
     const reason = status < 300 ? LOST : `the Patchbay daemon answered with status ${status}`;
-    if (passage.owed.size) this.fail(passage, error ? readError(error) : new Fault("unavailable", reason));
+    if (pending.unanswered.size) this.#fail(pending, error ? readError(error) : new Fault("unavailable", reason));
   }
 
-  private fail({ owed }: Passage, fault: Fault): void {
-    for (const id of owed) this.write(response(new Json(id), fault));
+  #fail({ unanswered }: Pending, fault: Fault): void {
+    for (const id of unanswered) this.write(response(new Json(id), fault));
   }
 }

@@ -1,63 +1,65 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Bytes } from "../../protocol/json/bytes.js";
 import { LISTS } from "../../protocol/capabilities.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
 import { notification } from "../../protocol/messages.js";
-import type { Line, Link } from "./link.js";
-import { type Headers, refusalOf, travel } from "./trip.js";
+import { type Headers, httpCall, isRefused, type Write } from "./http-call.js";
+import { type Endpoint, type Link, RETRY_MS } from "./link.js";
 
-export const REOPEN_MS = 200;
-
-/** What a legacy client has over HTTP and not over stdio: an `Mcp-Session-Id`, and a stream for notices. */
-export class LegacyState {
-  /** What later messages must wait for: an `initialize` under way. */
-  greeting: Promise<unknown> | undefined;
-  private initialize: Bytes | undefined;
-  private clientId: string | undefined;
-  private following = false;
+/** What a legacy client needs over HTTP and not over stdio: an `Mcp-Session-Id`, and a stream for notifications. */
+export class LegacySession {
+  #initializing: Promise<unknown> | undefined;
+  #initialized: { request: Bytes; clientId: string } | undefined;
+  #stream: Promise<never> | undefined;
 
   constructor(
     private readonly link: Link,
-    private readonly write: (text: Bytes) => void,
+    private readonly write: Write,
   ) {}
 
-  get isGreeted(): boolean {
-    return this.clientId !== undefined;
+  /** An `initialize` in flight, which later messages must wait for. */
+  get initializing(): Promise<unknown> | undefined {
+    return this.#initializing;
   }
 
-  get headers(): Headers {
-    return this.clientId ? { "mcp-session-id": this.clientId } : {};
+  /** `undefined` until `initialize` has been answered. */
+  get headers(): Headers | undefined {
+    return this.#initialized && { "mcp-session-id": this.#initialized.clientId };
   }
 
-  greeted(initialize: Bytes, clientId: string): void {
-    this.initialize = initialize;
-    this.clientId = clientId;
+  beginInitialize(answered: Promise<unknown>): void {
+    this.#initializing = answered.finally(() => (this.#initializing = undefined));
   }
 
-  hold(greeting: Promise<unknown>): void {
-    this.greeting = greeting.finally(() => (this.greeting = undefined));
+  initialized(request: Bytes, clientId: string): void {
+    this.#initialized = { request, clientId };
   }
 
-  /** Greets a daemon that has forgotten the id in `stale`, as the client did at first. */
-  async renew(line: Line, stale: Headers): Promise<void> {
-    if (!this.greeting && stale["mcp-session-id"] === this.clientId) this.hold(this.greetAgain(line));
-    await this.greeting;
+  /** Repeats the client's `initialize` for a daemon that has forgotten the id in `stale`. */
+  async renew(endpoint: Endpoint, stale: Headers): Promise<void> {
+    const old = this.#initialized;
+    if (!this.#initializing && old && stale["mcp-session-id"] === old.clientId)
+      this.beginInitialize(this.#initializeAgain(endpoint, old.request));
+    await this.#initializing;
   }
 
-  /** Keeps the stream for notices open from now on. */
-  async follow(): Promise<void> {
-    if (this.following || !this.clientId) return;
-    for (this.following = true; ; await sleep(REOPEN_MS)) {
-      const line = await this.link.reach(false);
-      const { headers } = this;
-      const ending = await travel(line, undefined, headers, this.write).ended;
-      if (refusalOf(ending) === "unknown_session") await this.renew(line, headers);
+  /** Keeps the notification stream open from now on. */
+  listen(): void {
+    if (this.#initialized && !this.#stream) this.#stream = this.#keepStreamOpen();
+  }
+
+  async #keepStreamOpen(): Promise<never> {
+    for (; ; await sleep(RETRY_MS)) {
+      const endpoint = await this.link.reach(false);
+      const headers = this.headers!;
+      const result = await httpCall(endpoint, undefined, headers, this.write).result;
+      if (isRefused(result, "unknown_session")) await this.renew(endpoint, headers);
     }
   }
 
-  private async greetAgain(line: Line): Promise<void> {
-    const { clientId } = await travel(line, this.initialize, {}, () => {}).ended;
+  async #initializeAgain(endpoint: Endpoint, request: Bytes): Promise<void> {
+    const { clientId } = await httpCall(endpoint, request, {}, () => {}).result;
     if (!clientId) return;
-    this.clientId = clientId;
+    this.initialized(request, clientId);
     for (const list of LISTS) this.write(notification(`notifications/${list}/list_changed`));
   }
 }

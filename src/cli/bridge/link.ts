@@ -1,73 +1,78 @@
 import { Agent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { urlToHttpOptions } from "node:url";
-import { begin, type Common, type Daemon, daemonUrl, locate, Refusal } from "../daemon/client.js";
+import { type Daemon, DaemonError, daemonUrl, locate, send } from "../daemon/client.js";
 
-/** What `POST /api/attach` takes. */
-export interface Attachment {
-  sessionId: string;
-  workspace: string | undefined;
-  env: NodeJS.ProcessEnv;
-  keep: boolean;
+/** The `/mcp` of a daemon that has been sent this session's environment. */
+export interface Endpoint extends Daemon {
+  requestOptions: object;
 }
 
-/** One daemon that has this session's environment. */
-export interface Line extends Daemon {
-  target: object;
-  /** Lets go of a daemon that is gone or going. */
-  drop(): void;
-}
+type LinkState =
+  | { is: "detached"; since: number }
+  | { is: "attaching"; endpoint: Promise<Endpoint> }
+  | { is: "attached"; endpoint: Endpoint };
 
-const RETRY_MS = 200;
+export const RETRY_MS = 200;
 /** How long a daemon that went away has to come back, with its own flags, before a request starts one. */
 const GRACE_MS = 3000;
-/** How long a request waits for a daemon. */
-const PATIENCE_MS = 30_000;
+const REQUEST_WAIT_MS = 30_000;
 
 /**
  * Holds a session open on whichever daemon serves the home. The request that holds it ends when that daemon does, so no
  * message reaches a successor that has not been sent the environment.
  */
 export class Link {
-  line: Line | undefined;
-  private attaching: Promise<Line> | undefined;
-  private lostAt = -Infinity;
+  #state: LinkState = { is: "detached", since: -Infinity };
 
+  /** `attachment` is the body of `POST /api/attach`. */
   constructor(
-    readonly common: Common,
-    readonly attachment: Attachment,
+    private readonly attachment: object,
     private readonly path: string,
   ) {}
 
-  /** Waits for a daemon. For a client's request it starts one or gives up; for a stream it waits for as long as it takes. */
-  async reach(urgent: boolean): Promise<Line> {
-    const deadline = Date.now() + PATIENCE_MS;
-    for (; !this.line; await sleep(RETRY_MS)) {
-      if (urgent && Date.now() - this.lostAt > GRACE_MS && !daemonUrl(this.common))
-        await (await import("../daemon/launch.js")).launch(this.common);
-      try {
-        return this.line ?? (await (this.attaching ??= this.attach().finally(() => (this.attaching = undefined))));
-      } catch (error) {
-        const passing = error instanceof Refusal && (error.code === "no_daemon" || error.code === "unavailable");
-        if (urgent && (!passing || Date.now() > deadline)) throw error;
-      }
-    }
-    return this.line;
+  get endpoint(): Endpoint | undefined {
+    return this.#state.is === "attached" ? this.#state.endpoint : undefined;
   }
 
-  private async attach(): Promise<Line> {
-    const daemon = await locate(this.common);
-    const held = await begin(daemon, "POST", "/api/attach", this.attachment);
+  /** Waits for a daemon. A request is `urgent`: it starts one, and gives up in time. A stream retries after any error. */
+  async reach(urgent: boolean): Promise<Endpoint> {
+    for (const deadline = performance.now() + REQUEST_WAIT_MS; ; await sleep(RETRY_MS)) {
+      const graceIsOver = this.#state.is === "detached" && performance.now() - this.#state.since > GRACE_MS;
+      if (urgent && graceIsOver && !daemonUrl()) await (await import("../daemon/launch.js")).launch();
+      try {
+        return await (this.#state.is === "detached" ? this.#attach() : this.#state.endpoint);
+      } catch (error) {
+        const temporary = error instanceof DaemonError && (error.code === "no_daemon" || error.code === "unavailable");
+        if (urgent && (!temporary || performance.now() > deadline)) throw error;
+      }
+    }
+  }
+
+  /** Stops using a daemon that is gone or shutting down. */
+  drop(endpoint: Endpoint): void {
+    if (this.endpoint === endpoint) this.#state = { is: "detached", since: performance.now() };
+  }
+
+  #attach(): Promise<Endpoint> {
+    const detached = this.#state;
+    const endpoint = this.#open();
+    this.#state = { is: "attaching", endpoint };
+    // `reach` handles the error.
+    endpoint.catch(() => (this.#state = detached));
+    return endpoint;
+  }
+
+  async #open(): Promise<Endpoint> {
+    const daemon = await locate();
+    const held = await send(daemon, "POST", "/api/attach", this.attachment);
     const url = new URL(this.path, daemon.url);
     // Idle sockets are closed here first: a call written to one that the daemon is closing could not be sent again.
     const agent = url.protocol === "http:" ? new Agent({ keepAlive: true, timeout: 30_000 }) : undefined;
-    const drop = () => {
-      if (this.line !== line) return;
-      this.line = undefined;
-      this.lostAt = Date.now();
-    };
-    const line: Line = { ...daemon, target: { ...urlToHttpOptions(url), agent }, drop };
+    const endpoint = { ...daemon, requestOptions: { ...urlToHttpOptions(url), agent } };
+    const drop = () => this.drop(endpoint);
     held.on("error", drop).on("close", drop).resume();
-    return (this.line = line);
+    this.#state = { is: "attached", endpoint };
+    return endpoint;
   }
 }

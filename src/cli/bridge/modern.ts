@@ -1,51 +1,47 @@
-import type { Bytes } from "../../protocol/json/bytes.js";
 import { LISTS } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
-import { META } from "../../protocol/meta-keys.js";
 import { type Message, notification, readMessage } from "../../protocol/messages.js";
-import { type ParamHeader, requestHeaders, paramHeadersOf } from "../../protocol/param-headers.js";
-import { restBytes, withQuery } from "../daemon/client.js";
-import type { Link } from "./link.js";
-import type { Headers } from "./trip.js";
+import { META } from "../../protocol/meta-keys.js";
+import { type ParamHeader, paramHeadersOf, requestHeaders } from "../../protocol/param-headers.js";
+import { api, withQuery } from "../daemon/client.js";
+import type { Headers, Write } from "./http-call.js";
 
 export const versionOf = ({ params }: Message): Json | undefined => params.get("_meta")?.get(META.version);
 
-/** What a modern request needs over HTTP and not over stdio: headers that repeat its body. */
+/** What a modern request needs over HTTP and not over stdio: headers that repeat parts of its body. */
 export class ModernHeaders {
-  private mirrors = new Map<string | undefined, ParamHeader[]>();
+  #byTool = new Map<string | undefined, ParamHeader[]>();
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly sessionId: string) {}
 
   of(message: Message): Headers {
     const { method = "", params } = message;
-    const mirrors = method === "tools/call" ? this.mirrors.get(params.get("name")?.string) : undefined;
-    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...requestHeaders(method, params, mirrors) };
+    const declared = method === "tools/call" ? this.#byTool.get(params.get("name")?.string) : undefined;
+    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...requestHeaders(method, params, declared) };
   }
 
-  /** Looks up which arguments the tools repeat. True if that gives this call other headers than were `sent`. */
-  async learn(message: Message, sent: Headers): Promise<boolean> {
-    const { common, attachment } = this.link;
-    const listed = await restBytes(common, "GET", withQuery("/api/tools", { sessionId: attachment.sessionId }));
-    this.mirrors = new Map(
-      listed.get("tools")?.items.map((tool) => [tool.get("name")?.string, mirrorsIn(tool.get("inputSchema"))]),
-    );
+  /** Fetches the tools' parameter headers. Returns true if this call now gets other headers than were `sent`. */
+  async refresh(message: Message, sent: Headers): Promise<boolean> {
+    const tools = (await api("GET", withQuery("/api/tools", { sessionId: this.sessionId }))).get("tools")?.items;
+    this.#byTool = new Map(tools?.map((tool) => [tool.get("name")?.string, declaredBy(tool)]));
     return JSON.stringify(this.of(message)) !== JSON.stringify(sent);
   }
 }
 
-function mirrorsIn(schema = Json.EMPTY): ParamHeader[] {
+function declaredBy(tool: Json): ParamHeader[] {
   try {
-    return paramHeadersOf(schema);
+    return paramHeadersOf(tool.get("inputSchema") ?? Json.EMPTY);
   } catch {
+    // One tool's invalid declaration must not cost the other tools their headers.
     return [];
   }
 }
 
 /**
- * Makes one stream of a `subscriptions/listen` that is sent to one daemon after another. The end of each is kept from
- * the client, and a later acknowledgement becomes the news that the lists may have changed.
+ * Joins the streams of a `subscriptions/listen` that is sent to one daemon after another. The client sees no stream
+ * end, and each later acknowledgement becomes notifications that the lists may have changed.
  */
-export function seamless(write: (text: Bytes) => void): (text: Bytes) => void {
+export function joinStreams(write: Write): Write {
   let acknowledged = false;
   return (text) => {
     const { method, params } = readMessage(new Json(text));

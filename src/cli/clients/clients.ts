@@ -4,18 +4,18 @@ import { join } from "node:path";
 import { fromCodex, fromGemini, fromOpencode, type Written } from "./entries.js";
 
 /** How one client is configured, in its file for all of the user's projects. */
-export interface Client {
+export interface ClientProgram {
   file(): string;
   /** The key of its map of servers. */
   key: string;
   stdio(command: string, args: string[]): Written;
   /** Without a token, the entry reads PATCHBAY_TOKEN. A client whose file takes no URL has none. */
   http?(url: string, token: string | undefined): Written;
-  /** What tells the bridge the workspace, if its folder does not. */
+  /** The flags that tell the bridge its workspace, if its folder does not. */
   bridgeFlags?: string[];
-  /** What the client replaces with its project's path in a URL. Without it, the client's roots tell. */
+  /** The variable for the project's path in a URL. Without one, the client's roots give the workspace. */
   folder?: string;
-  /** One of its entries, in the words of `.mcp.json`. */
+  /** Translates one of the client's entries to the fields of `.mcp.json`. */
   convert?(entry: Written): Written;
   notes?: { any?: string; bridge?: string; http?: string };
 }
@@ -37,7 +37,7 @@ const remote = (type: string | undefined, variable: string) => (url: string, tok
 });
 const IN_EDITOR = ["--workspace", "${workspaceFolder}"];
 
-export const CLIENTS: Record<string, Client> = {
+export const CLIENTS: Record<string, ClientProgram> = {
   "claude-code": {
     file: () => join(env.CLAUDE_CONFIG_DIR || homedir(), ".claude.json"),
     key: "mcpServers",
@@ -59,7 +59,7 @@ export const CLIENTS: Record<string, Client> = {
     notes: {
       any: "Codex does not follow changes to the tool list: start it again after changing servers.",
       bridge: "Add to env_vars the variables of your shell that a workspace's servers need.",
-      http: "Codex tells no workspace over HTTP, so it gets only the global servers unless you give --workspace.",
+      http: "Codex names no workspace over HTTP, so it gets only the global servers unless you give --workspace.",
     },
   },
   cursor: {

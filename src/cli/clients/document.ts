@@ -5,30 +5,30 @@ import { valueAt, withMember, withoutMember } from "../../config/file/edit.js";
 import { isRecord } from "../../config/file/fields.js";
 import { showNote, treeOf, valueOf } from "../../config/file/parse.js";
 import { readText } from "../../config/file/reader.js";
-import type { Common } from "../daemon/client.js";
-import { localSettings } from "../editing/files.js";
+import { Fault } from "../../util/fault.js";
+import { localSettings } from "../invocation.js";
 import type { Written } from "./entries.js";
 import { parseToml, patchToml } from "./toml.js";
 
 /** A client's file of JSON with comments, or of TOML. */
 export interface Document {
   file: string;
-  /** The object at this path; an empty one if there is none. */
+  /** Returns the object at this path, or an empty one. */
   at(...path: string[]): Record<string, unknown>;
-  /** Its text with these keys of the object at `path` set, or removed if `undefined`, and the rest as it is. */
+  /** Returns the text with these keys set in the object at `path`. A key whose value is `undefined` is removed. */
   with(path: string[], changes: Written): string;
 }
 
 const isToml = (file: string) => file.endsWith(".toml");
 
-/** How a file of this kind would spell an object. */
-export const spell = (file: string, value: object): string =>
+/** Writes an object in the format of this file. */
+export const serialize = (file: string, value: object): string =>
   isToml(file) ? stringify(value).trimEnd() : JSON.stringify(value, null, 2);
 
 /** Throws for a file that does not parse. A missing one is empty. */
-export function openDocument(flags: Common, file: string): Document {
+export function openDocument(file: string): Document {
   // Claude Code keeps its history in its config file, which may be of any size.
-  const found = readText(file, { ...localSettings(flags), maxConfig: Infinity }) ?? "";
+  const found = readText(file, { ...localSettings(), maxConfig: Infinity }) ?? "";
   const text = found.trim() || isToml(file) ? found : "{}\n";
   const root = isToml(file) ? readToml(file, text) : readJson(file, text);
   return {
@@ -40,14 +40,14 @@ export function openDocument(flags: Common, file: string): Document {
     with: (path, changes) =>
       isToml(file)
         ? withTable(file, text, path, changes)
-        : Object.entries(changes).reduce((rest, [key, value]) => withValue(rest, [...path, key], value), text),
+        : Object.entries(changes).reduce((edited, [key, value]) => withValue(edited, [...path, key], value), text),
   };
 }
 
 function readJson(file: string, text: string): unknown {
   const { root, error } = treeOf(text);
   if (error || root?.type !== "object")
-    throw new Error(showNote(file, error ?? { line: 1, column: 1, message: "expected an object" }));
+    throw new Fault("invalid_config", showNote(file, error ?? { line: 1, column: 1, message: "expected an object" }));
   return valueOf(root, text);
 }
 
@@ -58,7 +58,7 @@ function readToml(file: string, text: string): Record<string, unknown> {
     if (!(error instanceof TomlError)) throw error;
     // The rest of its message quotes the file, which may hold secrets.
     const message = error.message.split("\n")[0]!;
-    throw new Error(showNote(file, { line: error.line, column: error.column, message }), { cause: error });
+    throw new Fault("invalid_config", showNote(file, { line: error.line, column: error.column, message }));
   }
 }
 
@@ -90,5 +90,8 @@ function withTable(file: string, text: string, path: string[], changes: Written)
   } catch {
     // An inline table cannot be extended; reported below.
   }
-  throw new Error(`${file} writes ${path[0]} in a form that cannot be edited safely; paste the entry in by hand`);
+  throw new Fault(
+    "invalid_config",
+    `${file} writes ${path[0]} in a form that cannot be edited safely; paste the entry in by hand`,
+  );
 }

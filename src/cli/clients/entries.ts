@@ -1,20 +1,16 @@
 import { isRecord } from "../../config/file/fields.js";
+import { Fault } from "../../util/fault.js";
 
-/** An entry as some file has it. */
+/** An entry as it is written in a client's file. */
 export type Written = Record<string, unknown>;
 
 const recordOf = (value: unknown) => (isRecord(value) ? value : {});
 
-function mapStrings(entry: Written, change: (text: string) => string): Written {
-  const visit = (value: unknown): unknown => {
-    if (Array.isArray(value)) return value.map(visit);
-    return isRecord(value) ? mapStrings(value, change) : typeof value === "string" ? change(value) : value;
-  };
-  return Object.fromEntries(Object.entries(entry).map(([key, value]) => [key, visit(value)]));
-}
+const mapStrings = (entry: Written, change: (text: string) => string): Written =>
+  JSON.parse(JSON.stringify(entry), (_, value) => (typeof value === "string" ? change(value) : value));
 
 export function fromCodex(entry: Written): Written {
-  const { http_headers, env_http_headers, bearer_token_env_var, env_vars, enabled_tools, disabled_tools, ...rest } =
+  const { http_headers, env_http_headers, bearer_token_env_var, env_vars, enabled_tools, disabled_tools, ...same } =
     entry;
   const reference = (name: unknown) => `\${${String(name)}}`;
   const headers = {
@@ -23,7 +19,7 @@ export function fromCodex(entry: Written): Written {
     ...(bearer_token_env_var !== undefined && { Authorization: `Bearer ${reference(bearer_token_env_var)}` }),
   };
   return {
-    ...rest,
+    ...same,
     headers: Object.keys(headers).length ? headers : undefined,
     inheritEnv: env_vars,
     includeTools: enabled_tools,
@@ -32,16 +28,17 @@ export function fromCodex(entry: Written): Written {
 }
 
 /** Gemini CLI also expands `$NAME`, and its `timeout` is in milliseconds however small. */
-export function fromGemini({ timeout, ...rest }: Written): Written {
-  return { ...mapStrings(rest, (text) => text.replace(/\$([A-Za-z_]\w*)/g, "${$1}")), timeout_ms: timeout };
+export function fromGemini({ timeout, ...same }: Written): Written {
+  return { ...mapStrings(same, (text) => text.replace(/\$([A-Za-z_]\w*)/g, "${$1}")), timeout_ms: timeout };
 }
 
 export function fromOpencode(entry: Written): Written {
-  const { type, command, environment, timeout, oauth, ...rest } = mapStrings(entry, (text) => {
-    if (text.includes("{file:")) throw new Error("it reads a value with {file:…}; add it with a variable instead");
+  const { type, command, environment, timeout, oauth, ...same } = mapStrings(entry, (text) => {
+    if (text.includes("{file:"))
+      throw new Fault("invalid_config", "it reads a value with {file:…}; add it with a variable instead");
     return text.replace(/\{env:(\w+)\}/g, "${$1}");
   });
   const [program, ...args]: unknown[] = [command].flat();
   const launch = type === "remote" ? { oauth } : { command: program, args, env: environment };
-  return { ...launch, ...rest, timeout_ms: timeout };
+  return { ...launch, ...same, timeout_ms: timeout };
 }

@@ -7,13 +7,13 @@ const commentsIn = (text: string) => (text.match(STRING_OR_COMMENT) ?? []).filte
 
 export const parseToml = (text: string): Written => parse(text, { integersAsBigInt: "asNeeded" });
 
-/** The keys that lead down through objects of one member. */
+/** Returns the keys that lead down through objects of one member. */
 function keysOf(value: unknown): string[] {
   const [first] = isRecord(value) ? Object.entries(value) : [];
   return first ? [first[0], ...keysOf(first[1])] : [];
 }
 
-/** Each header, assignment, comment and blank line: the fewest lines that parse by themselves. */
+/** Splits a text into headers, assignments, comments and blank lines: the fewest lines that parse by themselves. */
 function statementsOf(text: string): { text: string; keys: string[]; isHeader: boolean }[] {
   let pending = "";
   return text.split(/(?<=\n)/).flatMap((line) => {
@@ -23,6 +23,7 @@ function statementsOf(text: string): { text: string; keys: string[]; isHeader: b
       pending = "";
       return [statement];
     } catch {
+      // The statement goes on in the next line.
       return [];
     }
   });
@@ -30,9 +31,8 @@ function statementsOf(text: string): { text: string; keys: string[]; isHeader: b
 
 function assignment(key: string, value: unknown): string {
   if (!isRecord(value)) return stringify({ [key]: value }).trim();
-  return `${key} = { ${Object.entries(value)
-    .map((member) => assignment(...member))
-    .join(", ")} }`;
+  const members = Object.entries(value).map((member) => assignment(...member));
+  return `${key} = { ${members.join(", ")} }`;
 }
 
 /**

@@ -1,47 +1,46 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { Command } from "commander";
 import { type Note, parseConfig, showNote } from "../../config/file/parse.js";
-import { shownLaunch } from "../../config/trust/shown.js";
 import { readText } from "../../config/file/reader.js";
-import type { Common } from "../daemon/client.js";
-import { examples } from "../examples.js";
-import { globalFile, localSettings } from "../editing/files.js";
+import { shownLaunch } from "../../config/trust/shown.js";
+import { Fault } from "../../util/fault.js";
+import { command } from "../command.js";
+import { globalFile } from "../editing/files.js";
 import { resolverFor } from "../editing/inspect.js";
-import { count, show } from "../output.js";
+import { localSettings } from "../invocation.js";
+import { count, print } from "../output.js";
 
 type Problem = Note & { severity: "error" | "warning" };
 
-export const check = (): Command =>
-  new Command("check")
-    .description("validate a .mcp.json without starting anything; exits with 1 if it has an error")
-    .argument("[file]", "by default the global file and this folder's")
-    .option("--strict", "count a warning as an error")
-    .option("--json", "print JSON")
-    .addHelpText("after", examples("check", "check .mcp.json --strict"))
-    .action(async (given: string | undefined, flags: Common & { strict?: boolean }) => {
-      const global = await globalFile(flags).catch(() => localSettings(flags).config);
-      const paths = given ? [resolve(given)] : [...new Set([global, resolve(".mcp.json")])].filter(existsSync);
-      if (!paths.length) throw new Error(`there is neither ${global} nor a .mcp.json in this folder`);
-      const files = paths.map((file) => checkFile(flags, file, global));
-      const ok = !files.some(({ problems }) => problems.some(({ severity }) => flags.strict || severity === "error"));
-      show(flags.json, { ok, files }, () =>
-        files.flatMap(({ file, servers, problems }) => [
-          ...problems.map((problem) => `${problem.severity}: ${showNote(file, problem)}`),
-          `${file}: ${count(servers.length, "valid server")}, ${count(problems.length, "problem")}`,
-        ]),
-      );
-      if (!ok) process.exitCode = 1;
-    });
+export default command("validate a .mcp.json without starting anything; exits with 1 if it has an error")
+  .argument("[file]", "by default the global file and this folder's")
+  .option("--strict", "count a warning as an error")
+  .examples("check", "check .mcp.json --strict")
+  .action(async (given: string | undefined, flags: { strict?: boolean }) => {
+    // Checking must work without a daemon that answers.
+    const global = await globalFile().catch(() => localSettings().config);
+    const paths = given ? [resolve(given)] : [...new Set([global, resolve(".mcp.json")])].filter(existsSync);
+    if (!paths.length) throw new Fault("not_found", `there is neither ${global} nor a .mcp.json in this folder`);
+    const files = paths.map((file) => checkFile(file, global));
+    const ok = !files.some(({ problems }) => problems.some(({ severity }) => flags.strict || severity === "error"));
+    print(
+      { ok, files },
+      files.flatMap(({ file, servers, problems }) => [
+        ...problems.map((problem) => `${problem.severity}: ${showNote(file, problem)}`),
+        `${file}: ${count(servers.length, "valid server")}, ${count(problems.length, "problem")}`,
+      ]),
+    );
+    if (!ok) process.exitCode = 1;
+  });
 
-function checkFile(flags: Common, file: string, global: string) {
-  const text = readText(file, localSettings(flags));
-  if (text === undefined) throw new Error(`${file} does not exist`);
+function checkFile(file: string, global: string) {
+  const text = readText(file, localSettings());
+  if (text === undefined) throw new Fault("not_found", `${file} does not exist`);
   const { servers: declared, error, warnings } = parseConfig(text);
   if (error) return { file, servers: [], problems: [{ ...error, severity: "error" } satisfies Problem] };
 
   const problems = warnings.map((warning): Problem => ({ ...warning, severity: "warning" }));
-  const resolveOne = resolverFor(flags, file, global);
+  const resolveOne = resolverFor(file, global);
   const servers = declared.flatMap((each) => {
     const { name, fields, problem, at } = each;
     const resolved = resolveOne(each);

@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import { Command } from "commander";
 import { nearestWith } from "../../config/trust/worktree.js";
 import type { Diagnosis } from "../../routes/diagnosis.js";
 import { messageOf } from "../../util/fault.js";
@@ -8,31 +7,30 @@ import { realFolder } from "../../util/paths.js";
 import { leaveToGateway } from "../clients/claude.js";
 import { CLIENTS } from "../clients/clients.js";
 import { openDocument } from "../clients/document.js";
-import { routeOf } from "../clients/route.js";
-import { rest, withQuery } from "../daemon/client.js";
-import { agentSessions, listingOf, ownSession, type Where, withSession } from "../daemon/session.js";
-import { examples } from "../examples.js";
+import { optionsOf } from "../clients/gateway-entry.js";
+import { command } from "../command.js";
+import { get } from "../daemon/client.js";
+import { ensureDaemon } from "../daemon/launch.js";
+import { agentSessions, listingOf, ownSession, type SessionFlags } from "../daemon/session.js";
 import { type Finding, findingsOf } from "../findings.js";
-import { count, show } from "../output.js";
-import { ensureDaemon } from "./start.js";
+import { count, print } from "../output.js";
 
-export const doctor = (): Command =>
-  withSession(new Command("doctor"))
-    .description("say why a tool is missing here, and the command that mends it; exits with 1 if something is wrong")
-    .argument("[name]", "a tool or a server, or part of its name")
-    .addHelpText("after", examples("doctor", "doctor create_issue"))
-    .action(run);
+export default command("say why a tool is missing here, and how to fix it; exits with 1 if something is wrong")
+  .argument("[name]", "a tool or a server, or part of its name")
+  .sessionOrGlobal()
+  .examples("doctor", "doctor create_issue")
+  .action(run);
 
-async function run(asked: string | undefined, flags: Where): Promise<void> {
-  await ensureDaemon(flags);
+async function run(asked: string | undefined, flags: SessionFlags): Promise<void> {
+  await ensureDaemon();
   // An agent's own session has the environment and the crashes that matter.
   const agents = await agentSessions(flags);
   const agent = agents.length === 1 ? agents[0] : undefined;
   const sessionId = agent ?? (await ownSession(flags));
-  const listing = await listingOf(flags, sessionId);
-  const diagnosis = await rest<Diagnosis>(flags, "GET", withQuery("/api/diagnosis", { sessionId }));
+  const listing = await listingOf(sessionId);
+  const diagnosis = await get<Diagnosis>("/api/diagnosis", { sessionId });
   const all = findingsOf(listing, diagnosis, agent ? ` --session ${shellWord(agent)}` : "");
-  if (flags.session === undefined && !flags.global) all.push(...aboutFolder(flags));
+  if (flags.session === undefined && !flags.global) all.push(...folderFindings());
 
   const matches = (...names: (string | undefined)[]) =>
     asked === undefined || names.some((name) => name?.toLowerCase().includes(asked.toLowerCase()));
@@ -47,7 +45,7 @@ async function run(asked: string | undefined, flags: Where): Promise<void> {
   );
   const ok = !findings.some(({ severity }) => severity === "error") && (asked === undefined || tools.length > 0);
 
-  show(flags.json, { ok, sessionId: agent, tools, findings, variables }, () => [
+  print({ ok, sessionId: agent, tools, findings, variables }, [
     ...findings.flatMap(showFinding),
     ...variables.map(({ server, name, source }) => `${server}: ${name} comes from ${source}`),
     ...(agents.length > 1 ? [`This is a new session's view. For an agent's, add --session: ${agents.join(", ")}`] : []),
@@ -67,8 +65,8 @@ function summary(asked: string | undefined, tools: string[], findings: Finding[]
   return `Served: ${tools.join(", ")}\nA client that lacks it has --tools, --readonly or --mode in its config, or must be started again.`;
 }
 
-/** What the daemon cannot know: where the user stands, and what Claude Code does there. */
-function* aboutFolder(flags: Where): Generator<Finding> {
+/** Checks what the daemon cannot know: the user's current folder, and what Claude Code starts there. */
+function* folderFindings(): Generator<Finding> {
   const here = realFolder(".");
   const top = nearestWith(here, ".mcp.json", ".git");
   if (top && top !== here && nearestWith(top, ".mcp.json") === top) {
@@ -77,9 +75,9 @@ function* aboutFolder(flags: Where): Generator<Finding> {
   }
   try {
     const claude = CLIENTS["claude-code"]!;
-    const document = openDocument(flags, claude.file());
-    const { workspace = here } = routeOf(claude, document.at(claude.key, "patchbay"));
-    const twice = "patchbay" in document.at(claude.key) && workspace === here && leaveToGateway(flags, here);
+    const document = openDocument(claude.file());
+    const { workspace = here } = optionsOf(claude, document.at(claude.key, "patchbay"));
+    const twice = "patchbay" in document.at(claude.key) && workspace === here && leaveToGateway(here);
     if (!twice) return;
     const problem = `Claude Code also starts ${twice.names.join(", ")} by itself, and so has them twice`;
     yield { severity: "warning", code: "twice", problem, fix: "patchbay setup claude-code --write" };

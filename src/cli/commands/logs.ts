@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Command } from "commander";
 import { Json } from "../../protocol/json/json.js";
-import { rest, withQuery } from "../daemon/client.js";
-import { examples } from "../examples.js";
-import { show } from "../output.js";
-import { listed, sessionFor, type Where, withSession } from "../daemon/session.js";
+import { command } from "../command.js";
+import { get } from "../daemon/client.js";
+import { catalogOf, type SessionFlags, sessionFor } from "../daemon/session.js";
+import { print } from "../output.js";
 
 interface Log {
   name: string;
@@ -15,29 +14,27 @@ interface Log {
 
 const POLL_MS = 250;
 
-export const logs = (): Command =>
-  withSession(new Command("logs"))
-    .description("print the end of the servers' stderr, with secrets masked; --json gives one object a line")
-    .argument("[server]", "only this server's")
-    .option("-f, --follow", "go on printing what is written")
-    .addHelpText("after", examples("logs memory", "logs -f"))
-    .action(run);
+export default command("print the end of the servers' stderr, with secrets masked; --json gives one object a line")
+  .argument("[server]", "only this server's")
+  .sessionOrGlobal()
+  .option("-f, --follow", "go on printing what is written")
+  .examples("logs memory", "logs -f")
+  .action(run);
 
-async function run(server: string | undefined, flags: Where & { follow?: boolean }): Promise<void> {
+async function run(server: string | undefined, flags: SessionFlags & { follow?: boolean }): Promise<void> {
   const sessionId = await sessionFor(flags, server);
-  await listed(flags, "tools", sessionId, server);
+  await catalogOf("tools", sessionId, server);
   const fetch = async (query: { server?: string; since?: number }) =>
-    (await rest<{ servers: Log[] }>(flags, "GET", withQuery("/api/logs", { sessionId, ...query }))).servers;
+    (await get<{ servers: Log[] }>("/api/logs", { sessionId, ...query })).servers;
   const printed = new Map<string, { cursor: number; last?: string }>();
   do {
-    // A cursor belongs to one server, so what is new is asked for server by server.
+    // A cursor belongs to one server, so new lines are fetched for each server separately.
     for (const whole of await fetch({ server })) {
       const seen = printed.get(whole.mountName);
       if (seen?.cursor === whole.cursor && seen.last === whole.lines.at(-1)) continue;
       const [{ lines, cursor } = whole] = seen ? await fetch({ server: whole.mountName, since: seen.cursor }) : [];
       printed.set(whole.mountName, { cursor, last: lines.at(-1) });
-      for (const line of lines)
-        show(flags.json, Json.of({ server: whole.name, line }), () => [server ? line : `${whole.name} | ${line}`]);
+      for (const line of lines) print(Json.of({ server: whole.name, line }), server ? line : `${whole.name} | ${line}`);
     }
   } while (flags.follow && (await sleep(POLL_MS, true)));
 }

@@ -1,16 +1,12 @@
-import { Command } from "commander";
 import { ALIASES, ENTRY_SCHEMA } from "../../config/file/fields.js";
 import { about, mapOf } from "../../util/schema.js";
-import { examples } from "../examples.js";
+import { command } from "../command.js";
 
-export const schema = (): Command =>
-  new Command("schema")
-    .description("print the JSON Schema of .mcp.json, for editors")
-    .option("--json", "it is JSON either way")
-    .addHelpText("after", examples("schema > mcp.schema.json"))
-    .action(() => console.log(JSON.stringify(fileSchema(), null, 2)));
+export default command("print the JSON Schema of .mcp.json, for editors")
+  .examples("schema > mcp.schema.json")
+  .action(() => console.log(JSON.stringify(fileSchema(), null, 2)));
 
-/** Made from the schema that validates entries. `allowComments` and `allowTrailingCommas` are VS Code's keywords. */
+/** Extends the schema that validates entries. `allowComments` and `allowTrailingCommas` are VS Code's keywords. */
 function fileSchema(): object {
   const fields: Record<string, object> = ENTRY_SCHEMA.properties;
   const aliases = Object.entries(ALIASES).map(([alias, [field]]) => [

@@ -1,13 +1,13 @@
 import { delimiter } from "node:path";
-import { Command, Option } from "commander";
-import { createLog } from "../../util/log.js";
+import { Option } from "commander";
 import { flagOf, LIMITS, type Options } from "../../config/settings.js";
 import type { Gateway } from "../../index.js";
-import { examples } from "../examples.js";
+import { createLog } from "../../util/log.js";
+import { command } from "../command.js";
 
 const variableOf = (flag: string) => `PATCHBAY${flag.slice(1).replaceAll("-", "_").toUpperCase()}`;
 
-/** A flag that its PATCHBAY_* variable can also give. */
+/** Makes a flag that its PATCHBAY_* variable can also set. */
 const setting = (usage: string, help: string) => new Option(usage, help).env(variableOf(usage.split(" ")[0]!));
 
 const repeatable = (usage: string, help: string, separator: string) =>
@@ -24,57 +24,50 @@ const SWITCHES = {
   "--show-token": "print the token even when the output is no terminal",
 };
 
-export function serve(): Command {
-  const command = new Command("serve").description("run the daemon in the foreground");
-  const options = [
-    setting("--host <address>", "the address to listen on (default: 127.0.0.1)"),
-    setting("--port <number>", "the port; 0 picks a free one (default: 7420)"),
-    setting("--config <file>", "the global file (default: .mcp.json in the config folder)"),
-    setting("--workspace <dir>", "the workspace of clients that name none; implies --trust"),
-    repeatable("--trust <dir>", "trust every file under it for this run", delimiter),
-    setting("--tool-names <template>", "of {server}, {mount} and {tool} (default: {server}__{tool})"),
-    setting("--guard <any|affected>", "whose running blocks a write (default: any)"),
-    repeatable("--allow-host <name>", "a further Host and Origin value", ","),
-    setting("--log-level <level>", "trace, debug, info, warn, error or silent (default: info)"),
-    setting("--audit-log <file>", "append a JSON line for each call and each write"),
-    ...Object.entries(SWITCHES).map(([flag, help]) => new Option(flag, `${help} (env: ${variableOf(flag)})`)),
-    ...Object.entries(LIMITS).map(([name, [unit, fallback, help]]) =>
-      setting(`${flagOf(name)} <${unit}>`, `${help} (default: ${fallback})`).helpGroup("Limits:"),
-    ),
-  ];
-  for (const option of options) command.addOption(option);
-  return command.addHelpText("after", examples("serve", "serve --port 0 --workspace .")).action(run);
+const OPTIONS = [
+  setting("--host <address>", "the address to listen on (default: 127.0.0.1)"),
+  setting("--port <number>", "the port; 0 picks a free one (default: 7420)"),
+  setting("--config <file>", "the global file (default: .mcp.json in the config folder)"),
+  setting("--workspace <dir>", "the workspace of clients that name none; implies --trust"),
+  repeatable("--trust <dir>", "trust every file under it for this run", delimiter),
+  setting("--tool-names <template>", "of {server}, {mount} and {tool} (default: {server}__{tool})"),
+  setting("--guard <any|affected>", "which running agents block a write (default: any)"),
+  repeatable("--allow-host <name>", "a further Host and Origin value", ","),
+  setting("--log-level <level>", "trace, debug, info, warn, error or silent (default: info)"),
+  setting("--audit-log <file>", "append a JSON line for each call and each write"),
+  ...Object.entries(LIMITS).map(([name, [unit, fallback, help]]) =>
+    setting(`${flagOf(name)} <${unit}>`, `${help} (default: ${fallback})`).helpGroup("Limits:"),
+  ),
+];
+
+const serve = command("run the daemon in the foreground").examples("serve", "serve --port 0 --workspace .");
+for (const option of OPTIONS) serve.addOption(option);
+for (const [flag, help] of Object.entries(SWITCHES)) {
+  // Commander would take a switch's variable as on whatever its value, even "false".
+  const option = new Option(flag, `${help} (env: ${variableOf(flag)})`);
+  const isOn = /^(?:1|true|yes|on)$/i.test(process.env[variableOf(flag)] ?? "");
+  serve.addOption(option).setOptionValue(option.attributeName(), isOn !== option.negate);
 }
+export default serve.action(run);
 
-/** Commander would take a switch's variable as on whatever its value, even "false". */
-const isOn = (flag: keyof typeof SWITCHES) => /^(?:1|true|yes|on)$/i.test(process.env[variableOf(flag)] ?? "");
-
-async function run(flags: Options & { showToken?: boolean }): Promise<void> {
+async function run(flags: Options & { showToken: boolean }): Promise<void> {
   const { createGateway } = await import("../../index.js");
-  const given = Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== ""));
-  const auth = flags.auth && !isOn("--no-auth");
-  // Losing the reader of the log, or one request's mistake, must not take every agent's tools away.
+  // A closed log pipe, or an uncaught error in one request, must not take every agent's tools away.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  const gateway = await createGateway({
-    ...given,
-    auth,
-    poll: flags.poll ?? isOn("--poll"),
-    keepLaunchers: flags.keepLaunchers ?? isOn("--keep-launchers"),
-    auditArguments: flags.auditArguments ?? isOn("--audit-arguments"),
-  });
+  const gateway = await createGateway(Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== "")));
   const log = createLog("error");
   process.on("uncaughtException", (error) => log.error({ err: error }, "unexpected error"));
   stopOnSignal(gateway);
-  const shown = process.stdout.isTTY || flags.showToken || isOn("--show-token");
-  console.log(welcome(gateway, auth ? (shown ? gateway.tokens.agent : "${PATCHBAY_TOKEN}") : undefined));
+  const token = process.stdout.isTTY || flags.showToken ? gateway.tokens.agent : "${PATCHBAY_TOKEN}";
+  console.log(welcome(gateway, flags.auth ? token : undefined));
 }
 
 function stopOnSignal(gateway: Gateway): void {
   let firstAt: number | undefined;
   const stop = () => {
     // npm passes a terminal's Ctrl-C on to a process that has already had it.
-    if (firstAt !== undefined && Date.now() - firstAt > 50) process.exit(1);
-    firstAt ??= Date.now();
+    if (firstAt !== undefined && performance.now() - firstAt > 50) process.exit(1);
+    firstAt ??= performance.now();
     void gateway.close();
   };
   process.on("SIGINT", stop).on("SIGTERM", stop).on("SIGHUP", stop);

@@ -1,22 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
-import { Argument, Command, Option } from "commander";
+import { Argument } from "commander";
+import { Fault } from "../../util/fault.js";
 import { isFolder, realFolder } from "../../util/paths.js";
 import { leaveToGateway } from "../clients/claude.js";
 import { CLIENTS } from "../clients/clients.js";
-import { openDocument, spell } from "../clients/document.js";
+import { openDocument, serialize } from "../clients/document.js";
 import type { Written } from "../clients/entries.js";
-import { entryFor, flagsOf, type Route, routeOf } from "../clients/route.js";
-import type { Common } from "../daemon/client.js";
-import { examples } from "../examples.js";
-import { backUp, rewrite } from "../editing/files.js";
-import { editing } from "../editing/locks.js";
-import { narrowable, type Narrowing } from "../narrowing.js";
-import { show } from "../output.js";
+import { entryFor, type EntryOptions, flagsOf, optionsOf } from "../clients/gateway-entry.js";
+import { command, type ToolFilter } from "../command.js";
+import { ensureDaemon } from "../daemon/launch.js";
+import { tokenOf } from "../daemon/token.js";
+import { editing, rewriteWithBackup } from "../editing/files.js";
 import { isCommittable } from "../editing/secrets.js";
-import { ensureDaemon } from "./start.js";
-import { tokenOf } from "./token.js";
+import { print } from "../output.js";
 
-interface Flags extends Common, Narrowing {
+interface Flags extends ToolFilter {
   http?: boolean;
   bridge?: boolean;
   reset?: boolean;
@@ -25,43 +23,38 @@ interface Flags extends Common, Narrowing {
 }
 
 /** The keys of an earlier entry that say how to reach the gateway, and those that only a command may have. */
-const ROUTE_KEYS = /^(?:type|command|args|url|httpUrl|headers|http_headers|bearer_token_env_var|oauth)$/;
+const TRANSPORT_KEYS = /^(?:type|command|args|url|httpUrl|headers|http_headers|bearer_token_env_var|oauth)$/;
 const COMMAND_KEYS = /^(?:env|env_vars|environment|envFile|cwd)$/;
 
-export const setup = (): Command =>
-  narrowable(
-    new Command("setup")
-      .description("show a client's config for the gateway, or write it")
-      .addArgument(new Argument("<client>").choices(Object.keys(CLIENTS)))
-      .option("--write", "merge it into the client's file, after a backup")
-      .option("--http", "connect by URL instead of through `patchbay connect`")
-      .addOption(new Option("--bridge", "go back from a URL to `patchbay connect`").conflicts("http"))
-      .option("--reset", "do not keep the transport, workspace and narrowing of an existing entry")
-      .option("--workspace <dir>", "always this workspace, instead of the client's folder"),
-  )
-    .option("--json", "print JSON")
-    .addHelpText("after", examples("setup claude-code --write", "setup codex --http", "setup cursor --readonly"))
-    .action(run);
+export default command("show a client's config for the gateway, or write it")
+  .addArgument(new Argument("<client>").choices(Object.keys(CLIENTS)))
+  .option("--write", "merge it into the client's file, after a backup")
+  .option("--http", "connect by URL instead of through `patchbay connect`")
+  .exclusive("--bridge", "go back from a URL to `patchbay connect`", "http")
+  .option("--reset", "do not keep the transport, workspace and tool filter of an existing entry")
+  .option("--workspace <dir>", "always this workspace, instead of the client's folder")
+  .toolFilterOptions()
+  .examples("setup claude-code --write", "setup codex --http", "setup cursor --readonly")
+  .action(run);
 
 async function run(name: string, flags: Flags): Promise<void> {
   const client = CLIENTS[name]!;
-  if (flags.http && !client.http) throw new Error(`the config file of ${name} takes no URL; leave out --http`);
+  if (flags.http && !client.http)
+    throw new Fault("invalid_request", `the config file of ${name} takes no URL; leave out --http`);
   const file = client.file();
-  const oldEntry = () => openDocument(flags, file).at(client.key, "patchbay");
-  const before = routeOf(client, oldEntry());
-  const route = chosen(flags, flags.reset ? {} : before);
-  const { http, workspace = "." } = route;
-  const leave = () =>
-    name === "claude-code" && workspace && isFolder(workspace)
-      ? leaveToGateway(flags, realFolder(workspace))
-      : undefined;
-  const project = leave();
-  if (http && flags.write) await ensureDaemon(flags);
-  const token = http && flags.write && !isCommittable(file) ? await tokenOf(flags, "agent") : undefined;
-  const config = { [client.key]: { patchbay: entryFor(flags, client, route, token && "***") } };
+  const oldEntry = () => openDocument(file).at(client.key, "patchbay");
+  const before = optionsOf(client, oldEntry());
+  const options = chosen(flags, flags.reset ? {} : before);
+  const { http, workspace = "." } = options;
+  const projectEdit = () =>
+    name === "claude-code" && workspace && isFolder(workspace) ? leaveToGateway(realFolder(workspace)) : undefined;
+  const project = projectEdit();
+  if (http && flags.write) await ensureDaemon();
+  const token = http && flags.write && !isCommittable(file) ? await tokenOf("agent") : undefined;
+  const config = { [client.key]: { patchbay: entryFor(client, options, token && "***") } };
 
   const notes = [
-    ...(Object.keys(oldEntry()).length ? compared(before, route) : []),
+    ...(Object.keys(oldEntry()).length ? compared(before, options) : []),
     client.notes?.any,
     client.notes?.[http ? "http" : "bridge"],
     http && "Over HTTP the client does not start the daemon; `patchbay start` does.",
@@ -73,32 +66,27 @@ async function run(name: string, flags: Flags): Promise<void> {
   const report = { file, config, project: project && { file: project.file, config: project.config }, notes };
   if (!flags.write) {
     const parts = [report, ...(project ? [project] : [])];
-    const blocks = parts.flatMap((part) => [`For ${part.file}:`, "", spell(part.file, part.config), ""]);
-    return show(flags.json, report, () => [...blocks, ...notes, "--write merges it in."]);
+    const blocks = parts.flatMap((part) => [`For ${part.file}:`, "", serialize(part.file, part.config), ""]);
+    return print(report, [...blocks, ...notes, "--write merges it in."]);
   }
 
-  const written = await editing(flags, () => {
+  const written = await editing(() => {
     // Read again: the client may have written its files while the daemon started.
-    const document = openDocument(flags, file);
-    const changes = changesOf(document.at(client.key, "patchbay"), entryFor(flags, client, route, token), http);
-    const own = Object.keys(changes).length
-      ? { file, text: document.with([client.key, "patchbay"], changes) }
-      : undefined;
-    return [own, leave()].flatMap((edit) => {
-      if (!edit) return [];
-      const backup = backUp(flags, edit.file);
-      rewrite(edit.file, edit.text, { secret: token !== undefined && edit === own });
-      return [{ file: edit.file, backup }];
-    });
+    const document = openDocument(file);
+    const changes = changesOf(document.at(client.key, "patchbay"), entryFor(client, options, token), http);
+    const own = Object.keys(changes).length > 0 && { file, text: document.with([client.key, "patchbay"], changes) };
+    return [own, projectEdit()].flatMap((edit) =>
+      edit ? [{ file: edit.file, backup: rewriteWithBackup(edit.file, edit.text, !!token && edit === own) }] : [],
+    );
   });
-  show(flags.json, { ...report, written }, () => [
+  print({ ...report, written }, [
     ...(written.some((each) => each.file === file) ? [] : [`${file} is already set up.`]),
     ...written.map((each) => `Wrote ${each.file}${each.backup ? `; its old text is in ${each.backup}` : ""}.`),
     ...notes,
   ]);
 }
 
-const chosen = (flags: Flags, kept: Route): Route => ({
+const chosen = (flags: Flags, kept: EntryOptions): EntryOptions => ({
   http: flags.bridge ? undefined : (flags.http ?? kept.http),
   workspace: flags.workspace === undefined ? kept.workspace : realFolder(flags.workspace),
   session: kept.session,
@@ -107,9 +95,9 @@ const chosen = (flags: Flags, kept: Route): Route => ({
   mode: flags.mode ?? kept.mode,
 });
 
-/** What stays of an entry's route, and what changes. */
-function compared(before: Route, after: Route): string[] {
-  const spelled = (route: Route) => flagsOf(route).map((flag) => flag.join(" "));
+/** Says which of an entry's options stay, and which change. */
+function compared(before: EntryOptions, after: EntryOptions): string[] {
+  const spelled = (options: EntryOptions) => flagsOf(options).map((flag) => flag.join(" "));
   const [old, now] = [spelled(before), spelled(after)];
   return Object.entries({
     "Kept (--reset drops these)": old.filter((flag) => now.includes(flag)),
@@ -118,9 +106,9 @@ function compared(before: Route, after: Route): string[] {
   }).flatMap(([label, list]) => (list.length ? [`${label}: ${list.join(" ")}`] : []));
 }
 
-/** The keys to set, and as `undefined` those to remove. The user's own are in neither. */
+/** Returns the keys to set, and as `undefined` those to remove. The user's own keys are left out. */
 function changesOf(old: Written, entry: Written, http: boolean | undefined): Written {
-  const isOurs = (key: string) => ROUTE_KEYS.test(key) || (http && COMMAND_KEYS.test(key));
+  const isOurs = (key: string) => TRANSPORT_KEYS.test(key) || (http && COMMAND_KEYS.test(key));
   const keys = Object.keys({ ...entry, ...old }).filter((key) => isOurs(key) || !(key in old));
   const changed = keys.filter((key) => !isDeepStrictEqual(structuredClone(old[key]), entry[key]));
   return Object.fromEntries(changed.map((key) => [key, entry[key]]));

@@ -1,91 +1,88 @@
-import { type IncomingMessage, request, type RequestOptions } from "node:http";
+import { type IncomingMessage, request } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { findDaemon } from "../../state/lock.js";
-import { foldersOf } from "../../config/settings.js";
-import { findToken } from "../../state/tokens.js";
-import { messageOf } from "../../util/fault.js";
 import { Json } from "../../protocol/json/json.js";
+import { findDaemon } from "../../state/lock.js";
+import { findToken } from "../../state/tokens.js";
+import { Fault, messageOf } from "../../util/fault.js";
+import { stateFolder } from "../invocation.js";
 
-export interface Common {
-  home?: string;
-  json?: boolean;
-}
-
-/** Why a command cannot go on: a REST error's code, or `no_daemon`. */
-export class Refusal extends Error {
+/** The daemon's refusal, with its REST `body`, or a code that only the CLI has, such as `no_daemon`. */
+export class DaemonError extends Error {
   constructor(
     readonly code: string,
     message: string,
+    readonly body?: Json,
   ) {
     super(message);
   }
 }
 
-export const daemonUrl = ({ home }: Common): string | undefined =>
-  process.env.PATCHBAY_URL || findDaemon(foldersOf(home).state)?.url;
+export const daemonUrl = (): string | undefined => process.env.PATCHBAY_URL || findDaemon(stateFolder())?.url;
 
-/** A running daemon, and how to talk to it. */
+/** A running daemon, and how to send requests to it. */
 export interface Daemon {
   url: string;
   authorization: string;
   request: typeof request;
 }
 
-export async function locate(common: Common): Promise<Daemon> {
-  const url = daemonUrl(common);
-  if (!url) throw new Refusal("no_daemon", "no daemon is running; start one with: patchbay start");
+export async function locate(): Promise<Daemon> {
+  const url = daemonUrl();
+  if (!url) throw new DaemonError("no_daemon", "no daemon is running; start one with: patchbay start");
   if (!/^https?:\/\//.test(url) || !URL.canParse(url))
-    throw new Error(`PATCHBAY_URL must be a URL such as http://127.0.0.1:7420, not ${JSON.stringify(url)}`);
-  const token = findToken(foldersOf(common.home).state, process.env, "admin");
-  if (!token) throw new Error(`set PATCHBAY_ADMIN_TOKEN to the admin token of the daemon at ${url}`);
+    throw new Fault("invalid_config", `PATCHBAY_URL must be a URL such as http://127.0.0.1:7420, not "${url}"`);
+  const token = findToken(stateFolder(), process.env, "admin");
+  if (!token) throw new Fault("unauthorized", `set PATCHBAY_ADMIN_TOKEN to the admin token of the daemon at ${url}`);
   const secure = url.startsWith("https:") ? await import("node:https") : undefined;
   return { url, authorization: `Bearer ${token}`, request: secure?.request ?? request };
 }
 
-/** Sends a REST request, and resolves once its answer begins. Throws with the daemon's message if it refuses. */
-export async function begin(daemon: Daemon, method: string, path: string, body?: object): Promise<IncomingMessage> {
+/** Sends a REST request, and resolves once its response begins. Throws with the daemon's message if it refuses. */
+export async function send(daemon: Daemon, method: string, path: string, body?: object): Promise<IncomingMessage> {
+  const { url, authorization } = daemon;
   const bytes = body && Buffer.from((body instanceof Json ? body : Json.of(body)).text, "latin1");
   const content = bytes && { "content-type": "application/json", "content-length": bytes.length };
-  const options: RequestOptions = {
-    method,
-    agent: false,
-    headers: { authorization: daemon.authorization, ...content },
-  };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    daemon
-      .request(new URL(path, daemon.url), options, resolve)
-      .on("error", (error) =>
-        reject(new Refusal("no_daemon", `the daemon at ${daemon.url} does not answer: ${messageOf(error)}`)),
-      )
-      .end(bytes);
+    const options = { method, agent: false, headers: { authorization, ...content } };
+    daemon.request(new URL(path, url), options, resolve).on("error", reject).end(bytes);
+  }).catch((error: unknown) => {
+    throw new DaemonError("no_daemon", `the daemon at ${url} does not answer: ${messageOf(error)}`);
   });
   if (response.statusCode! < 300) return response;
-  const answer = await read(response, daemon);
-  throw new Refusal(answer.get("code")?.string ?? "internal", answer.get("error")?.string ?? answer.excerpt);
+  const answer = await readJson(response, url);
+  throw new DaemonError(
+    answer.get("code")?.string ?? "internal",
+    answer.get("error")?.string ?? answer.excerpt,
+    answer,
+  );
 }
 
-async function read(response: IncomingMessage, { url }: Daemon): Promise<Json> {
+async function readJson(response: IncomingMessage, url: string): Promise<Json> {
   try {
     return Json.parse(await buffer(response), Infinity, false);
   } catch (error) {
-    throw new Refusal("no_daemon", `${url} answered ${response.statusCode} without whole JSON: ${messageOf(error)}`);
+    throw new DaemonError(
+      "no_daemon",
+      `${url} answered ${response.statusCode} without whole JSON: ${messageOf(error)}`,
+    );
   }
 }
 
 /** Calls the running daemon's REST API. The answer keeps its bytes, and so does a body that is a `Json`. */
-export async function restBytes(common: Common, method: string, path: string, body?: object): Promise<Json> {
-  const daemon = await locate(common);
-  return read(await begin(daemon, method, path, body), daemon);
+export async function api(method: string, path: string, body?: object): Promise<Json> {
+  const daemon = await locate();
+  return readJson(await send(daemon, method, path, body), daemon.url);
 }
 
-/** The same, for an answer that is only read. */
-export const rest = async <T>(common: Common, method: string, path: string, body?: object): Promise<T> =>
-  (await restBytes(common, method, path, body)).value as T;
+type Query = Record<string, string | number | boolean | undefined>;
 
-/** A path with those of the parameters that have a value. */
-export function withQuery(path: string, parameters: Record<string, string | number | boolean | undefined>): string {
-  const given = Object.entries(parameters).flatMap(([key, value]): [string, string][] =>
-    value === undefined ? [] : [[key, String(value)]],
-  );
-  return given.length ? `${path}?${new URLSearchParams(given).toString()}` : path;
+export const get = async <T>(path: string, query: Query = {}) => (await api("GET", withQuery(path, query))).value as T;
+
+export const post = async <T>(path: string, body?: object) => (await api("POST", path, body)).value as T;
+
+/** Appends those of the parameters that have a value. */
+export function withQuery(path: string, query: Query): string {
+  const search = new URLSearchParams();
+  for (const [key, value] of Object.entries(query)) if (value !== undefined) search.set(key, String(value));
+  return search.size ? `${path}?${search.toString()}` : path;
 }

@@ -1,78 +1,74 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { type Environment, launcherPart, pick } from "../../config/resolve/environment.js";
 import { parseConfig } from "../../config/file/parse.js";
-import { foldersOf } from "../../config/settings.js";
 import { readText } from "../../config/file/reader.js";
+import { type Environment, launcherPart, pick } from "../../config/resolve/environment.js";
 import { variablesIn } from "../../config/resolve/variables.js";
-import { type Common, daemonUrl, Refusal } from "./client.js";
-import { localSettings } from "../editing/files.js";
-import { tryLock } from "../editing/locks.js";
+import { tryLock } from "../../state/lock.js";
+import { homeArgs, localSettings, stateFolder } from "../invocation.js";
+import { waiting } from "../output.js";
+import { DaemonError, daemonUrl } from "./client.js";
 
 export const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
 const START_MS = 30_000;
 
+/** Starts the daemon for a command that needs one, and tells the user. */
+export async function ensureDaemon(): Promise<void> {
+  if (!daemonUrl() && (await waiting("Starting the daemon", launch())))
+    console.error("Started the daemon; `patchbay stop` ends it.");
+}
+
 /**
- * Starts a daemon in the background unless one runs; true if this call started it. Of several that race, the one that
- * takes the starters' lock does, and the others wait for it.
+ * Starts a daemon in the background unless one runs, and returns true if this call started it. If several processes
+ * race, the one that takes the lock starts the daemon, and the others wait for it.
  */
-export async function launch(common: Common): Promise<boolean> {
-  const { state } = foldersOf(common.home);
-  const log = join(state, "daemon.log");
-  const deadline = Date.now() + START_MS;
+export async function launch(): Promise<boolean> {
+  const log = join(stateFolder(), "daemon.log");
+  const deadline = performance.now() + START_MS;
   const pause = () => {
-    if (Date.now() < deadline) return sleep(20);
-    throw new Refusal("no_daemon", `the daemon did not start within ${START_MS / 1000} s; see ${log}`);
+    if (performance.now() < deadline) return sleep(20);
+    throw new DaemonError("no_daemon", `the daemon did not start within ${START_MS / 1000} s; see ${log}`);
   };
-  for (; !daemonUrl(common); await pause()) {
-    const lock = await tryLock(common, "starter");
-    if (!lock) continue;
-    try {
-      if (daemonUrl(common)) return false;
-      const child = spawnDaemon(common, log);
-      while (!daemonUrl(common)) {
-        if (child.exitCode !== null || child.signalCode) {
-          const said = readFileSync(log, "utf8")
-            .trim()
-            .split("\n")
-            .at(-1)
-            ?.replace(/^patchbay: /, "");
-          throw new Refusal("no_daemon", `the daemon did not start: ${said}`);
-        }
-        await pause();
+  for (; !daemonUrl(); await pause()) {
+    const started = await tryLock(join(stateFolder(), "starter"), async () => {
+      if (daemonUrl()) return false;
+      for (const child = spawnDaemon(log); !daemonUrl(); await pause()) {
+        if (child.exitCode === null && !child.signalCode) continue;
+        const lastLine = readFileSync(log, "utf8").trim().split("\n").at(-1);
+        throw new DaemonError("no_daemon", `the daemon did not start: ${lastLine?.replace(/^patchbay: /, "")}`);
       }
       return true;
-    } finally {
-      lock.release();
-    }
+    });
+    if (started?.result) return true;
   }
   return false;
 }
 
-function spawnDaemon({ home }: Common, log: string) {
+function spawnDaemon(log: string) {
   const output = openSync(log, "w", 0o600);
-  const child = spawn(process.execPath, [MAIN, "serve", ...(home ? ["--home", resolve(home)] : [])], {
+  const child = spawn(process.execPath, [MAIN, "serve", ...homeArgs()], {
     cwd: homedir(),
-    env: environmentFor({ home }),
+    env: daemonEnvironment(),
     stdio: ["ignore", "ignore", output],
     detached: true,
     windowsHide: true,
   });
   closeSync(output);
+  // A failed spawn also sets `exitCode`, which `launch` reports.
   child.on("error", () => {}).unref();
   return child;
 }
 
 /**
- * Every workspace falls back on the daemon's environment, so it must not be that of whichever came first. It gets what
- * launchers need, its own settings, and the variables that the global file asks for.
+ * Every workspace falls back on the daemon's environment, so that must not be the first workspace's. The daemon gets
+ * what launchers need, its own settings, and the variables that the global file asks for.
  */
-function environmentFor(common: Common): Environment {
-  const settings = localSettings(common);
+function daemonEnvironment(): Environment {
+  const settings = localSettings();
   let text = "";
   try {
     text = readText(settings.config, settings) ?? "";

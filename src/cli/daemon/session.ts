@@ -1,100 +1,94 @@
-import { type Command, Option } from "commander";
-import { randomId } from "../../util/hash.js";
 import { GROUPS } from "../../config/entry.js";
-import { realFolder } from "../../util/paths.js";
 import { nearestWith } from "../../config/trust/worktree.js";
 import type { Listing } from "../../mounts/listing.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { SessionSummary } from "../../routes/sessions.js";
-import { begin, type Common, locate, Refusal, rest, restBytes, withQuery } from "./client.js";
+import { randomId } from "../../util/hash.js";
+import { realFolder } from "../../util/paths.js";
 import { waiting } from "../output.js";
-import { seconds } from "../seconds.js";
-import { ensureDaemon } from "../commands/start.js";
+import { api, DaemonError, get, locate, send, withQuery } from "./client.js";
+import { ensureDaemon } from "./launch.js";
 
-/** Which session a command works on. Without an id, a route works on the global servers alone. */
-export interface Where extends Common {
+/** These flags override the session that each function below would choose. */
+export interface SessionFlags {
   session?: string;
   global?: boolean;
 }
 
-/** How the id of a command's own session starts. */
+/** `undefined` stands for the global servers alone. */
+type SessionId = string | undefined;
+
+/** The prefix of the id of a command's own session. */
 export const OWN = "cli-";
 
-export const withSession = (command: Command): Command =>
-  command
-    .option("--session <id>", "this session, instead of going by the folder")
-    .addOption(new Option("--global", "the global servers alone").conflicts("session"))
-    .option("--json", "print JSON");
-
 /** What a write may do about running agents. */
-export interface Leave {
+export interface GuardOptions {
   wait?: number;
   force?: boolean;
 }
 
-export const withLeave = (command: Command): Command =>
-  command
-    .option("--wait <seconds>", "wait this long for running agents", seconds)
-    .option("--force", "go ahead, and cancel the calls on servers that stop");
-
-/** A write behind the running guard. Its refusal names the flags, where REST names fields. */
-export function guarded<T>(flags: Common & Leave, method: string, path: string, body: object): Promise<T> {
-  const answer = rest<T>(flags, method, path, { ...body, wait: flags.wait, force: flags.force });
-  return waiting("Waiting for the daemon", answer).catch((error: unknown) => {
-    if (!(error instanceof Refusal) || error.code !== "agent_running") throw error;
-    throw new Refusal(error.code, error.message.replace(/send "wait".*/, "add --wait SECONDS or --force"));
-  });
+/** Sends a write that the running guard may refuse. The refusal then names flags, where the daemon's names fields. */
+export async function guarded<T>({ wait, force }: GuardOptions, method: string, path: string, body = {}): Promise<T> {
+  try {
+    return (await waiting("Waiting for the daemon", api(method, path, { ...body, wait, force }))).value as T;
+  } catch (error) {
+    const running = error instanceof DaemonError && error.body?.get("running")?.items[0];
+    if (!running) throw error;
+    const [id, tool] = ["sessionId", "tool"].map((key) => running.get(key)?.string);
+    const reason = `the session ${id} is ${tool ? `calling ${tool}` : "in the middle of a turn"}, so nothing was changed`;
+    throw new DaemonError(error.code, `${reason}; try again, or add --wait SECONDS or --force`);
+  }
 }
 
-/** Unless the flags name another: a session in a folder, with this shell's environment, that ends with this process. */
-export async function ownSession(flags: Where, folder = "."): Promise<string | undefined> {
+/** Opens a session in a folder, with this shell's environment. The session ends with this process. */
+export async function ownSession(flags: SessionFlags = {}, folder = "."): Promise<SessionId> {
   if (flags.session !== undefined || flags.global) return flags.session;
   const attachment = { sessionId: OWN + randomId(6), workspace: realFolder(folder), env: process.env };
-  const held = await begin(await locate(flags), "POST", "/api/attach", attachment);
+  const held = await send(await locate(), "POST", "/api/attach", attachment);
+  // If the daemon goes away, the command's next request reports it.
   held.on("error", () => {}).socket.unref();
   return attachment.sessionId;
 }
 
-/** The same for a command that needs servers, for which it starts the daemon. */
-export async function workingSession(flags: Where): Promise<string | undefined> {
-  await ensureDaemon(flags);
-  return ownSession(flags);
-}
+/** Like `ownSession`, but starts the daemon if none runs. */
+export const workingSession = (flags: SessionFlags): Promise<SessionId> => ensureDaemon().then(() => ownSession(flags));
 
-/** Unless the flags name another: the sessions of the agents at work in this folder, or else at its project's top. */
-export async function agentSessions(flags: Where): Promise<(string | undefined)[]> {
+/** Returns the sessions of the agents that work in this folder, or else at its project's top. */
+export async function agentSessions(flags: SessionFlags): Promise<SessionId[]> {
   if (flags.session !== undefined || flags.global) return [flags.session];
-  const { sessions } = await rest<{ sessions: SessionSummary[] }>(flags, "GET", "/api/sessions");
-  const awake = sessions.filter(({ sessionId, state }) => state !== "inactive" && !sessionId.startsWith(OWN));
-  const at = (folder: string) => awake.filter(({ workspace }) => workspace === folder).map((each) => each.sessionId);
+  const { sessions } = await get<{ sessions: SessionSummary[] }>("/api/sessions");
+  const active = sessions.filter(({ sessionId, state }) => state !== "inactive" && !sessionId.startsWith(OWN));
+  const at = (folder: string) => active.filter(({ workspace }) => workspace === folder).map((each) => each.sessionId);
   const here = realFolder(".");
   return at(here).length ? at(here) : at(nearestWith(here, ".mcp.json", ".git") ?? here);
 }
 
-export function onlyOne(ids: (string | undefined)[]): string | undefined {
+export function onlyOne(ids: SessionId[]): SessionId {
   if (ids.length < 2) return ids[0];
-  throw new Refusal("ambiguous_session", `several agents work here; choose with --session: ${ids.join(", ")}`);
+  throw new DaemonError("ambiguous_session", `several agents work here; choose with --session: ${ids.join(", ")}`);
 }
 
-/** The session in which to reach a server: the agent's here, any of several if they share it, or with none its own. */
-export async function sessionFor(flags: Where, server: string | undefined): Promise<string | undefined> {
+/** Chooses the session of the agent here, or of any of several that share the server. With no agent, opens one. */
+export async function sessionFor(flags: SessionFlags, server: string | undefined): Promise<SessionId> {
   const ids = await agentSessions(flags);
-  if (!ids.length) return ownSession(flags);
+  if (!ids.length) return ownSession();
   if (ids.length === 1) return ids[0];
-  const servers = (await Promise.all(ids.map((id) => listingOf(flags, id)))).flatMap(serversOf);
-  const concerned = servers.filter(({ name, mountName }) => server === undefined || [name, mountName].includes(server));
-  return concerned.every(({ scope, group }) => scope !== "session" && group !== "manual") ? ids[0] : onlyOne(ids);
+  const servers = (await Promise.all(ids.map(listingOf))).flatMap((listing) => serversOf(listing, server));
+  return servers.every(({ scope, group }) => scope !== "session" && group !== "manual") ? ids[0] : onlyOne(ids);
 }
 
-export const serversOf = (listing: Listing) =>
-  GROUPS.flatMap((group) => listing[group].servers.map((server) => ({ ...server, group })));
+/** Returns a listing's servers, lowest group first: all of them, or those with this name or mount name. */
+export const serversOf = (listing: Listing, named?: string) =>
+  GROUPS.flatMap((group) => listing[group].servers.map((server) => ({ ...server, group }))).filter(
+    ({ name, mountName }) => named === undefined || name === named || mountName === named,
+  );
 
-/** A session's tools or resources, once its servers have catalogs or have failed. */
-export const listed = (flags: Common, noun: string, sessionId: string | undefined, server?: string): Promise<Json> =>
-  waiting("Waiting for the servers", restBytes(flags, "GET", withQuery(`/api/${noun}`, { sessionId, server })));
+/** Returns a session's tools or resources once its catalogs have loaded or failed. */
+export const catalogOf = (noun: "tools" | "resources", sessionId: SessionId, server?: string): Promise<Json> =>
+  waiting("Waiting for the servers", api("GET", withQuery(`/api/${noun}`, { sessionId, server })));
 
-/** Its listing, as late as that. An agent's session is not woken for it. */
-export async function listingOf(flags: Common, sessionId: string | undefined): Promise<Listing> {
-  if (sessionId === undefined || sessionId.startsWith(OWN)) await listed(flags, "tools", sessionId);
-  return rest<Listing>(flags, "GET", withQuery("/api/mounts", { sessionId }));
+/** Returns a session's listing once its catalogs have loaded. An agent's session is neither woken nor waited for. */
+export async function listingOf(sessionId: SessionId): Promise<Listing> {
+  if (sessionId === undefined || sessionId.startsWith(OWN)) await catalogOf("tools", sessionId);
+  return get("/api/mounts", { sessionId });
 }

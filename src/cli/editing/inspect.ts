@@ -4,12 +4,11 @@ import type { Declared } from "../../config/file/parse.js";
 import { Reader } from "../../config/file/reader.js";
 import { type ResolveContext, resolveEntry } from "../../config/resolve/resolve.js";
 import { dotenvLayer, environmentLayer } from "../../config/resolve/variables.js";
-import type { Common } from "../daemon/client.js";
-import { localSettings } from "./files.js";
+import { localSettings } from "../invocation.js";
 
 /** Resolves the entries of a file as an agent started from this shell would get them. Nothing is started. */
-export function resolverFor(flags: Common, file: string, global: string): (declared: Declared) => Resolved {
-  const settings = localSettings(flags);
+export function resolverFor(file: string, global: string): (declared: Declared) => Resolved {
+  const settings = localSettings();
   const reader = new Reader(settings);
   const isGlobal = file === global;
   const dotenvs = (isGlobal ? [file] : [file, global]).map((each) => dotenvLayer(reader, dirname(each)));

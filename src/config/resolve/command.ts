@@ -1,5 +1,6 @@
 import { basename, delimiter, resolve } from "node:path";
 import { stampOf } from "../../util/paths.js";
+import type { Fields } from "../file/fields.js";
 
 const WORD = /(?:"[^"]*"|'[^']*'|\S)+/g;
 
@@ -23,8 +24,9 @@ export function withoutCmd(words: string[], folder: string): string[] {
   return [...commandWords(command, folder, (word) => word), ...args];
 }
 
-/** Whether these words run this product's own stdio bridge. */
-export function isBridge(words: string[]): boolean {
+/** Whether an entry, as written, runs `patchbay connect`. */
+export function isBridge({ command = "", args = [] }: Fields, folder: string): boolean {
+  const words = [...commandWords(command, folder, String), ...args.map(String)];
   const runner = words[words.indexOf("connect") - 1] ?? "";
   return /^(?:mcp-)?patchbay(?:\.cmd|@.*)?$/.test(basename(runner)) || /dist[\\/]cli[\\/]main\.js$/.test(runner);
 }

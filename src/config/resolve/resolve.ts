@@ -78,7 +78,7 @@ class Resolver {
     const { fields, context } = this;
     const { folder } = context;
     const writtenArgs = (fields.args ?? []).map(String);
-    if (isBridge([...commandWords(written, folder, (word) => word), ...writtenArgs])) throw OWN;
+    if (isBridge(fields, folder)) throw OWN;
     const words = [
       ...commandWords(written, folder, (word) => this.expand(word)),
       ...writtenArgs.map((arg) => this.expand(arg)),

@@ -1,0 +1,71 @@
+import type { ClientRequest } from "node:http";
+import { createParser } from "eventsource-parser";
+import { rpcCodeOf } from "../../protocol/errors.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { Fault, type FaultCode, statusOf } from "../../util/fault.js";
+import { gather } from "../../util/streams.js";
+import type { Endpoint } from "./link.js";
+
+export type Headers = Record<string, string>;
+export type Write = (message: Bytes) => void;
+
+export interface HttpResult {
+  /** 0 if no whole response came. */
+  status: number;
+  /** The body of a response that was not an event stream. */
+  body?: Bytes;
+  clientId?: string;
+  /** The request never reached the daemon. */
+  unsent?: boolean;
+}
+
+export interface HttpCall {
+  result: Promise<HttpResult>;
+  abort(): void;
+}
+
+/** POSTs a message to `/mcp`, or without one opens the legacy stream. `write` gets each message of an event stream. */
+export function httpCall(endpoint: Endpoint, text: Bytes | undefined, extra: Headers, write: Write): HttpCall {
+  const headers = {
+    authorization: endpoint.authorization,
+    accept: "application/json, text/event-stream",
+    ...(text && { "content-type": "application/json", "content-length": text.length }),
+    ...extra,
+  };
+  let request: ClientRequest;
+  const result = new Promise<HttpResult>((resolve) => {
+    request = endpoint.request({ ...endpoint.requestOptions, method: text ? "POST" : "GET", headers }, (response) => {
+      const { "content-type": type, "mcp-session-id": id } = response.headers;
+      const end = (body?: Buffer) =>
+        resolve({ status: response.statusCode!, body: body?.toString("latin1"), clientId: id?.toString() });
+      response.on("error", () => resolve({ status: 0 }));
+      if (type !== "text/event-stream") return gather(response, Infinity, end);
+      const parser = createParser({ onEvent: ({ data }) => write(data) });
+      response.on("data", (chunk: Buffer) => parser.feed(chunk.toString("latin1"))).on("end", end);
+    });
+    request.on("error", (error: NodeJS.ErrnoException) => resolve({ status: 0, unsent: error.syscall === "connect" }));
+    request.end(text, "latin1");
+  });
+  return { result, abort: () => request.destroy() };
+}
+
+/** Returns the JSON-RPC error of a response that refuses. */
+export function errorIn({ status, body }: HttpResult): Json | undefined {
+  try {
+    return status >= 400 && body ? Json.parse(body, Infinity, false).get("error") : undefined;
+  } catch {
+    // A body that is not JSON, such as a proxy's page, is reported by its status.
+    return undefined;
+  }
+}
+
+/**
+ * Whether the gateway refused the whole request with this code, and so did not run it. A server's relayed error may
+ * carry any `data`, but never with the same status and JSON-RPC code.
+ */
+export function isRefused(result: HttpResult, code: FaultCode): boolean {
+  const error = result.status === statusOf(code) ? errorIn(result) : undefined;
+  if (error?.get("data")?.get("code")?.string !== code) return false;
+  return error.get("code")?.number === rpcCodeOf(new Fault(code, ""));
+}

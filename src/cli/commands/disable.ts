@@ -1,0 +1,3 @@
+import { toggleCommand } from "../daemon/toggle.js";
+
+export default toggleCommand("disable");

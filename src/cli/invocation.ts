@@ -1,0 +1,18 @@
+import { resolve } from "node:path";
+import { foldersOf, resolveSettings, type Settings } from "../config/settings.js";
+
+/** The flags that commands have in common. A process runs one command, and `main` fills these in before it does. */
+export const commonFlags: { home?: string; json?: boolean } = {};
+
+export const stateFolder = (): string => foldersOf(commonFlags.home).state;
+
+/** The arguments that lead another `patchbay` process to the same home. */
+export const homeArgs = (): string[] => (commonFlags.home ? ["--home", resolve(commonFlags.home)] : []);
+
+/** The settings that a daemon started from here would read files with. */
+export const localSettings = (): Settings =>
+  resolveSettings({
+    home: commonFlags.home,
+    config: process.env.PATCHBAY_CONFIG || undefined,
+    maxConfig: process.env.PATCHBAY_MAX_CONFIG || undefined,
+  });
