@@ -35,7 +35,7 @@ export class Link {
     return this.#state.is === "attached" ? this.#state.endpoint : undefined;
   }
 
-  /** Waits for a daemon. A request is `urgent`: it starts one, and gives up in time. A stream retries after any error. */
+  /** Waits for a daemon. An `urgent` request starts one, and may give up. A stream retries after any error. */
   async reach(urgent: boolean): Promise<Endpoint> {
     for (const deadline = performance.now() + REQUEST_WAIT_MS; ; await sleep(RETRY_MS)) {
       const graceIsOver = this.#state.is === "detached" && performance.now() - this.#state.since > GRACE_MS;

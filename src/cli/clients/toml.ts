@@ -36,8 +36,8 @@ function assignment(key: string, value: unknown): string {
 }
 
 /**
- * Sets keys of a table where they stand, and drops those that are `undefined`; every comment stays. It does not see into
- * inline tables, so the caller must read the result back.
+ * Sets keys of a table where they stand, and drops those that are `undefined`; every comment stays. It does not see
+ * into inline tables, so the caller must read the result back.
  */
 export function patchToml(text: string, path: string[], changes: Written): string {
   const newline = text.includes("\r\n") ? "\r\n" : "\n";

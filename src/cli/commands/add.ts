@@ -79,7 +79,8 @@ async function run(name: string, target: string[], flags: Flags): Promise<void> 
 
 function warningsFor(fields: Fields, file: string, inWorkspace = false): string[] {
   const { command: program = "", args = [] } = fields;
-  const exposed = writtenSecrets(fields).filter(() => inWorkspace || isCommittable(file));
+  const secrets = writtenSecrets(fields);
+  const exposed = secrets.length && (inWorkspace || isCommittable(file)) ? secrets : [];
   const unplaced = inWorkspace ? [] : args.map(String).filter(isHere);
   const missing = /^[\w.-]+$/.test(program) && !findProgram(program, process.env.PATH);
   const advice = "write ${NAME}, and set that in .env";

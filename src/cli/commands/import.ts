@@ -30,7 +30,7 @@ export default command("copy other clients' servers into the global file; exits 
 
 const identityOf = (fields: Fields | undefined) => fields && digest(launchSettings({ args: [], env: {}, ...fields }));
 
-/** Claude Code keeps the servers of single projects in the same file. As global ones they would run in every project. */
+/** Claude Code keeps single projects' servers in this file too. As global ones they would run in every project. */
 const projectRows = (client: string, document: Document): Row[] =>
   Object.keys(document.at("projects")).flatMap((folder) =>
     Object.keys(document.at("projects", folder, "mcpServers")).map((name) => ({

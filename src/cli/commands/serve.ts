@@ -21,7 +21,7 @@ const SWITCHES = {
   "--audit-arguments": "put each call's arguments in the audit log",
   "--keep-launchers": "give servers the daemon's path, home and so on, whatever env a session brings",
   "--poll": "watch files by polling alone",
-  "--show-token": "print the token even when the output is no terminal",
+  "--show-token": "print the token even when the output is not a terminal",
 };
 
 const OPTIONS = [

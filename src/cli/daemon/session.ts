@@ -35,8 +35,8 @@ export async function guarded<T>({ wait, force }: GuardOptions, method: string, 
     const running = error instanceof DaemonError && error.body?.get("running")?.items[0];
     if (!running) throw error;
     const [id, tool] = ["sessionId", "tool"].map((key) => running.get(key)?.string);
-    const reason = `the session ${id} is ${tool ? `calling ${tool}` : "in the middle of a turn"}, so nothing was changed`;
-    throw new DaemonError(error.code, `${reason}; try again, or add --wait SECONDS or --force`);
+    const reason = `the session ${id} is ${tool ? `calling ${tool}` : "in the middle of a turn"}`;
+    throw new DaemonError(error.code, `${reason}, so nothing was changed; try again, or add --wait SECONDS or --force`);
   }
 }
 

@@ -54,7 +54,7 @@ export function rewrite(file: string, text: string, { mode = 0o600, secret = fal
   writeAtomically(realPath(file), mark + text, { mode: old && !secret ? old.mode : mode });
 }
 
-/** Like `rewrite`, and returns the path of a backup. That is in the state folder, where git cannot commit its secrets. */
+/** Like `rewrite`, and returns a backup's path. Backups go in the state folder, so git cannot commit their secrets. */
 export function rewriteWithBackup(file: string, text: string, secret = false): string | undefined {
   const stamp = new Date().toISOString().replace(/\.\d+|\W/g, "");
   const name = `${stamp}-${randomId(2)}-${basename(file)}`;
