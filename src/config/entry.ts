@@ -12,11 +12,11 @@ export interface Command {
   command: string;
   args: string[];
   cwd: string;
-  /** What the entry sets, or with null unsets. */
+  /** The entry's variables. `null` unsets one. */
   env: Record<string, string | null | undefined>;
-  /** What launchers need. It differs from shell to shell, and is no part of a catalog's identity. */
+  /** The variables that launchers need. They differ between shells, so a catalog's identity leaves them out. */
   launcher: Environment;
-  /** Of a `module` entry, whose host this runs: the state of its file, so that a change is a new launch. */
+  /** The stamp of a `module` entry's file, so that a change to the file restarts the server. */
   module?: string;
 }
 
@@ -24,7 +24,7 @@ export interface Command {
 export interface Local {
   transport: "local";
   open: () => Promise<Channel>;
-  /** How often it was opened. */
+  /** How many times `open` was called. */
   opened: number;
 }
 
@@ -49,7 +49,7 @@ export interface Entry {
   launch: Command | Remote | Local;
   /** Equal exactly when the running server would be the same. */
   key: string;
-  /** Of a workspace entry: what its approval covers. */
+  /** The digest of what a workspace entry's approval covers. */
   fingerprint?: string;
   mask: Mask;
   supplied: Supplied[];

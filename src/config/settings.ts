@@ -69,9 +69,8 @@ function check(name: string, value: unknown, valid: boolean, expected: string): 
 }
 
 function readLimits(options: Options): Record<Limit, number> {
-  const given: Record<string, unknown> = { ...options };
   const limits = Object.entries(LIMITS).map(([name, [unit, fallback]]) => {
-    const value = given[name] ?? fallback;
+    const value: unknown = Reflect.get(options, name) ?? fallback;
     const amount = typeof value === "string" || typeof value === "number" ? readAmount(value, unit) : undefined;
     check(name, value, amount !== undefined, EXAMPLES[unit]);
     return [name, amount];

@@ -10,14 +10,14 @@ import { load, store, storedIn } from "./store.js";
 const checkClaim = checker(open({ pid: number, birth: text, url: text }, "pid", "birth"));
 const ATTEMPTS = 20;
 
-/** The claims on a home whose processes still run. The others are removed. */
+/** Returns the claims whose processes still run, and removes the others. `birth` is a process's start time. */
 function liveClaims(state: string) {
   return storedIn(join(state, "lock")).flatMap((file) => {
     try {
       const claim = load(file, checkClaim);
       if (claim && processStartTime(claim.pid) === claim.birth) return [{ ...claim, file }];
     } catch {
-      // A claim is written whole, so a damaged one is no running daemon's.
+      // A claim is written whole, so a damaged one does not belong to a running daemon.
     }
     rmSync(file, { force: true });
     return [];
@@ -36,7 +36,7 @@ export interface Lock {
   release(): void;
 }
 
-/** Runs `work` under a folder's lock. Returns `undefined` if another process still has the lock after about a second. */
+/** Runs `work` under a folder's lock. Returns `undefined` if another process keeps the lock for a second. */
 export async function tryLock<T>(folder: string, work: () => T | Promise<T>): Promise<{ result: T } | undefined> {
   const lock = await lockHome(folder).catch((error: unknown) => {
     if (!(error instanceof Fault) || error.code !== "unavailable") throw error;

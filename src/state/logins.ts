@@ -21,14 +21,14 @@ const METADATA = open(
 
 const STORED_LOGIN = open(
   {
-    /** Of the issuer. The refresh token and the client's secret go to the endpoints named here, and to no others. */
+    /** The refresh token and the client's secret go only to the issuer's endpoints named here. */
     metadata: METADATA,
     resource: text,
     /** The server had a public address, so its issuer must have one too. */
     exposed: flag,
-    /** A client that the entry does not give. */
+    /** The registered client, if the entry names none. */
     client: open({ client_id: text, client_secret: text, token_endpoint_auth_method: text }, "client_id"),
-    /** What was asked for. */
+    /** The scopes that were requested. */
     scope: text,
     tokens: open({ access: text, refresh: text, renewAt: number }, "access"),
   },

@@ -21,7 +21,7 @@ export function writeAtomically(file: string, content: string, { mode = 0o600, f
 export const store = (file: string, value: object, flush = true): void =>
   writeAtomically(file, JSON.stringify({ version: FORMAT, ...value }), { flush });
 
-/** What `store` wrote, if the file exists. Throws for one that is damaged or of a later format. */
+/** Reads what `store` wrote, if the file exists. Throws for one that is damaged or of a later format. */
 export function load<T>(file: string, check: (value: unknown) => T): T | undefined {
   try {
     const { version, ...value }: { version?: unknown } = JSON.parse(readFileSync(file, "utf8"));

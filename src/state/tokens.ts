@@ -19,7 +19,7 @@ const fileIn = (state: string) => join(state, "tokens.json");
 export const findToken = (state: string, env: NodeJS.ProcessEnv, kind: keyof Tokens): string | undefined =>
   env[TOKEN_VARIABLES[kind]]?.trim() || load(fileIn(state), checkTokens)?.[kind];
 
-/** Both tokens, made and stored if need be. Call it only while holding the home's lock. */
+/** Returns both tokens, and creates them if need be. Call it only while holding the home's lock. */
 export function ensureTokens(state: string, env: NodeJS.ProcessEnv): Tokens {
   const agent = findToken(state, env, "agent");
   const admin = findToken(state, env, "admin");

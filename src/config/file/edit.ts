@@ -13,7 +13,7 @@ const memberOf = (node: Node | undefined, key: string) => membersOf(node).findLa
 const lineStart = (text: string, offset: number) => text.lastIndexOf("\n", offset - 1) + 1;
 const indentAt = (text: string, offset: number) => /^[^\S\r\n]*/.exec(text.slice(lineStart(text, offset), offset))![0];
 
-/** Where the comma after a value is, if it has one. */
+/** Returns the offset of the comma after a value, if it has one. */
 function commaAfter(text: string, value: Node): number | undefined {
   const scanner = createScanner(text.replace(/[^\S\r\n]/g, " "), true);
   scanner.setPosition(endOf(value));
@@ -21,16 +21,14 @@ function commaAfter(text: string, value: Node): number | undefined {
   return text[scanner.getTokenOffset()] === "," ? scanner.getTokenOffset() : undefined;
 }
 
-/** The text with a value at `path`, in the file's own indentation and line ends. Missing objects are made. */
+/** Sets the value at `path`, in the file's own indentation and line ends. Missing objects are made. */
 export function withMember(text: string, path: string[], value: unknown): string {
   const newline = text.includes("\r\n") ? "\r\n" : "\n";
   const step = /^[ \t]+(?=")/m.exec(text)?.[0] ?? "  ";
-  const written = (keys: string[], indent: string) =>
-    JSON.stringify(
-      keys.reduceRight((inner, key) => ({ [key]: inner }), value),
-      null,
-      step,
-    ).replaceAll("\n", newline + indent);
+  const written = (keys: string[], indent: string) => {
+    const nested = keys.reduceRight((inner, key) => ({ [key]: inner }), value);
+    return JSON.stringify(nested, null, step).replaceAll("\n", newline + indent);
+  };
 
   let node = treeOf(text).root!;
   for (const [depth, key] of path.entries()) {
@@ -51,7 +49,7 @@ export function withMember(text: string, path: string[], value: unknown): string
   return splice(text, node.offset, endOf(node), written([], indentAt(text, node.offset)));
 }
 
-/** The text without the member at `path`, however often it is there. */
+/** Removes the member at `path`, however often it is there. */
 export function withoutMember(text: string, path: string[]): string {
   const parent = path.slice(0, -1).reduce((node, key) => memberOf(node, key)?.value, treeOf(text).root);
   const members = membersOf(parent);
@@ -60,10 +58,10 @@ export function withoutMember(text: string, path: string[]): string {
   const { key, value } = members[index]!;
   const after = commaAfter(text, value);
   const before = after === undefined && index > 0 ? commaAfter(text, members[index - 1]!.value) : undefined;
-  let rest = splice(after === undefined ? text : splice(text, after, after + 1), key.offset, endOf(value));
-  const start = lineStart(rest, key.offset);
-  rest = splice(rest, start, start + (/^[^\S\n]*\n/.exec(rest.slice(start))?.[0].length ?? 0));
-  return withoutMember(before === undefined ? rest : splice(rest, before, before + 1), path);
+  let edited = splice(after === undefined ? text : splice(text, after, after + 1), key.offset, endOf(value));
+  const start = lineStart(edited, key.offset);
+  edited = splice(edited, start, start + (/^[^\S\n]*\n/.exec(edited.slice(start))?.[0].length ?? 0));
+  return withoutMember(before === undefined ? edited : splice(edited, before, before + 1), path);
 }
 
 /** The value at a path of a parsed file. */

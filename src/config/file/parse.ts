@@ -17,12 +17,12 @@ export interface Declared {
   written: unknown;
   fields?: Fields;
   problem?: Note;
-  /** Where its name stands. */
+  /** The position of its name. */
   at?: Note;
 }
 
 export interface ConfigFile {
-  /** After a syntax error: the names that could be made out, none of them usable. */
+  /** After a syntax error, these are the names that could be read, and none is usable. */
   servers: Declared[];
   /** The keys that lead to the map of servers. */
   path: string[];
@@ -43,7 +43,7 @@ export const membersOf = (node: Node | undefined) =>
 
 /** Reads the text of a `.mcp.json`. Never throws. */
 export function parseConfig(text: string): ConfigFile {
-  const note = noter(text);
+  const note = noteMaker(text);
   try {
     return readTree(text, note);
   } catch (error) {
@@ -53,17 +53,17 @@ export function parseConfig(text: string): ConfigFile {
   }
 }
 
-/** JSON with comments as a tree, and its first syntax error. */
+/** Parses JSON with comments into a tree, and finds its first syntax error. */
 export function treeOf(text: string): { root: Node | undefined; error: Note | undefined } {
   const errors: ParseError[] = [];
   // Pasted from a web page, indentation is often made of no-break spaces.
   const spaced = text.replace(/^[^\S\r\n]+/gm, (indent) => " ".repeat(indent.length));
   const root = parseTree(spaced, errors, { allowTrailingComma: true });
   const [first] = errors;
-  return { root, error: first && noter(text)(first.offset, text.trim() ? explain(first) : "the file is empty") };
+  return { root, error: first && noteMaker(text)(first.offset, text.trim() ? explain(first) : "the file is empty") };
 }
 
-function readTree(text: string, note: Noter): ConfigFile {
+function readTree(text: string, note: NoteMaker): ConfigFile {
   const { root, error: syntax } = treeOf(text);
   const top = membersOf(root);
   const containers = top.filter(
@@ -77,7 +77,7 @@ function readTree(text: string, note: Noter): ConfigFile {
   const members = containers.length
     ? containers.flatMap(({ value }) => membersOf(value))
     : top.filter(
-        ({ name, value }) => value.type === "object" && (looksLikeServer(value) || isUnnamedSetting(name, value)),
+        ({ name, value }) => value.type === "object" && (looksLikeServer(value) || isMistypedServer(name, value)),
       );
   const misspelt = (node: Node | undefined, known: string[], prefix: string) =>
     membersOf(node).flatMap(({ name, key }) => {
@@ -116,8 +116,8 @@ export function valueOf(node: Node, text: string): unknown {
 const looksLikeServer = (node: Node) =>
   membersOf(node).some(({ name, value }) => SERVER_KEY.test(name) && value.type !== "object");
 
-/** In a bare map, an object of plain values is a server with a mistake in it, unless its name marks it as a remark. */
-const isUnnamedSetting = (name: string, node: Node) =>
+/** In a bare map, an object of plain values is a server with a mistake in it, unless its name marks it as a comment. */
+const isMistypedServer = (name: string, node: Node) =>
   !/^(?:[_$]|\/\/|inputs$)/.test(name) && membersOf(node).some(({ value }) => value.type !== "object");
 
 /** "CommaExpected" becomes "comma expected". */
@@ -127,9 +127,9 @@ const explain = ({ error }: ParseError) =>
     .toLowerCase()
     .replace("invalid symbol", "$&: this is not JSON; text goes in straight double quotes");
 
-type Noter = (offset: number, message: string) => Note;
+type NoteMaker = (offset: number, message: string) => Note;
 
-function noter(text: string): Noter {
+function noteMaker(text: string): NoteMaker {
   let starts: number[] | undefined;
   return (offset, message) => {
     starts ??= [0, ...Array.from(text.matchAll(/\r\n?|\n/g), (end) => end.index + end[0].length)];

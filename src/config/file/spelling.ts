@@ -1,4 +1,4 @@
-/** Words that stand for a field though they are spelled quite differently, and other clients' keys that only look near. */
+/** Keys that mean a field but are spelled differently, and other clients' keys that only look like a misspelling. */
 const MEANT = new Map([
   ["cmd", "command"],
   ["arguments", "args"],
@@ -9,7 +9,7 @@ const MEANT = new Map([
 
 const plain = (word: string) => word.toLowerCase().replace(/[\s_-]/g, "");
 
-/** Equal but for one letter added, dropped or changed, or two that changed places. */
+/** Whether two words differ by at most one added, dropped or changed letter, or by two swapped ones. */
 function isNear(a: string, b: string): boolean {
   let at = 0;
   while (at < a.length && a[at] === b[at]) at++;
@@ -18,7 +18,7 @@ function isNear(a: string, b: string): boolean {
   return x.slice(1) === y.slice(1) || x.slice(1) === y || x === y.slice(1) || swapped === y;
 }
 
-/** The known key that an unknown one was probably meant to be. A key that starts like a remark is left alone. */
+/** The known key that an unknown one was probably meant to be. A key that starts like a comment is left alone. */
 export function nearMiss(key: string, known: string[]): string | undefined {
   if (known.includes(key) || /^[_$/#]/.test(key)) return undefined;
   if (MEANT.has(key)) return known.find((each) => each === MEANT.get(key));

@@ -5,8 +5,8 @@ import type { Fields } from "../file/fields.js";
 const WORD = /(?:"[^"]*"|'[^']*'|\S)+/g;
 
 /**
- * The words of a written command: the command itself if it names a file, else split at spaces outside quotes. Variables
- * are expanded after splitting, so that a value stays one word.
+ * Splits a command at spaces outside quotes, unless the whole command names a file. Variables are expanded after
+ * splitting, so that a value stays one word.
  */
 export function commandWords(command: string, folder: string, expand: (text: string) => string): string[] {
   const whole = expand(command.trim());
@@ -21,7 +21,7 @@ export function commandWords(command: string, folder: string, expand: (text: str
 export function withoutCmd(words: string[], folder: string): string[] {
   const [shell = "", flag = "", command, ...args] = words;
   if (process.platform === "win32" || !/^cmd(?:\.exe)?$/i.test(shell) || !/^\/c$/i.test(flag) || !command) return words;
-  return [...commandWords(command, folder, (word) => word), ...args];
+  return [...commandWords(command, folder, String), ...args];
 }
 
 /** Whether an entry, as written, runs `patchbay connect`. */

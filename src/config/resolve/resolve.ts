@@ -19,16 +19,16 @@ export interface ResolveContext {
   folder: string;
   workspace: string | undefined;
   layers: Layer[];
-  /** What a child may inherit from. */
+  /** The variables that a child process may inherit. */
   environment: Environment;
   reader: Reader;
   tokens: string[];
   isGateway: (url: URL) => boolean;
 }
 
-/** A child process runs it, so it is the built file even when the gateway runs from source. */
+/** A child process runs the module host, so this is the built file even when the gateway runs from source. */
 const HOST = fileURLToPath(new URL("../../../dist/transports/in-process/host.js", import.meta.url));
-const OWN = new Skip("self", "it points at this gateway");
+const SELF = new Skip("self", "it points at this gateway");
 
 export function resolveEntry({ name, fields, problem }: Declared, context: ResolveContext): Resolved {
   const { group } = context;
@@ -44,12 +44,12 @@ export function resolveEntry({ name, fields, problem }: Declared, context: Resol
         ? resolver.module(fields.module)
         : resolver.remote(fields.url ?? "");
     const description = fields.description && resolver.describe(fields.description);
-    const local = resolver.expander.usedWorkspace ? "workspace" : "shared";
+    const globalScope = resolver.expander.usedWorkspace ? "workspace" : "shared";
     return {
       name,
       group,
       fields: { ...fields, description },
-      scope: fields.scope ?? (group === "global" ? local : "session"),
+      scope: fields.scope ?? (group === "global" ? globalScope : "session"),
       launch,
       key: digest([launch, fields.era]),
       mask: resolver.mask(),
@@ -65,7 +65,7 @@ export const sorted = <T>(map: Record<string, T> = {}) => Object.entries(map).to
 
 class Resolver {
   readonly expander: Expander;
-  private readonly secrets: string[] = [];
+  readonly #secrets: string[] = [];
 
   constructor(
     private readonly fields: Fields,
@@ -75,70 +75,65 @@ class Resolver {
   }
 
   command(written: string): Command {
-    const { fields, context } = this;
-    const { folder } = context;
-    const writtenArgs = (fields.args ?? []).map(String);
-    if (isBridge(fields, folder)) throw OWN;
-    const words = [
-      ...commandWords(written, folder, (word) => this.expand(word)),
-      ...writtenArgs.map((arg) => this.expand(arg)),
-    ];
-    this.secrets.push(...secretsIn(words));
-    const [command = "", ...args] = withoutCmd(words, folder);
-    const program = /[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command;
-    return this.process(
-      program,
-      args.map((arg) => this.here(arg)),
-    );
+    const { folder } = this.context;
+    if (isBridge(this.fields, folder)) throw SELF;
+    const words = [...commandWords(written, folder, (word) => this.#expand(word)), ...this.#args()];
+    this.#secrets.push(...secretsIn(words));
+    const [command = "", ...given] = withoutCmd(words, folder);
+    const args = given.map((arg) => this.#dotAsWorkspace(arg));
+    return this.#process(/[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command, args);
   }
 
   module(written: string): Command {
-    const path = resolve(this.context.folder, this.expand(written));
+    const path = resolve(this.context.folder, this.#expand(written));
     const module = this.context.reader.open(path).asModule();
     if (!module) throw new Error(`its module ${path} does not exist`);
-    const args = (this.fields.args ?? []).map((arg) => this.expand(String(arg)));
-    return { ...this.process(process.execPath, [HOST, path, ...args]), module };
+    return { ...this.#process(process.execPath, [HOST, path, ...this.#args()]), module };
+  }
+
+  #args(): string[] {
+    return (this.fields.args ?? []).map((arg) => this.#expand(String(arg)));
   }
 
   /** In the global file, "." is where the agent works, not where the file lies. */
-  private here(path: string): string {
+  #dotAsWorkspace(path: string): string {
     return this.context.group === "global" && /^\.[\\/]?$/.test(path) ? this.expander.workspace() : path;
   }
 
-  private process(command: string, args: string[]): Command {
+  #process(command: string, args: string[]): Command {
     const { fields, context } = this;
-    const environment = pick(context.environment, (_, value) => !this.holdsToken(value));
+    const environment = pick(context.environment, (_, value) => !this.#holdsToken(value));
     const inherited = inheritedPart(environment, fields.inheritEnv);
-    const own = { ...Object.fromEntries(this.envFile()), ...this.values(fields.env) };
+    const own = { ...Object.fromEntries(this.#envFile()), ...this.#values(fields.env) };
     const launcher = launcherPart(environment);
     for (const [name, value = ""] of Object.entries({ ...launcher, ...inherited })) {
       const asked = Array.isArray(fields.inheritEnv) && name in inherited;
-      if (asked || SECRET_NAME.test(name)) this.secrets.push(value);
-      else if (value.includes("@")) this.secrets.push(...secretsIn([value]));
+      if (asked || SECRET_NAME.test(name)) this.#secrets.push(value);
+      else if (value.includes("@")) this.#secrets.push(...secretsIn([value]));
     }
     return {
       transport: "stdio",
       command,
       args,
-      cwd: resolve(context.folder, this.here(this.expand(fields.cwd ?? ""))),
+      cwd: resolve(context.folder, this.#dotAsWorkspace(this.#expand(fields.cwd ?? ""))),
       env: { ...inherited, ...own },
       launcher,
     };
   }
 
   remote(written: string): Remote {
-    // Before expanding: the entry that `setup` writes names a token and a folder that only the client knows.
-    if (URL.canParse(written) && this.context.isGateway(new URL(written))) throw OWN;
-    const text = this.expand(written).trim();
-    this.secrets.push(...secretsIn([text]));
+    // Check before expanding too: the entry that `setup` writes has variables that only the client knows.
+    if (URL.canParse(written) && this.context.isGateway(new URL(written))) throw SELF;
+    const text = this.#expand(written).trim();
+    this.#secrets.push(...secretsIn([text]));
     const url = URL.canParse(text) ? new URL(text) : undefined;
     if (!url || !/^https?:$/.test(url.protocol)) throw new Error('"url" must start with http:// or https://');
-    if (this.context.isGateway(url)) throw OWN;
+    if (this.context.isGateway(url)) throw SELF;
     if (url.username || url.password) {
       throw new Error('"url" must not hold a user or password; send an Authorization header with "headers"');
     }
     const headers: Record<string, string> = {};
-    for (const [name, value] of Object.entries(this.values(this.fields.headers))) {
+    for (const [name, value] of Object.entries(this.#values(this.fields.headers))) {
       validateHeaderName(name);
       validateHeaderValue(name, (headers[name.toLowerCase()] = String(value).trim()));
     }
@@ -149,14 +144,14 @@ class Resolver {
       transport: type === "sse" ? "sse" : "streamable-http",
       url: url.href,
       headers,
-      oauth: oauth && this.oauth(oauth === true ? {} : oauth),
+      oauth: oauth && this.#oauth(oauth === true ? {} : oauth),
       network: network === "public" ? network : undefined,
     };
   }
 
-  private oauth(written: OAuthFields): OAuth {
+  #oauth(written: OAuthFields): OAuth {
     const { clientId, clientSecret, privateKey, clientMetadataUrl, scopes = [] } = written;
-    const expand = (text = "") => this.expand(text).trim() || undefined;
+    const expand = (text = "") => this.#expand(text).trim() || undefined;
     const oauth = {
       ...written,
       clientId: expand(clientId),
@@ -165,7 +160,7 @@ class Resolver {
       clientMetadataUrl: expand(clientMetadataUrl),
       scopes: expand([scopes].flat().join(" ")),
     };
-    this.secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
+    this.#secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
     const proof = oauth.clientSecret ?? oauth.privateKey;
     if (proof && !oauth.clientId) throw new Error('"oauth" has a secret or a key, but no "clientId"');
     if (oauth.grantType === "client_credentials") {
@@ -188,38 +183,38 @@ class Resolver {
   }
 
   mask(): Mask {
-    return new Mask([...this.secrets, ...this.expander.supplied.map(({ value }) => value)]);
+    return new Mask([...this.#secrets, ...this.expander.supplied.map(({ value }) => value)]);
   }
 
-  private expand(written: string): string {
+  #expand(written: string): string {
     const text = this.expander.expand(written);
     if (text.includes("\0")) throw new Error("a value holds a NUL character");
-    if (this.holdsToken(text)) throw new Error("it holds one of the gateway's own tokens, which no server is given");
+    if (this.#holdsToken(text)) throw new Error("it holds one of the gateway's own tokens, which no server is given");
     return text;
   }
 
-  private values(written: Fields["env"]): Record<string, string | null> {
+  #values(written: Fields["env"]): Record<string, string | null> {
     return Object.fromEntries(
       sorted(written).map(([name, value]) => {
         if (value === null) return [name, null];
-        const text = this.expand(String(value));
-        this.secrets.push(text, ...secretsIn([text]));
+        const text = this.#expand(String(value));
+        this.#secrets.push(text, ...secretsIn([text]));
         return [name, text];
       }),
     );
   }
 
-  private envFile(): Variables {
+  #envFile(): Variables {
     if (!this.fields.envFile) return new Map();
-    const path = resolve(this.context.folder, this.expand(this.fields.envFile));
+    const path = resolve(this.context.folder, this.#expand(this.fields.envFile));
     const all = this.context.reader.open(path).asVariables();
     if (!all) throw new Error(`its envFile ${path} does not exist`);
-    const variables = new Map([...all].filter(([, value]) => !this.holdsToken(value)));
-    for (const value of variables.values()) this.secrets.push(value, ...secretsIn([value]));
+    const variables = new Map([...all].filter(([, value]) => !this.#holdsToken(value)));
+    for (const value of variables.values()) this.#secrets.push(value, ...secretsIn([value]));
     return variables;
   }
 
-  private holdsToken(value: string): boolean {
+  #holdsToken(value: string): boolean {
     return this.context.tokens.some((token) => (token.length < 8 ? value === token : value.includes(token)));
   }
 }

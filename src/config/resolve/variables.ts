@@ -38,8 +38,8 @@ export const sessionLayer = (env: Environment): Layer => ({
   get(variable) {
     if (!Object.hasOwn(env, variable)) return undefined;
     if (env[variable] !== undefined) return env[variable];
-    const reason = `${variable} came from the session's env, which a restart forgets; send it again with POST /api/mount`;
-    throw new Skip("missing_variable", reason);
+    const reason = `${variable} came from the session's env, which a restart forgets`;
+    throw new Skip("missing_variable", `${reason}; send it again with POST /api/mount`);
   },
 });
 
@@ -63,14 +63,14 @@ export const variablesIn = (text: string): string[] =>
     ...variablesIn(fallback),
   ]);
 
-/** Those that someone must set: they have no fallback, and name no place. */
+/** The variables of a text that the user must set: they have no fallback, and are not built in. */
 export function neededBy(text: string): string[] {
   const bare = [...text.matchAll(REFERENCE)].filter(([, , , fallback]) => fallback === undefined);
   const names = new Set(bare.map(([, kind, name]) => variableOf(kind, name!)));
   return [...names].filter((name) => !WORKSPACE.test(name) && name !== "CLAUDE_PLUGIN_ROOT" && name !== "userHome");
 }
 
-/** Expands the strings of one entry, once each, and remembers what that took. */
+/** Expands the strings of one entry, once each, and records the variables that it used. */
 export class Expander {
   readonly supplied: Supplied[] = [];
   usedWorkspace = false;
@@ -92,14 +92,14 @@ export class Expander {
 
   expand(text: string): string {
     const home = text === "~" || text.startsWith("~/");
-    const rest = (home ? text.slice(1) : text).replace(
+    const expanded = (home ? text.slice(1) : text).replace(
       REFERENCE,
-      (_, kind: string | undefined, name: string, fallback?: string) => this.lookUp(variableOf(kind, name), fallback),
+      (_, kind: string | undefined, name: string, fallback?: string) => this.#lookUp(variableOf(kind, name), fallback),
     );
-    return home ? homedir() + rest : rest;
+    return home ? homedir() + expanded : expanded;
   }
 
-  private lookUp(variable: string, fallback: string | undefined): string {
+  #lookUp(variable: string, fallback: string | undefined): string {
     if (WORKSPACE.test(variable))
       return this.workspacePath === undefined && fallback !== undefined && fallback !== "."
         ? fallback

@@ -23,7 +23,7 @@ const NAMED_VALUE = /([\w.-]+)"?(?:=|: ?)"?([^\s;&",=]+=*)/g;
 /** Longer words are searched up to here, which bounds the patterns' time. */
 const SEARCHED = 4096;
 
-/** The secrets in a command line or a URL, told by their form or by the name in front of them. */
+/** The secrets in a command line or a URL, recognized by their form or by the name in front of them. */
 export function secretsIn(words: string[]): string[] {
   return words.flatMap((whole, index) => {
     const word = whole.slice(0, SEARCHED);
@@ -42,7 +42,7 @@ export function secretsIn(words: string[]): string[] {
 /** Hides an entry's secrets. */
 export class Mask {
   /** Longest first, so that no secret is cut up by one that it contains. */
-  private readonly all: string[];
+  readonly #all: string[];
   /** The forms that are looked for in free text. */
   readonly long: string[];
 
@@ -53,16 +53,16 @@ export class Mask {
       encodeURIComponent(Buffer.from(secret).toString()),
       ...secret.split(/\r?\n/),
     ]);
-    this.all = [...new Set(forms)].filter(Boolean).toSorted((a, b) => b.length - a.length);
-    this.long = this.all.filter((secret) => secret.length >= SHORTEST_IN_TEXT);
+    this.#all = [...new Set(forms)].filter(Boolean).toSorted((a, b) => b.length - a.length);
+    this.long = this.#all.filter((secret) => secret.length >= SHORTEST_IN_TEXT);
   }
 
-  /** For logs and error text. */
+  /** Masks a log line or an error message. */
   text(text: string): string {
     return hide(text, this.long);
   }
 
-  /** For every string of a JSON value; one without a secret keeps its bytes. */
+  /** Masks every string of a JSON value. A string without a secret keeps its bytes. */
   json(value: Json): Json {
     const text = value.string;
     if (text === undefined) return value.map((member) => this.json(member));
@@ -70,10 +70,10 @@ export class Mask {
     return hidden === text ? value : Json.of(hidden);
   }
 
-  /** For showing config, where a secret of any length is hidden. */
+  /** Masks config that is shown, where even short secrets are hidden. */
   config(text: string): string {
-    return hide(text, this.all);
+    return hide(text, this.#all);
   }
 }
 
-const hide = (text: string, secrets: string[]) => secrets.reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+const hide = (text: string, secrets: string[]) => secrets.reduce((left, secret) => left.replaceAll(secret, MASK), text);

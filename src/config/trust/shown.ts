@@ -1,7 +1,7 @@
 import { ENTRY_SCHEMA, type Fields, isRecord } from "../file/fields.js";
 import { Mask, MASK, SECRET_NAME, secretsIn } from "../secrets/mask.js";
 
-/** The fields that have no say in what runs or what is contacted. Any other, also a later one, needs approval. */
+/** These fields do not affect what runs or is contacted. Any other, also one added later, needs approval. */
 const HARMLESS = /^(?:description|scope|prefix|era|(?:in|ex)cludeTools|disabled|eager|pin|(?:t|startT|idleT)imeout)$/;
 
 /** An entry's launch settings, as written. */
@@ -15,7 +15,7 @@ export function launchSettings(fields: Fields): [name: string, value: unknown][]
 
 const REFERENCE = /\$\{[\w:.-]+\}/g;
 
-/** The same with secrets masked. A reference to a variable is no secret, and tells what the server will get. */
+/** The launch settings with secrets masked. A reference to a variable stays: it tells what the server will get. */
 export function shownLaunch(fields: Fields): Record<string, unknown> {
   const words = [...(fields.command?.split(" ") ?? []), ...(fields.args ?? []).map(String), fields.url ?? ""];
   const mask = new Mask(secretsIn(words).filter((secret) => secret.replace(REFERENCE, "")));

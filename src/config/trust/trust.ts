@@ -23,20 +23,20 @@ export interface Approvable {
 /** A name whose value is only presented to a service, and names no file, address or program. */
 const CREDENTIAL = /(?:token|secret|password|key|authorization|[_-]pat)$/i;
 
-/** The strings of a setting, but for its credentials. */
-function steering(value: unknown): string[] {
-  if (Array.isArray(value)) return value.flatMap(steering);
+/** Returns a setting's strings, except for its credentials. */
+function nonCredentials(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(nonCredentials);
   if (!isRecord(value)) return typeof value === "string" ? [value] : [];
-  return sorted(value).flatMap(([name, member]) => (CREDENTIAL.test(name) ? [] : steering(member)));
+  return sorted(value).flatMap(([name, member]) => (CREDENTIAL.test(name) ? [] : nonCredentials(member)));
 }
 
 /** The variables whose values in the workspace's `.env` are part of an entry's approval. */
 export const approvedVariables = (fields: Fields): string[] =>
-  launchSettings(fields).flatMap(([, value]) => steering(value).flatMap(variablesIn));
+  launchSettings(fields).flatMap(([, value]) => nonCredentials(value).flatMap(variablesIn));
 
 /**
- * What an approval covers: the launch settings as written, and what the workspace's env files feed into them, since
- * whoever can edit those could otherwise change what an approved entry runs. Only a credential may change freely.
+ * Digests what an approval covers: the launch settings as written, and the values that the workspace's env files give
+ * them. Otherwise an edit to those files could change what an approved entry runs. Only credentials may change freely.
  */
 export function fingerprintOf({ fields, written }: Declared, context: ResolveContext): string {
   if (!fields) return digest(written);
@@ -58,23 +58,23 @@ export function fingerprintOf({ fields, written }: Declared, context: ResolveCon
 
 const approvalOf = ({ name, fingerprint }: Approvable) => `${fingerprint} ${name}`;
 
-/** Which workspace entries may run. Folders are real paths. Every change is on disk before it counts. */
+/** Decides which workspace entries may run. Folders are real paths. Every change is on disk before it counts. */
 export class Trust {
-  private readonly file: string;
-  private folders: Folders;
+  readonly #file: string;
+  #folders: Folders;
   /** The folders that flags trust for this run. */
-  private flagged: string[];
+  #flagged: string[];
 
   constructor(settings: Settings) {
-    this.flagged = settings.trust;
-    this.file = join(settings.folders.state, "trust.json");
-    this.folders = load(this.file, checkTrust)?.folders ?? {};
+    this.#flagged = settings.trust;
+    this.#file = join(settings.folders.state, "trust.json");
+    this.#folders = load(this.#file, checkTrust)?.folders ?? {};
   }
 
-  /** The folder trusted as a whole that holds this workspace, or its twin, and, should that be a link, its file. */
+  /** Finds the wholly trusted folder around a workspace or its main checkout. A linked file must be covered too. */
   covering(workspace: string): string | undefined {
-    const always = Object.keys(this.folders).filter((folder) => this.folders[folder]?.always);
-    const roots = [...always, ...this.flagged];
+    const always = Object.keys(this.#folders).filter((folder) => this.#folders[folder]?.always);
+    const roots = [...always, ...this.#flagged];
     const holding = (path: string) => roots.find((root) => isWithin(root, path));
     const file = realPath(join(workspace, ".mcp.json"));
     const own = holding(file) && holding(workspace);
@@ -83,37 +83,37 @@ export class Trust {
   }
 
   knows(folder: string): boolean {
-    return Object.hasOwn(this.folders, folder);
+    return Object.hasOwn(this.#folders, folder);
   }
 
-  /** A test for the entries of one workspace. A linked git worktree also has the approvals of its main checkout. */
+  /** Returns a test for the entries of one workspace. A git worktree also has its main checkout's approvals. */
   judge(workspace: string): (entry: Approvable) => boolean {
     if (this.covering(workspace)) return () => true;
     const folders = [workspace, linkedWorktree(workspace)?.twin ?? workspace];
-    const approved = new Set(folders.flatMap((folder) => this.folders[folder]?.approved ?? []));
+    const approved = new Set(folders.flatMap((folder) => this.#folders[folder]?.approved ?? []));
     return (entry) => approved.has(approvalOf(entry));
   }
 
-  /** Approves these entries. The approvals of other entries stand; those of earlier forms of these do not. */
+  /** Approves these entries. Their earlier approvals are dropped, and those of other entries stay. */
   approve(workspace: string, entries: Approvable[], always: boolean): void {
-    const old = this.folders[workspace];
+    const old = this.#folders[workspace];
     const names = new Set(entries.map(({ name }) => name));
     const kept = old?.approved?.filter((approval) => !names.has(approval.slice(approval.indexOf(" ") + 1))) ?? [];
-    this.save({
-      ...this.folders,
+    this.#save({
+      ...this.#folders,
       [workspace]: { always: always || old?.always, approved: [...kept, ...entries.map(approvalOf)] },
     });
   }
 
-  /** Takes back what was given for this very folder, by approval or by flag. */
+  /** Revokes the trust that an approval or a flag gave to exactly this folder. */
   revoke(workspace: string): void {
-    const { [workspace]: _, ...rest } = this.folders;
-    this.save(rest);
-    this.flagged = this.flagged.filter((folder) => folder !== workspace);
+    const { [workspace]: _, ...others } = this.#folders;
+    this.#save(others);
+    this.#flagged = this.#flagged.filter((folder) => folder !== workspace);
   }
 
-  private save(folders: Folders): void {
-    store(this.file, { folders });
-    this.folders = folders;
+  #save(folders: Folders): void {
+    store(this.#file, { folders });
+    this.#folders = folders;
   }
 }

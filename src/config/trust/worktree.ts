@@ -8,7 +8,7 @@ export function nearestWith(folder: string, ...names: string[]): string | undefi
   return dirname(folder) === folder ? undefined : nearestWith(dirname(folder), ...names);
 }
 
-/** The path in one of git's one-line files. */
+/** Reads the path in one of git's one-line files. A file that cannot be read proves no link. */
 function pointer(file: string): string | undefined {
   try {
     const stats = statSync(file);
@@ -20,7 +20,7 @@ function pointer(file: string): string | undefined {
 }
 
 /**
- * For a folder of a linked git worktree: the worktree's top, and the same folder in the main checkout. Anyone can write
+ * Returns the top of a folder's linked git worktree, and `twin`, the same folder in the main checkout. Anyone can write
  * a `.git` file that claims a repository, so the repository's own record must name this worktree in return.
  */
 export function linkedWorktree(folder: string): { top: string; twin: string } | undefined {
