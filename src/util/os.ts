@@ -1,5 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { devNull } from "node:os";
+import { errnoOf } from "./fault.js";
 
 /** What tells a live process from a later one with the same pid: when it started. `undefined` if none runs. */
 export function processStartTime(pid: number): string | undefined {
@@ -17,5 +19,18 @@ export function processStartTime(pid: number): string | undefined {
     return spawnSync("ps", ["-o", "lstart=", "-p", String(pid)], { encoding: "utf8", env }).stdout.trim() || undefined;
   } catch {
     return undefined;
+  }
+}
+
+/** Whether this process can open `count` more file descriptors. */
+export function hasFreeDescriptors(count: number): boolean {
+  const opened: number[] = [];
+  try {
+    while (opened.length < count) opened.push(openSync(devNull, "r"));
+    return true;
+  } catch (error) {
+    return errnoOf(error) !== "EMFILE" && errnoOf(error) !== "ENFILE";
+  } finally {
+    for (const descriptor of opened) closeSync(descriptor);
   }
 }

@@ -7,6 +7,7 @@ import { type Bytes, oneLine } from "../../protocol/json/bytes.js";
 import { salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import { errnoOf, Fault } from "../../util/fault.js";
+import { hasFreeDescriptors } from "../../util/os.js";
 import type { ServerLog } from "../server-log.js";
 import type { Services } from "../services.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
@@ -23,6 +24,8 @@ const FLOOD_LINES = 256;
 const STALL_MS = 2000;
 /** A line that goes on this far past the limit will not end. */
 const ENDLESS = 2 ** 30;
+/** A spawn opens four pipes. If only the last one fails, Node never closes the other three. */
+const SPAWN_DESCRIPTORS = 8;
 
 export const environmentOf = ({ launcher, env }: Command): Record<string, string> =>
   Object.fromEntries(
@@ -52,9 +55,13 @@ export class StdioTransport implements Transport {
   ) {
     const { command, args, cwd } = launch;
     const options = { cwd, env: environmentOf(launch), detached: process.platform !== "win32", windowsHide: true };
-    const child = spawn(command, args, options);
+    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? spawn(command, args, options) : undefined;
+    if (!child || !hasPipes(child)) {
+      // The fault below reports this error. The receiver must not get it, as it has no transport to close.
+      child?.on("error", () => {});
+      throw new Fault("upstream_failed", "cannot start a process: too many open files; raise the daemon's ulimit -n");
+    }
     child.on("error", (error) => receiver.lost(this.spawnFault(error)));
-    if (!hasPipes(child)) throw new Fault("upstream_failed", "cannot start a process: too many open files");
     this.child = child;
     this.outbox = new StdinQueue(child.stdin);
     this.pid = child.pid;
