@@ -1,9 +1,16 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { devNull } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { systemClock } from "./clock.js";
 import { errnoOf } from "./fault.js";
 
-/** What tells a live process from a later one with the same pid: when it started. `undefined` if none runs. */
+const TERM_GRACE_MS = 2000;
+
+const ps = (...args: string[]): string =>
+  spawnSync("ps", args, { encoding: "utf8", env: { PATH: "/bin:/usr/bin", TZ: "UTC" } }).stdout ?? "";
+
+/** When a process started, which tells it from a later one with the same pid. `undefined` if none runs. */
 export function processStartTime(pid: number): string | undefined {
   try {
     if (process.platform === "linux") {
@@ -15,12 +22,38 @@ export function processStartTime(pid: number): string | undefined {
     }
     process.kill(pid, 0);
     if (process.platform === "win32") return "running";
-    const env = { PATH: "/bin:/usr/bin", TZ: "UTC" };
-    return spawnSync("ps", ["-o", "lstart=", "-p", String(pid)], { encoding: "utf8", env }).stdout.trim() || undefined;
+    return ps("-o", "lstart=", "-p", String(pid)).trim() || undefined;
   } catch {
+    // Both the read and the signal fail when there is no such process.
     return undefined;
   }
 }
+
+/** Signals a whole process group. Returns false if nothing of the group is left. */
+export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    if (process.platform !== "win32" || !signal) return process.kill(process.platform === "win32" ? pid : -pid, signal);
+    return spawnSync("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true }).status === 0;
+  } catch {
+    // The signal fails when the group is gone.
+    return false;
+  }
+}
+
+/** Sends a group SIGTERM, and then SIGKILL. Unlike a Clock's timers, these keep the daemon alive until it is done. */
+export async function endGroup(pid: number): Promise<void> {
+  const deadline = systemClock.now() + TERM_GRACE_MS;
+  if (!signalGroup(pid, "SIGTERM")) return;
+  do await sleep(10);
+  while (signalGroup(pid, 0) && systemClock.now() < deadline);
+  if (signalGroup(pid, "SIGKILL")) await sleep(20);
+}
+
+/** Whether a process of this group was already running at a given wall time. */
+export const groupHadMember = (group: number, time: number): boolean =>
+  [...ps("-A", "-o", "pgid=", "-o", "lstart=").matchAll(/^ *(\d+) +(.+)$/gm)].some(
+    ([, id, start]) => Number(id) === group && Date.parse(`${start} UTC`) <= time,
+  );
 
 /** Whether this process can open `count` more file descriptors. */
 export function hasFreeDescriptors(count: number): boolean {

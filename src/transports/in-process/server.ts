@@ -2,6 +2,7 @@ import { InMemoryTransport, ProtocolError, Server } from "@modelcontextprotocol/
 import { Ajv } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import type { Channel } from "../../config/channel.js";
+import { RpcCode } from "../../protocol/errors.js";
 import { messageOf } from "../../util/fault.js";
 import { SchemaError } from "../../util/schema.js";
 import { VERSION } from "../../util/version.js";
@@ -45,7 +46,7 @@ function resultOf(output: ToolOutput) {
   );
 }
 
-/** Checks a list of tools, and resolves to what makes a server of them. */
+/** Checks a list of tools, and resolves to a function that makes a server for them. */
 export async function toolServers(given: AnyTool[]): Promise<() => Server> {
   const tools = new Map<string, { tool: Tool; validate: ReturnType<typeof validatorOf> }>();
   for (const tool of await Promise.all(given.map(normalise))) {
@@ -70,7 +71,7 @@ export async function toolServers(given: AnyTool[]): Promise<() => Server> {
       "tools/call",
       async ({ params: { name, arguments: args = {} } }, { mcpReq: { signal } }) => {
         const { tool, validate } = tools.get(name) ?? {};
-        if (!tool || !validate) throw new ProtocolError(-32602, `unknown tool ${name}`);
+        if (!tool || !validate) throw new ProtocolError(RpcCode.InvalidParams, `unknown tool ${name}`);
         if (!validate(args))
           return failure(
             `invalid arguments: ${validate.errors?.map((error) => new SchemaError(error).message).join("; ")}`,

@@ -1,23 +1,25 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { existsSync } from "node:fs";
 import spawn from "cross-spawn";
+import type { Logger } from "pino";
 import type { Command } from "../../config/entry.js";
-import { showLimit } from "../../config/settings.js";
+import { type Settings, showLimit } from "../../config/settings.js";
 import { type Bytes, oneLine } from "../../protocol/json/bytes.js";
 import { salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import { errnoOf, Fault } from "../../util/fault.js";
+import { logFailure } from "../../util/log.js";
 import { hasFreeDescriptors } from "../../util/os.js";
 import type { ServerLog } from "../server-log.js";
-import type { Services } from "../services.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
 import { Lines } from "./lines.js";
+import type { Processes } from "./processes.js";
 import { StdinQueue } from "./stdin-queue.js";
 
-/** How long a server has to leave by itself once its stdin is closed. */
+/** How long a server has to exit by itself once its stdin is closed. */
 const EXIT_GRACE_MS = 300;
 /** After one sign of a server's end, how long its exit code and last output may take. */
-const LAST_WORDS_MS = 100;
+const LAST_OUTPUT_MS = 100;
 /** Past this many lines in one read, other work gets a turn first. */
 const FLOOD_LINES = 256;
 /** A server that has taken nothing for this long has stopped reading. */
@@ -38,110 +40,115 @@ export const environmentOf = ({ launcher, env }: Command): Record<string, string
 export class StdioTransport implements Transport {
   readonly kind = "stdio";
   readonly pid: number | undefined;
-  private readonly child: ChildProcessWithoutNullStreams;
-  private readonly exited: Promise<unknown>;
-  private readonly lines: Lines;
-  private readonly tailStart: number;
-  private readonly outbox: StdinQueue;
-  private messages = 0;
-  private noise = 0;
-  private closing?: Promise<void>;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #exited: Promise<unknown>;
+  readonly #lines: Lines;
+  readonly #logStart: number;
+  readonly #stdin: StdinQueue;
+  #messages = 0;
+  #noise = 0;
+  #closing?: Promise<void>;
 
   constructor(
     private readonly launch: Command,
     private readonly receiver: Receiver,
-    private readonly services: Services,
-    private readonly tail: ServerLog,
+    private readonly serverLog: ServerLog,
+    private readonly processes: Processes,
+    private readonly settings: Settings,
+    log: Logger,
   ) {
     const { command, args, cwd } = launch;
     const options = { cwd, env: environmentOf(launch), detached: process.platform !== "win32", windowsHide: true };
     const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? spawn(command, args, options) : undefined;
     if (!child || !hasPipes(child)) {
-      // The fault below reports this error. The receiver must not get it, as it has no transport to close.
-      child?.on("error", () => {});
+      // The receiver must not get this error, as it has no transport to close yet.
+      child?.on("error", logFailure(log, "a spawn failed"));
       throw new Fault("upstream_failed", "cannot start a process: too many open files; raise the daemon's ulimit -n");
     }
-    child.on("error", (error) => receiver.lost(this.spawnFault(error)));
-    this.child = child;
-    this.outbox = new StdinQueue(child.stdin);
+    child.on("error", (error) => receiver.lost(this.#spawnFault(error)));
+    this.#child = child;
+    this.#stdin = new StdinQueue(child.stdin);
     this.pid = child.pid;
-    this.tailStart = tail.written;
-    if (this.pid) services.processes.add(this.pid);
-    this.lines = new Lines(services.settings.maxMessage, this.onLine, this.onOverlong);
-    this.exited = new Promise((resolve) => child.once("exit", resolve));
+    this.#logStart = serverLog.written;
+    if (this.pid) processes.add(this.pid);
+    this.#lines = new Lines(settings.maxMessage, this.#onLine, this.#onOverlong);
+    this.#exited = new Promise((resolve) => child.once("exit", resolve));
+    log.debug({ pid: this.pid, command }, "spawned a process");
+    child.on("exit", (code, signal) => log.debug({ pid: this.pid, code, signal }, "a process exited"));
     const drained = new Promise((resolve) => child.once("close", resolve));
-    const ending = (sign: string) => () => void withTimeout(drained, LAST_WORDS_MS).then(() => this.onEnd(sign));
+    const ending = (sign: string) => () => void withTimeout(drained, LAST_OUTPUT_MS).then(() => this.#onEnd(sign));
     child.on("exit", ending("exited"));
     child.stdin.on("error", ending("closed its stdin"));
     child.stdout.on("end", ending("closed its stdout")).on("error", ending("broke its stdout"));
-    child.stdout.on("data", (chunk: Buffer) => this.onOutput(chunk));
-    child.stderr.on("data", (chunk: Buffer) => this.onStderr(chunk)).on("error", () => {});
+    child.stdout.on("data", (chunk: Buffer) => this.#onOutput(chunk));
+    child.stderr.on("data", (chunk: Buffer) => this.#onStderr(chunk)).on("error", logFailure(log, "stderr broke"));
   }
 
   send({ text, id }: OutgoingMessage): void {
-    const { outbox, receiver } = this;
-    const { settings } = this.services;
-    const full = outbox.size > settings.maxBacklog;
+    const { receiver, settings } = this;
+    const stdin = this.#stdin;
+    const full = stdin.size > settings.maxBacklog;
     // A cancellation or an answer still gets in line, up to a bound that no healthy server reaches.
     if (
       full &&
-      (outbox.size > settings.maxBacklog + 4 * settings.maxRequest || (id !== undefined && outbox.stalledMs > STALL_MS))
+      (stdin.size > settings.maxBacklog + 4 * settings.maxRequest || (id !== undefined && stdin.stalledMs > STALL_MS))
     ) {
       const reason = `the server is not reading its input, and ${showLimit(settings, "maxBacklog")} wait for it`;
       if (id !== undefined) receiver.undelivered(id, new Fault("limit_reached", reason));
-    } else outbox.push(`${oneLine(text)}\n`, receiver.inFlight < 2);
+    } else stdin.push(`${oneLine(text)}\n`, receiver.inFlight < 2);
   }
 
   close(): Promise<void> {
-    return (this.closing ??= this.stop());
+    return (this.#closing ??= this.#stop());
   }
 
-  private async stop(): Promise<void> {
-    const { child, pid } = this;
-    this.outbox.end();
+  async #stop(): Promise<void> {
+    const { pid } = this;
+    const child = this.#child;
+    this.#stdin.end();
     if (pid) {
-      await withTimeout(this.exited, EXIT_GRACE_MS);
-      await this.services.processes.end(pid);
+      await withTimeout(this.#exited, EXIT_GRACE_MS);
+      await this.processes.end(pid);
     }
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
   }
 
-  private onOutput(chunk: Buffer): void {
-    if (this.closing) return;
-    this.messages = this.noise = 0;
-    this.lines.push(chunk);
-    if (this.lines.dropped > ENDLESS) this.receiver.lost(tooLarge(this.services.settings));
-    else if (this.messages + this.noise > FLOOD_LINES) {
-      this.child.stdout.pause();
-      setTimeout(() => this.child.stdout.resume(), this.noise > FLOOD_LINES ? 20 : 0);
+  #onOutput(chunk: Buffer): void {
+    if (this.#closing) return;
+    this.#messages = this.#noise = 0;
+    this.#lines.push(chunk);
+    if (this.#lines.length > this.settings.maxMessage + ENDLESS) this.receiver.lost(tooLarge(this.settings));
+    else if (this.#messages + this.#noise > FLOOD_LINES) {
+      this.#child.stdout.pause();
+      setTimeout(() => this.#child.stdout.resume(), this.#noise > FLOOD_LINES ? 20 : 0);
     }
   }
 
-  private onStderr(chunk: Buffer): void {
-    this.tail.push(chunk.toString("latin1"));
+  #onStderr(chunk: Buffer): void {
+    this.serverLog.push(chunk.toString("latin1"));
     if (chunk.length < 32_768) return;
-    this.child.stderr.pause();
-    setTimeout(() => this.child.stderr.resume(), 1);
+    this.#child.stderr.pause();
+    setTimeout(() => this.#child.stderr.resume(), 1);
   }
 
-  private readonly onLine = (line: Buffer): void => {
-    if (this.receiver.receive(line)) this.messages++;
-    else this.noise++;
+  readonly #onLine = (line: Buffer): void => {
+    if (this.receiver.receive(line)) this.#messages++;
+    else this.#noise++;
   };
 
-  private readonly onOverlong = (ends: Bytes): void => {
+  readonly #onOverlong = (ends: Bytes): void => {
     const id = salvageId(ends);
-    if (id === undefined) this.receiver.lost(tooLarge(this.services.settings));
-    else this.receiver.undelivered(id, tooLarge(this.services.settings));
+    if (id === undefined) this.receiver.lost(tooLarge(this.settings));
+    else this.receiver.undelivered(id, tooLarge(this.settings));
   };
 
-  private onEnd(sign: string): void {
-    const { exitCode, signalCode } = this.child;
+  #onEnd(sign: string): void {
+    const { exitCode, signalCode } = this.#child;
     const how = signalCode ? `was ended by ${signalCode}` : exitCode === null ? sign : `exited with code ${exitCode}`;
-    this.receiver.lost(new Fault("upstream_failed", `the server ${how}${this.tail.quote(this.tailStart)}`));
+    this.receiver.lost(new Fault("upstream_failed", `the server ${how}${this.serverLog.quote(this.#logStart)}`));
   }
 
-  private spawnFault(error: Error): Fault {
+  #spawnFault(error: Error): Fault {
     const { command, cwd } = this.launch;
     const reasons: Record<string, string> = {
       ENOENT: existsSync(cwd)
