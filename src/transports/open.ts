@@ -1,23 +1,38 @@
+import type { Logger } from "pino";
+import type { Settings } from "../config/settings.js";
+import type { Clock } from "../util/clock.js";
+import { SseTransport } from "./http/sse.js";
+import { StreamableTransport } from "./http/streamable.js";
 import { LocalTransport } from "./in-process/transport.js";
-import type { Services } from "./services.js";
+import type { Dialer } from "./network/dialer.js";
+import type { Logins } from "./oauth/logins.js";
+import { entryLog } from "./server-log.js";
+import type { Processes } from "./stdio/processes.js";
 import { StdioTransport } from "./stdio/stdio.js";
 import type { OpenTransport } from "./transport.js";
 
-export function transportOpener(services: Services): OpenTransport {
+/** Hands each kind of transport the parts that it uses. */
+export function transportOpener(parts: {
+  settings: Settings;
+  log: Logger;
+  clock: Clock;
+  processes: Processes;
+  dialer: Dialer;
+  logins: Logins;
+}): OpenTransport {
+  const { settings, clock, processes, dialer, logins } = parts;
   return async (kind, entry, serverLog) => {
     const { launch } = entry;
-    if (launch.transport === "stdio") return (receiver) => new StdioTransport(launch, receiver, services, serverLog);
+    if (launch.transport === "stdio") {
+      const log = entryLog(parts.log, entry);
+      return (receiver) => new StdioTransport(launch, receiver, serverLog, processes, settings, log);
+    }
     if (launch.transport === "local") {
       const channel = await launch.open();
-      return (receiver) => new LocalTransport(channel, receiver, launch.opened++ * 2 ** 32);
+      return (receiver) => new LocalTransport(channel, receiver, entryLog(parts.log, entry), launch.opened++ * 2 ** 32);
     }
-    // These bring undici, which a box with only local servers never loads.
-    const [{ Remote }, { HttpTransport }, { SseTransport }] = await Promise.all([
-      import("./http/remote.js"),
-      import("./http/streamable.js"),
-      import("./http/sse.js"),
-    ]);
-    const Kind = kind === "sse" ? SseTransport : HttpTransport;
-    return (receiver) => new Kind(new Remote({ ...entry, launch }, services), receiver);
+    const remote = await dialer.remote({ ...entry, launch }, logins.of(launch));
+    return (receiver) =>
+      kind === "sse" ? new SseTransport(remote, receiver) : new StreamableTransport(remote, receiver, clock);
   };
 }

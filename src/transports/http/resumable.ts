@@ -1,65 +1,90 @@
-import { backoff } from "../../util/backoff.js";
+import type { EventSourceMessage } from "eventsource-parser";
+import { Backoff } from "../../util/backoff.js";
+import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { readEvents } from "../network/body.js";
-import type { Response } from "../network/network.js";
-import type { Remote } from "./remote.js";
-import type { Stop } from "./stop.js";
+import { logFailure } from "../../util/log.js";
+import type { Remote } from "../network/remote.js";
+import type { RequestSignal } from "../network/request-signal.js";
+import type { Response } from "../network/response.js";
 
 const LONGEST_RETRY_MS = 60_000;
 /** A stream that lasted this long was not failing in a loop. */
 const STABLE_MS = 10_000;
 
-/** An event stream of streamable HTTP, which can be taken up again where it broke off. */
-export class Resumable {
-  lastId: string | undefined;
-  /** How often the server has answered 5xx since the stream was last open. */
-  serverErrors = 0;
+/** An event stream of streamable HTTP, which can be resumed where it broke off. */
+export class ResumableStream {
+  readonly #backoff: Backoff;
+  #lastId: string | undefined;
+  #serverErrors = 0;
   /** The pause that the server asked for. */
-  private retry = 0;
+  #retry = 0;
 
   constructor(
     private readonly remote: Remote,
-    private readonly signal: Stop,
-    public failures = 0,
-  ) {}
-
-  /** Resolves when the stream ends or breaks. Throws only for a message that is too large. */
-  async read(response: Response, onMessage: (bytes: Buffer) => void): Promise<void> {
-    const since = Date.now();
-    this.serverErrors = 0;
-    try {
-      await readEvents(
-        response,
-        this.remote.services,
-        ({ id, event = "message", data }) => {
-          if (id) {
-            this.lastId = id;
-            this.failures = Math.min(this.failures, 1);
-          }
-          if (event === "message" && data) onMessage(this.remote.discreet(Buffer.from(data, "latin1")));
-        },
-        (ms) => (this.retry = Math.min(ms, LONGEST_RETRY_MS)),
-      );
-    } catch (error) {
-      if (error instanceof Fault) throw error;
-    }
-    if (Date.now() - since > STABLE_MS) this.failures = 0;
+    readonly signal: RequestSignal,
+    private readonly clock: Clock,
+    failures = 0,
+  ) {
+    this.#backoff = new Backoff(clock);
+    this.#setFailures(failures);
   }
 
-  /** After a pause, a GET from where it stands; `undefined` if that is worth another try. */
+  get failures(): number {
+    return this.#backoff.failures;
+  }
+
+  get canReplay(): boolean {
+    return this.#lastId !== undefined;
+  }
+
+  /** Gives up the missed events, if the server has answered 5xx this often since the stream was last open. */
+  skipReplay(serverErrors = 0): void {
+    if (this.#serverErrors >= serverErrors) this.#lastId = undefined;
+  }
+
+  /** Resolves when the stream ends or breaks. Throws only for a message that is too large. */
+  async read(response: Response, onEvent: (event: EventSourceMessage) => void): Promise<void> {
+    const { network } = this.remote;
+    const since = this.clock.now();
+    this.#serverErrors = 0;
+    const take = (event: EventSourceMessage) => {
+      if (event.id) {
+        this.#lastId = event.id;
+        if (this.failures > 1) this.#setFailures(1);
+      }
+      onEvent(event);
+    };
+    try {
+      await network.readEvents(response, take, (ms) => (this.#retry = Math.min(ms, LONGEST_RETRY_MS)));
+    } catch (error) {
+      if (error instanceof Fault) throw error;
+      logFailure(network.log, "an event stream broke")(error);
+    }
+    if (this.clock.now() - since > STABLE_MS) this.#backoff.reset();
+  }
+
+  /** Backs off, and asks for the events after the last one. Resolves to `undefined` if that is worth another try. */
   async reopen(session: () => Record<string, string>): Promise<Response | undefined> {
-    const { remote, signal, lastId } = this;
-    await signal.pause(Math.max(this.retry, backoff(++this.failures)));
-    const headers = { ...session(), accept: "text/event-stream", ...(lastId && { "last-event-id": lastId }) };
+    const { remote, signal } = this;
+    this.#backoff.failed();
+    await signal.sleep(Math.max(this.#retry, this.#backoff.delay()), this.clock);
+    const replay = this.#lastId && { "last-event-id": this.#lastId };
+    const headers = { ...session(), accept: "text/event-stream", ...replay };
     const response = await remote.request({ method: "GET", headers, signal }).catch((error: unknown) => {
-      if (signal.withdrawn || Fault.from(error).code === "needs_login") throw error;
-      return undefined;
+      if (!signal.active || Fault.from(error).code === "needs_login") throw error;
+      return logFailure(remote.network.log, "retrying an event stream")(error);
     });
     const status = response?.statusCode ?? 0;
-    // 409: the server has not yet noticed that the last stream broke.
+    // A server answers 409 until it notices that the last stream broke.
     if ((status < 500 || status === 501) && status !== 409 && status !== 429) return response;
-    if (status >= 500) this.serverErrors++;
+    remote.network.log.debug({ status }, "retrying an event stream");
+    if (status >= 500) this.#serverErrors++;
     void response?.body.dump();
     return undefined;
+  }
+
+  #setFailures(count: number): void {
+    this.#backoff.reset();
+    while (this.failures < count) this.#backoff.failed();
   }
 }

@@ -1,59 +1,44 @@
 import { Fault } from "../../util/fault.js";
-import { isEventStream, readEvents } from "../network/body.js";
-import type { OutgoingMessage, Receiver, Transport } from "../transport.js";
-import type { Remote } from "./remote.js";
-import { Stop, Stops } from "./stop.js";
+import { RequestSignal } from "../network/request-signal.js";
+import { isEventStream } from "../network/response.js";
+import type { OutgoingMessage, Transport } from "../transport.js";
+import { HttpTransport } from "./base.js";
 
 /** HTTP+SSE (2024-11-05): one stream carries everything back, and its first event says where to post. */
-export class SseTransport implements Transport {
+export class SseTransport extends HttpTransport implements Transport {
   readonly kind = "sse";
-  /** The server has named its endpoint, so it does speak this transport. */
   confirmed = false;
-  private readonly endpoint: Promise<URL>;
-  private readonly stops = new Stops();
-  private readonly listening = new Stop();
-
-  constructor(
-    private readonly remote: Remote,
-    private readonly receiver: Receiver,
-  ) {
-    this.endpoint = new Promise((found) => {
-      this.follow(found).catch((error: unknown) => receiver.lost(remote.explain(error)));
-    });
-  }
-
-  async send({ text, id }: OutgoingMessage): Promise<void> {
-    const { remote, receiver } = this;
-    const signal = this.stops.begin(text, id);
-    try {
-      const headers = { "content-type": "application/json" };
-      const response = await remote.request({ method: "POST", url: await this.endpoint, headers, body: text, signal });
-      const body = await remote.read(response);
-      // The session is the stream, so a new one takes a new connection.
-      if (response.statusCode === 404) receiver.lost(remote.refusal(response, body));
-      else if (response.statusCode >= 300) throw remote.refusal(response, body);
-    } catch (error) {
-      remote.report(receiver, id, error);
-    } finally {
-      this.stops.end(id);
-    }
-  }
+  readonly #listening = new RequestSignal();
+  readonly #endpoint = new Promise<URL>((found) => {
+    this.#readStream(found).catch((error: unknown) => this.receiver.lost(this.remote.network.explain(error)));
+  });
 
   close(): Promise<void> {
-    this.listening.abort();
-    this.stops.abortAll();
-    return this.remote.close();
+    this.#listening.abort();
+    this.abortAll();
+    return this.remote.network.close();
   }
 
-  private async follow(found: (endpoint: URL) => void): Promise<never> {
+  protected async post({ text, method }: OutgoingMessage, signal: RequestSignal): Promise<void> {
+    const { remote } = this;
+    const url = await this.#endpoint;
+    const headers = { "content-type": "application/json" };
+    const response = await remote.request({ method: "POST", url, headers, body: text, rpcMethod: method, signal });
+    const body = await remote.network.read(response);
+    // The session is the stream, so a new session takes a new connection.
+    if (response.statusCode === 404) this.receiver.lost(remote.refusal(response, body));
+    else if (response.statusCode >= 300) throw remote.refusal(response, body);
+  }
+
+  async #readStream(found: (endpoint: URL) => void): Promise<never> {
     const { remote } = this;
     const headers = { accept: "text/event-stream" };
-    const response = await remote.request({ method: "GET", headers, signal: this.listening });
-    if (!isEventStream(response)) throw remote.refusal(response, await remote.read(response));
-    await readEvents(response, remote.services, ({ event = "message", data }) => {
-      this.confirmed ||= event === "endpoint";
-      if (event === "endpoint") found(new URL(data, remote.url));
-      else if (event === "message" && data) this.receiver.receive(remote.discreet(Buffer.from(data, "latin1")));
+    const response = await remote.request({ method: "GET", headers, signal: this.#listening });
+    if (!isEventStream(response)) throw remote.refusal(response, await remote.network.read(response));
+    await remote.network.readEvents(response, (event) => {
+      if (event.event !== "endpoint") return this.receive(event);
+      this.confirmed = true;
+      found(new URL(event.data, remote.network.url));
     });
     throw new Fault("upstream_failed", "the server closed its event stream");
   }

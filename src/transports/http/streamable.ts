@@ -1,185 +1,199 @@
-import type { Bytes } from "../../protocol/json/bytes.js";
+import type { EventSourceMessage } from "eventsource-parser";
+import { PeerError } from "../../protocol/errors.js";
+import { Json } from "../../protocol/json/json.js";
+import { readMessage, salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
+import type { CancelTimer, Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { isEventStream } from "../network/body.js";
-import { headerOf, type Response } from "../network/network.js";
+import { logFailure } from "../../util/log.js";
+import { POST_HEADERS, type Remote } from "../network/remote.js";
+import { RequestSignal } from "../network/request-signal.js";
+import { headerOf, isEventStream, type Response } from "../network/response.js";
 import type { OutgoingMessage, Receiver, Transport } from "../transport.js";
-import type { Remote } from "./remote.js";
-import { Resumable } from "./resumable.js";
-import { Stop, Stops } from "./stop.js";
+import { HttpTransport } from "./base.js";
+import { ResumableStream } from "./resumable.js";
 
-const POST_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
 const MAX_RESUMES = 8;
-/** After this many server errors in a row, the stream of notices does without a replay. */
+/** How deep the body of a refusal may nest. */
+const MAX_DEPTH = 64;
+/** After this many server errors in a row, the notification stream does without a replay. */
 const MAX_REPLAYS = 2;
-const LOST_SESSION =
-  /session[ _-]?id|(?:invalid|unknown|no valid) session|session (?:not found|expired)|not initialized/i;
+/** How long a server has for a step that nothing depends on. */
+const GRACE_MS = 1000;
 
 /** Streamable HTTP, of either era. */
-export class HttpTransport implements Transport {
+export class StreamableTransport extends HttpTransport implements Transport {
   readonly kind = "streamable-http";
   version?: string;
   session?: string;
-  private renewing?: Promise<void>;
-  private listening?: { signal: Stop; stream: Resumable };
-  private readonly stops = new Stops();
-  private closing?: Promise<void>;
+  #state: { is: "open" } | { is: "renewing" | "closed"; done: Promise<void> } = { is: "open" };
+  #notifications?: ResumableStream;
 
   constructor(
-    private readonly remote: Remote,
-    private readonly receiver: Receiver,
-  ) {}
-
-  async send({ text, id, headers }: OutgoingMessage): Promise<void> {
-    try {
-      await this.post(text, id, { ...POST_HEADERS, ...headers }, this.stops.begin(text, id));
-    } catch (error) {
-      this.remote.report(this.receiver, id, error);
-    } finally {
-      this.stops.end(id);
-    }
+    remote: Remote,
+    receiver: Receiver,
+    private readonly clock: Clock,
+  ) {
+    super(remote, receiver);
   }
 
   abort(id: number): void {
-    this.stops.abort(id);
+    this.signals[id]?.abort();
   }
 
-  /** Keeps the GET stream open, if the server has one. Resolves once it first answers. */
+  /** Keeps the notification stream open, if the server has one. Resolves once the server first answers. */
   async listen(): Promise<void> {
-    if (this.closing) return;
-    this.listening?.signal.abort();
-    const signal = new Stop();
-    // A server that forgets every session at once must not be greeted in a tight loop.
-    const stream = new Resumable(this.remote, signal, Math.max((this.listening?.stream.failures ?? 0) - 1, 0));
-    this.listening = { signal, stream };
-    await withTimeout(new Promise<void>((opened) => void this.follow(stream, opened).finally(opened)), 1000);
+    if (this.#state.is === "closed") return;
+    this.#notifications?.signal.abort();
+    // The backoff carries over, so that a server which forgets every session is not initialised in a tight loop.
+    const failures = (this.#notifications?.failures ?? 0) - 1;
+    const stream = (this.#notifications = new ResumableStream(this.remote, new RequestSignal(), this.clock, failures));
+    const answered = new Promise<void>((done) => void this.#readNotifications(stream, done).finally(done));
+    await withTimeout(answered, GRACE_MS, this.clock);
   }
 
   close(): Promise<void> {
-    return (this.closing ??= this.end());
+    if (this.#state.is !== "closed") this.#state = { is: "closed", done: this.#endSession() };
+    return this.#state.done;
   }
 
-  private async end(): Promise<void> {
-    this.listening?.signal.abort();
-    this.stops.abortAll();
-    if (this.session) {
-      const farewell = this.remote.request({ method: "DELETE", headers: this.headers(), signal: new Stop() });
-      await withTimeout(
-        farewell.then(({ body }) => body.dump()),
-        1000,
-      ).catch(() => {});
+  protected async post(message: OutgoingMessage, signal: RequestSignal, again = false): Promise<void> {
+    const { remote, receiver } = this;
+    const { text, id, method } = message;
+    const opening = method === "initialize";
+    if (id !== undefined && !opening && this.#state.is === "renewing") await this.#state.done;
+    const session = opening ? undefined : this.session;
+    const headers = opening ? POST_HEADERS : this.#withSession({ ...POST_HEADERS, ...message.headers });
+    const response = await remote.request({ method: "POST", headers, body: text, rpcMethod: method, signal });
+    const status = response.statusCode;
+    if (opening && status === 200) this.session = headerOf(response, "mcp-session-id") || undefined;
+    if (id === undefined) return response.body.dump();
+    if (isEventStream(response)) return this.#readReply(response, id, signal);
+    const body = await remote.network.read(response);
+    if (session && !again && forgotSession(status, body, id)) {
+      await this.#renew(session);
+      return this.post(message, signal, true);
     }
-    await this.remote.close();
+    // An upstream's refusal of the gateway's credentials is no answer to the agent's request.
+    if (status !== 401 && status !== 403 && /json/i.test(headerOf(response, "content-type")))
+      receiver.receive(remote.hideTokens(body), id);
+    if (receiver.awaits(id)) throw remote.refusal(response, body);
   }
 
-  private readonly headers = (others?: Record<string, string>): Record<string, string> => {
-    const headers = { ...others };
+  readonly #withSession = (headers: Record<string, string> = {}): Record<string, string> => {
     if (this.version) headers["mcp-protocol-version"] = this.version;
     if (this.session) headers["mcp-session-id"] = this.session;
     return headers;
   };
 
-  private async post(
-    text: Bytes,
-    id: number | undefined,
-    headers: Record<string, string>,
-    signal: Stop,
-    again = false,
-  ): Promise<void> {
-    const { remote, receiver } = this;
-    const opening = id !== undefined && text.startsWith(`{"jsonrpc":"2.0","id":${id},"method":"initialize"`);
-    if (id !== undefined && !opening && this.renewing) await this.renewing;
-    const session = opening ? undefined : this.session;
-    const all = opening ? headers : this.headers(headers);
-    const response = await remote.request({ method: "POST", headers: all, body: text, signal });
-    const status = response.statusCode;
-    if (opening && status === 200) this.session = headerOf(response, "mcp-session-id") || undefined;
-    if (id === undefined) return response.body.dump();
-    if (isEventStream(response)) return this.stream(response, id, signal);
-    const body = await remote.read(response);
-    if (session && !again && forgotSession(response, body) && !answers(response, body, id)) {
-      await this.renew(session);
-      return this.post(text, id, headers, signal, true);
+  async #endSession(): Promise<void> {
+    const { remote } = this;
+    this.#notifications?.signal.abort();
+    this.abortAll();
+    if (this.session) {
+      const ended = remote
+        .request({ method: "DELETE", headers: this.#withSession(), signal: new RequestSignal() })
+        .then(({ body }) => body.dump())
+        .catch(logFailure(remote.network.log, "ending the session failed"));
+      await withTimeout(ended, GRACE_MS, this.clock);
     }
-    // An upstream's refusal of the gateway's credentials is no answer to the agent's request.
-    if (status !== 401 && status !== 403 && /json/i.test(headerOf(response, "content-type")))
-      receiver.receive(remote.discreet(body), id);
-    if (receiver.awaits(id))
-      receiver.undelivered(
-        id,
-        new Fault("upstream_failed", remote.refusal(response, body).message, { httpStatus: status }),
-      );
+    await remote.network.close();
   }
 
-  /** However many requests find a session gone, one new one is made. Failing that, the server is probed anew. */
-  private async renew(lost: string): Promise<void> {
-    if (this.session === lost) {
-      this.renewing ??= this.receiver
+  /** Makes one new session, however many requests find the old one gone. If that fails, the connection is lost. */
+  async #renew(lost: string): Promise<void> {
+    if (this.#state.is === "open" && this.session === lost) {
+      this.remote.network.log.debug("renewing a session that the server forgot");
+      const done = this.receiver
         .renewSession()
         .catch((error: unknown) => this.receiver.lost(Fault.from(error)))
-        .finally(() => (this.renewing = undefined));
+        .finally(() => {
+          if (this.#state.is === "renewing") this.#state = { is: "open" };
+        });
+      this.#state = { is: "renewing", done };
     }
-    await this.renewing;
+    if (this.#state.is === "renewing") await this.#state.done;
   }
 
-  /** Reads a request's stream. One that ends early is resumed if it can be; the request is never sent again. */
-  private async stream(first: Response, id: number, signal: Stop): Promise<void> {
-    const { remote, receiver } = this;
-    const stream = new Resumable(remote, signal);
+  /** Reads a request's stream, and resumes it if it ends early. The request is never sent again. */
+  async #readReply(first: Response, id: number, signal: RequestSignal): Promise<void> {
+    const { remote, receiver, clock } = this;
+    const stream = new ResumableStream(remote, signal, clock);
     const broken = (why = "") =>
       new Fault("upstream_failed", `the server's stream ended before the reply${why}; the call may have run`);
-    let linger: NodeJS.Timeout | undefined;
-    const take = (bytes: Buffer) => {
-      receiver.receive(bytes, id);
+    let cancelAbort: CancelTimer | undefined;
+    const take = (event: EventSourceMessage) => {
+      this.receive(event, id);
       // A server should end the stream after the reply; one that does not must not hold the socket.
-      if (!receiver.awaits(id)) linger ??= setTimeout(() => signal.abort(), 1000).unref();
+      if (!receiver.awaits(id)) cancelAbort ??= clock.after(GRACE_MS, () => signal.abort());
     };
     await stream.read(first, take);
     while (receiver.awaits(id)) {
-      if (!stream.lastId || stream.failures >= MAX_RESUMES) throw broken();
-      const response = await stream.reopen(this.headers);
+      if (!stream.canReplay || stream.failures >= MAX_RESUMES) throw broken();
+      const response = await stream.reopen(this.#withSession);
       if (!response) continue;
-      if (!isEventStream(response)) throw broken(` (${remote.refusal(response, await remote.read(response)).message})`);
-      await stream.read(response, take);
+      if (isEventStream(response)) await stream.read(response, take);
+      else throw broken(` (${remote.refusal(response, await remote.network.read(response)).message})`);
     }
-    clearTimeout(linger);
+    cancelAbort?.();
   }
 
-  /** Ends when it is stopped, when a login is wanted, or if the server has no such stream. */
-  private async follow(stream: Resumable, opened: () => void): Promise<void> {
-    const { remote, receiver } = this;
+  /** Ends when the stream is aborted, when a login is wanted, or if the server has no such stream. */
+  async #readNotifications(stream: ResumableStream, answered: () => void): Promise<void> {
+    const { network } = this.remote;
+    const unreadable = logFailure(network.log, "the notification stream is unreadable");
     let everOpen = false;
     try {
       for (let gap = false; ; gap = true) {
-        if (stream.serverErrors >= MAX_REPLAYS) stream.lastId = undefined;
+        stream.skipReplay(MAX_REPLAYS);
         const { session } = this;
-        const response = await stream.reopen(this.headers);
-        opened();
+        const response = await stream.reopen(this.#withSession);
+        answered();
         if (!response) continue;
         if (isEventStream(response)) {
           everOpen = true;
-          if (gap && !stream.lastId) receiver.missedNotifications();
-          await stream.read(response, (bytes) => receiver.receive(bytes)).catch(() => (stream.lastId = undefined));
+          if (gap && !stream.canReplay) this.receiver.missedNotifications();
+          await stream
+            .read(response, (event) => this.receive(event))
+            .catch((error: unknown) => (unreadable(error), stream.skipReplay()));
           continue;
         }
-        const body = await remote.read(response).catch(() => Buffer.alloc(0));
+        const body = (await network.read(response).catch(unreadable)) ?? Buffer.alloc(0);
         // A server with no such stream may refuse it with any status.
         if (!everOpen) return;
-        if (session && forgotSession(response, body)) await this.renew(session);
-        stream.lastId = undefined;
+        if (session && forgotSession(response.statusCode, body)) await this.#renew(session);
+        stream.skipReplay();
       }
     } catch (error) {
-      if (everOpen) remote.report(receiver, undefined, error);
+      if (everOpen) this.report(undefined, error);
+      else unreadable(error);
     }
   }
 }
 
-/** A refusal under the request's own id may come from its handler, which has then run, unless a 404 names the session. */
-function answers({ statusCode }: Response, body: Buffer, id: number): boolean {
-  const text = body.toString();
-  return new RegExp(`"id"\\s*:\\s*"?${id}\\b`).test(text) && !(statusCode === 404 && LOST_SESSION.test(text));
+/**
+ * Whether a response says that the session is gone. The specification says 404, but servers built from the SDK's
+ * examples say 400 with no error code of its own, so only their wording tells. An error under the request's `id` may
+ * come from its handler, which has then run; it counts only as a 404 that names the session.
+ */
+function forgotSession(status: number, body: Buffer, id?: number): boolean {
+  if (status !== 400 && status !== 404) return false;
+  const error = readRefusal(body);
+  const named = /session[ _-]?id|(?:invalid|unknown|no valid) session|session (?:not found|expired)|not initialized/i;
+  const answersRequest = id !== undefined && error.id === id;
+  if (status === 404 && !answersRequest) return true;
+  return (status === 404 || !answersRequest) && named.test(error.text);
 }
 
-/** The specification says 404; servers built from the SDK's examples say 400. */
-const forgotSession = ({ statusCode }: Response, body: Buffer) =>
-  statusCode === 404 || (statusCode === 400 && LOST_SESSION.test(body.toString()));
+/** The id and the JSON-RPC error in a body. A body that holds no such error is taken whole. */
+function readRefusal(body: Buffer): { id: number | undefined; text: string } {
+  const text = body.toString("latin1");
+  try {
+    const json = Json.parse(body, MAX_DEPTH, false);
+    const { id, outcome } = readMessage(json.items[0] ?? json);
+    return { id: id?.number ?? Number(id?.string), text: outcome instanceof PeerError ? outcome.error.text : text };
+  } catch {
+    // Many servers refuse in plain text.
+    return { id: salvageId(text), text };
+  }
+}

@@ -1,182 +1,185 @@
 import type { Logger } from "pino";
+import type { Settings } from "../../config/settings.js";
 import { loadLogin, removeLogin, type StoredLogin } from "../../state/logins.js";
 import { store } from "../../state/store.js";
 import { orTimeout } from "../../util/async.js";
-import { backoff } from "../../util/backoff.js";
+import { Backoff } from "../../util/backoff.js";
+import type { Clock } from "../../util/clock.js";
 import { Fault, messageOf } from "../../util/fault.js";
-import type { RemoteEntry } from "../http/remote.js";
-import type { Services } from "../services.js";
+import type { Dialer } from "../network/dialer.js";
+import type { Network, RemoteEntry } from "../network/network.js";
+import { type Credentials, MissingScope } from "../network/remote.js";
+import { headerOf, type Response } from "../network/response.js";
 import { startTimeout } from "../transport.js";
-import { type Challenge, isMachine, joinScopes, readChallenge } from "./challenge.js";
+import { isMachine, IssuerFault, joinScopes, readChallenge } from "./challenge.js";
+import type { OAuthClient } from "./client.js";
+import type { LoginHistory } from "./discovery.js";
 import { Secrets } from "./secrets.js";
 
-/** After a refusal that a new token did not mend, no other is fetched for this long. */
+/** After a refusal that a new token did not fix, no other token is fetched for this long. */
 const HOLD_MS = 30_000;
 /** How long calls wait for a new token at most. */
 const WAIT_MS = 30_000;
 
-const needsLogin = ({ name }: RemoteEntry, why: string, data?: Record<string, unknown>) =>
-  new Fault("needs_login", why, { data, fix: { args: ["login", name] } });
+const needsLogin = ({ name }: RemoteEntry, why: string, Kind = Fault) =>
+  new Kind("needs_login", why, { fix: { args: ["login", name] } });
 
 /** The tokens for one URL and client, shared by all connections to it. */
-export class Login {
-  stored: StoredLogin | undefined;
-  /** The value of the Authorization header. */
-  bearer: string | undefined;
-  /** What the server last said about logging in. */
-  challenge: Challenge | undefined;
-  /** The scopes that calls have lacked, which the next login asks for as well. */
-  demanded: string | undefined;
-  /** The request for a token that is under way, and the shorter wait of those who need it. */
-  renewing: { request: Promise<void>; wait: Promise<void> } | undefined;
-  readonly secrets = new Secrets();
-  /** `key`: the entry that is held back; without it, all are. */
-  private hold: { key?: string; until: number; fault: Fault } | undefined;
-  /** How often in a row the issuer has failed without refusing. */
-  private failures = 0;
-  private unsaved = false;
+export class Login implements Credentials {
+  readonly secrets: Secrets;
+  readonly #history: LoginHistory = {};
+  /** Counts the issuer's failures other than refusals. */
+  readonly #backoff: Backoff;
+  /** The request for a token that is under way, and the shorter wait of the calls that need it. */
+  #renewing?: { request: Promise<void>; wait: Promise<void> };
+  /** Keeps the entry with this `key` from fetching a token; without a key, all entries. */
+  #hold?: { key?: string; until: number; fault: Fault };
+  #unsaved?: StoredLogin;
 
   constructor(
     private readonly file: string,
+    private readonly dialer: Dialer,
+    private readonly settings: Settings,
     private readonly log: Logger,
+    private readonly clock: Clock,
   ) {
-    this.adopt(loadLogin(file));
+    this.secrets = new Secrets(settings.maxDepth);
+    this.#backoff = new Backoff(clock);
+    this.#use(loadLogin(file));
   }
 
-  /** The token is about to expire, and another can be had. */
+  get bearer(): string | undefined {
+    const tokens = this.#history.stored?.tokens;
+    return tokens && `Bearer ${tokens.access}`;
+  }
+
   get due(): boolean {
-    const renewAt = this.stored?.tokens?.renewAt;
-    return renewAt !== undefined && Date.now() >= renewAt;
+    return Date.now() >= (this.#history.stored?.tokens?.renewAt ?? Infinity);
   }
 
-  /** Takes note of a refused request. Returns the challenge if it is one that a token may meet. */
-  hear({ launch }: RemoteEntry, status: number, header: string, exposed: boolean): Challenge | undefined {
-    const challenge = readChallenge(status, header, exposed);
-    // Without a word of bearer tokens, it is rather the entry's own headers that were refused.
-    const ownHeaders = !header && !launch.oauth && !this.stored && Object.keys(launch.headers).length > 0;
-    if (!challenge || ownHeaders) return undefined;
-    if (challenge.wantsScope) {
-      this.demanded = joinScopes(this.demanded, challenge.scope);
-      if (challenge.metadataUrl) this.challenge ??= { ...challenge, scope: undefined };
-    } else this.challenge = challenge;
-    return challenge;
-  }
+  async recover({ entry, rule }: Network, response: Response, used: string | undefined, tries: number) {
+    const history = this.#history;
+    const { launch } = entry;
+    const challenge = readChallenge(response, rule.exposed);
+    // With no sign of OAuth on either side, it is the entry's own headers that were refused.
+    const oauth = headerOf(response, "www-authenticate") || launch.oauth || history.stored;
+    if (!challenge || (!oauth && Object.keys(launch.headers).length)) return false;
+    void response.body.dump();
+    const { wantsScope, scope, metadataUrl } = challenge;
+    if (wantsScope) {
+      history.missingScopes = joinScopes(history.missingScopes, scope);
+      if (metadataUrl) history.challenge ??= { ...challenge, scope: undefined };
+    } else history.challenge = challenge;
 
-  /** Resolves if the request that was refused with `used` is worth sending again. `tries`: how often it has been. */
-  async overcome(
-    { wantsScope, scope }: Challenge,
-    used: string | undefined,
-    tries: number,
-    entry: RemoteEntry,
-    services: Services,
-  ): Promise<void> {
-    if (used !== this.bearer && this.bearer && tries < 3) return;
+    if (used !== this.bearer && this.bearer && tries < 3) return true;
     if (wantsScope) {
       const lack = `the server wants more scope for this${scope ? ` (${scope})` : ""}`;
-      // The rest of the server still works, so its connection stays.
-      if (!isMachine(entry.launch)) throw needsLogin(entry, lack, { partial: true });
-      if (tries || joinScopes(this.stored?.scope, scope) === this.stored?.scope)
+      if (!isMachine(launch)) throw needsLogin(entry, lack, MissingScope);
+      if (tries || joinScopes(history.stored?.scope, scope) === history.stored?.scope)
         throw new Fault("upstream_failed", `${lack}, which the client was not granted`);
-    } else if (tries && used) throw this.holdBack(entry, "the server refused a new token");
-    await this.renew(entry, services);
+    } else if (tries && used) throw this.#holdBack(entry, "the server refused a new token");
+    await this.renew(entry);
+    return true;
   }
 
-  /** Gets a new token without the user. However many ask, one request is made, and nothing cancels it. */
-  renew(entry: RemoteEntry, services: Services): Promise<void> {
-    if (this.renewing) return this.renewing.wait;
-    const request: Promise<void> = this.fetchToken(entry, services).finally(() => {
-      if (this.renewing?.request === request) this.renewing = undefined;
+  /** Gets a new token without the user. However many calls ask, one request is made, and nothing cancels it. */
+  renew(entry: RemoteEntry): Promise<void> {
+    if (this.#renewing) return this.#renewing.wait;
+    const request: Promise<void> = this.#fetchToken(entry).finally(() => {
+      if (this.#renewing?.request === request) this.#renewing = undefined;
     });
-    const limit = Math.min(WAIT_MS, startTimeout(entry, services.settings));
-    const wait = orTimeout(request, limit, "renewing its login failed: the issuer did not answer in time");
-    this.renewing = { request, wait };
+    const limit = Math.min(WAIT_MS, startTimeout(entry, this.settings));
+    const wait = orTimeout(request, limit, "renewing its login failed: the issuer did not answer in time", this.clock);
+    this.#renewing = { request, wait };
     return wait;
   }
 
-  /** A new login, which counts only once it is on disk. */
-  replace(stored: StoredLogin): void {
-    store(this.file, stored);
-    this.reset(stored);
+  /** Resolves when the current renewal's `request` or `wait` has ended. A failure is the calls' to report. */
+  async settled(part: "request" | "wait"): Promise<void> {
+    await Promise.allSettled([this.#renewing?.[part]]);
   }
 
-  forget(): void {
-    removeLogin(this.file);
-    this.reset(undefined);
+  async clientFor(entry: RemoteEntry): Promise<OAuthClient> {
+    const { OAuthClient } = await import("./client.js");
+    return new OAuthClient(entry, this.dialer, this.#history);
   }
 
-  /** Writes what a failed write has left in memory alone. */
+  /** Stores a new login, or removes the login, and returns the old one. If the disk refuses, nothing changes. */
+  replace(next: StoredLogin | undefined): StoredLogin | undefined {
+    const { stored } = this.#history;
+    if (next) store(this.file, next);
+    else removeLogin(this.file);
+    this.#use(next);
+    this.#hold = this.#history.missingScopes = this.#renewing = this.#unsaved = undefined;
+    return stored;
+  }
+
+  /** Stores a renewed login that is only in memory so far. Logs a write error instead of throwing. */
   flush(): void {
     try {
-      if (this.unsaved && this.stored) store(this.file, this.stored);
-      this.unsaved = false;
+      if (this.#unsaved) store(this.file, this.#unsaved);
+      this.#unsaved = undefined;
     } catch (error) {
       this.log.error(`a renewed login is kept in memory until it can be stored: ${messageOf(error)}`);
     }
   }
 
-  private async fetchToken(entry: RemoteEntry, services: Services): Promise<void> {
-    const { stored, hold } = this;
+  async #fetchToken(entry: RemoteEntry): Promise<void> {
+    const { stored } = this.#history;
+    const hold = this.#hold;
     const machine = isMachine(entry.launch);
-    if (hold && (hold.key ?? entry.key) === entry.key && Date.now() < hold.until) throw hold.fault;
+    if (hold && (hold.key ?? entry.key) === entry.key && this.clock.now() < hold.until) throw hold.fault;
     if (!machine && !stored?.tokens?.refresh)
       throw needsLogin(entry, stored ? "its login has ended" : "it needs a login");
-    const { clientCredentials, refresh } = await import("./grants.js");
+    const client = await this.clientFor(entry);
     try {
-      const next = await (stored && !machine
-        ? refresh(entry, services, stored)
-        : clientCredentials(entry, services, this, stored));
-      // Unless the user has logged in or out meanwhile.
-      if (this.stored === stored) this.keep(next);
+      const next = await (stored && !machine ? client.refresh(stored) : client.clientCredentials(stored));
+      // The user may have logged in or out meanwhile.
+      if (this.#history.stored === stored) this.#keep(next);
     } catch (error) {
-      if (this.stored === stored) throw this.setback(entry, Fault.from(error));
+      if (this.#history.stored === stored) throw this.#onFailure(entry, Fault.from(error));
     }
   }
 
-  /** Takes note of a failed request for a token. Returns what to tell the calls. */
-  private setback(entry: RemoteEntry, fault: Fault): Fault {
-    const { stored } = this;
-    const { refused, pause = 0 } = fault.details.data ?? {};
+  /** Records a failed request for a token, and returns the fault for the calls. */
+  #onFailure(entry: RemoteEntry, fault: Fault): Fault {
+    const { stored, missingScopes } = this.#history;
+    const { refused, pause = 0 } = fault instanceof IssuerFault ? fault.answer : {};
     const machine = isMachine(entry.launch);
     if (!refused) {
-      this.hold = { until: Date.now() + Math.max(Number(pause), backoff(++this.failures)), fault };
+      this.#backoff.failed();
+      this.#hold = { until: this.clock.now() + Math.max(pause, this.#backoff.delay()), fault };
       return fault;
     }
     // A scope that one call wanted must not cost the others their token.
-    if (refused === "invalid_scope" && machine && this.demanded) {
-      this.demanded = undefined;
+    if (refused === "invalid_scope" && machine && missingScopes) {
+      this.#history.missingScopes = undefined;
       return fault;
     }
-    // The entry's client may be mended, and the tokens then serve again.
+    // The entry's client may be corrected, and the tokens then work again.
     if (machine || (refused === "invalid_client" && !stored?.client))
-      return this.holdBack(entry, `${fault.message}; check the entry's "oauth"`);
+      return this.#holdBack(entry, `${fault.reason}; check the entry's "oauth"`);
     if (stored && (refused === "invalid_grant" || refused === "invalid_client"))
-      this.keep({ ...stored, tokens: undefined, client: undefined });
-    return this.holdBack(entry, fault.message);
+      this.#keep({ ...stored, tokens: undefined, client: undefined });
+    return this.#holdBack(entry, fault.reason);
   }
 
-  private holdBack(entry: RemoteEntry, why: string): Fault {
+  #holdBack(entry: RemoteEntry, why: string): Fault {
     const fault = needsLogin(entry, why);
-    this.hold = { key: entry.key, until: Date.now() + HOLD_MS, fault };
+    this.#hold = { key: entry.key, until: this.clock.now() + HOLD_MS, fault };
     return fault;
   }
 
   /** The old refresh token is spent, so the new one is used even if the disk refuses it. */
-  private keep(stored: StoredLogin): void {
-    this.adopt(stored);
-    this.unsaved = true;
+  #keep(stored: StoredLogin): void {
+    this.#use(stored);
+    this.#unsaved = stored;
     this.flush();
   }
 
-  private reset(stored: StoredLogin | undefined): void {
-    this.adopt(stored);
-    this.hold = this.demanded = this.renewing = undefined;
-    this.unsaved = false;
-  }
-
-  private adopt(stored: StoredLogin | undefined): void {
-    this.stored = stored;
-    this.failures = 0;
-    this.secrets.note(stored);
-    this.bearer = stored?.tokens && `Bearer ${stored.tokens.access}`;
+  #use(stored: StoredLogin | undefined): void {
+    this.#history.stored = stored;
+    this.#backoff.reset();
+    this.secrets.add(stored);
   }
 }

@@ -2,14 +2,11 @@ import { type FetchLike, OAuthError, RegistrationRejectedError } from "@modelcon
 import { Mask } from "../../config/secrets/mask.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
-import type { RemoteEntry } from "../http/remote.js";
-import { readBody } from "../network/body.js";
-import { Network, retryAfter, USER_AGENT } from "../network/network.js";
-import type { Services } from "../services.js";
+import type { Network } from "../network/network.js";
+import { retryAfter } from "../network/response.js";
+import { IssuerFault } from "./challenge.js";
 
-const TIMEOUT_MS = 30_000;
-const MAX_REDIRECTS = 5;
-const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down", "rate_limited"];
+const TEMPORARY = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down", "rate_limited"];
 
 export function checkSecure(url: URL): void {
   if (url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url.hostname))) return;
@@ -17,101 +14,90 @@ export function checkSecure(url: URL): void {
   throw new Fault("upstream_failed", `it leads to ${shown}, and a login needs https, or http on loopback`);
 }
 
-/** The SDK makes up an OAuth error for a body that holds none, and quotes the body in it. */
-const isMadeUp = ({ message }: OAuthError) => message.includes("Raw body:");
-
 /** Some issuers write `null` for a member that they leave out, and the SDK would refuse the whole answer. */
-function withoutNulls(body: string): string {
+function parseWithoutNulls(body: string): Record<string, unknown> | undefined {
   try {
-    return JSON.stringify(JSON.parse(body, (_, value: unknown) => value ?? undefined));
+    return JSON.parse(body, (_, value: unknown) => value ?? undefined);
   } catch {
-    return body;
+    // The SDK is given the body as it came, and reports it.
+    return undefined;
   }
 }
 
-/** One piece of business with an authorization server, at URLs that the MCP server chose. */
+/** The HTTP requests of one OAuth operation, to URLs that the MCP server chose. */
 export class OAuthHttp {
-  readonly network: Network;
-  /** Kept out of error text. */
-  readonly secrets: (string | undefined)[] = [];
-  /** For each request. */
-  timeout = TIMEOUT_MS;
-  private status = 0;
-  private pause: number | undefined;
+  #last: { status: number; pause?: number; json?: Record<string, unknown> } = { status: 0 };
 
-  /** `exposed`: the MCP server has a public address. */
+  /** `secrets` are kept out of error text. `timeout` is for each request. */
   constructor(
-    private readonly entry: RemoteEntry,
-    private readonly services: Services,
-    exposed: boolean,
-  ) {
-    this.network = new Network(services, entry.launch.network === "public", exposed);
-  }
+    private readonly network: Network,
+    private readonly secrets: (string | undefined)[] = [],
+    private readonly timeout = 30_000,
+  ) {}
 
-  /**
-   * Runs `work`, and closes. A fault's `data.refused` is the OAuth error, where trying again would not help, and its
-   * `data.pause` the milliseconds that the issuer asked for.
-   */
+  /** Runs `work`, and closes the network. Rejects with an IssuerFault. */
   async run<T>(what: string, work: (fetchFn: FetchLike) => Promise<T>): Promise<T> {
+    const { log, entry } = this.network;
+    log.debug(`OAuth: ${what}`);
     try {
-      return await work((url, init) => this.fetch(new URL(url), init));
+      return await work((url, init) => this.#fetch(new URL(url), new Request("http://localhost", init)));
     } catch (error) {
+      const { status, pause } = this.#last;
       const mask = new Mask(this.secrets.map((secret) => secret ?? ""));
-      const reason = this.entry.mask.text(mask.text(this.describe(error))).slice(0, 1000);
-      const final =
-        error instanceof OAuthError &&
-        !isMadeUp(error) &&
-        !PASSING_ERRORS.includes(error.code) &&
-        [200, 400, 401, 403].includes(this.status);
-      const data = final ? { refused: mask.text(error.code) } : { pause: this.pause };
-      throw new Fault("upstream_failed", `${what} ${final ? "was refused" : "failed"}: ${reason}`, { data });
+      const reason = entry.mask.text(mask.text(this.#describe(error))).slice(0, 1000);
+      log.debug({ error: reason }, `OAuth: ${what} failed`);
+      if (this.#isFromIssuer(error) && !TEMPORARY.includes(error.code) && [200, 400, 401, 403].includes(status))
+        throw new IssuerFault(`${what} was refused: ${reason}`, { refused: error.code });
+      throw new IssuerFault(`${what} failed: ${reason}`, { pause }, Fault.from(error).details.fix);
     } finally {
       await this.network.close();
     }
   }
 
-  private async fetch(url: URL, init: RequestInit = {}, redirects = 0): Promise<Response> {
-    const { launch } = this.entry;
-    const request = new Request("http://localhost", init);
-    const signal = AbortSignal.timeout(this.timeout);
+  async #fetch(url: URL, request: Request): Promise<Response> {
+    const { network } = this;
+    const { method, headers } = request;
+    const body = request.body ? Buffer.from(await request.arrayBuffer()) : undefined;
+    let signal: AbortSignal | undefined;
+    this.secrets.push(headers.get("authorization")?.split(" ")[1]);
+    const send = (target: URL) => {
+      if (body || target.origin !== network.url.origin) checkSecure(target);
+      signal = AbortSignal.timeout(this.timeout);
+      return network.request(target, { method, body, signal }, Object.fromEntries(headers));
+    };
     try {
-      const own = url.origin === new URL(launch.url).origin;
-      if (!own || request.body) checkSecure(url);
-      const headers = { ...USER_AGENT, ...(own && launch.headers), ...Object.fromEntries(request.headers) };
-      this.secrets.push(request.headers.get("authorization")?.split(" ")[1]);
-      const sent = request.body ? Buffer.from(await request.arrayBuffer()) : undefined;
-      const response = await this.network.request(url, request.method, headers, sent, signal);
-      const target = this.network.redirect(response, url);
-      if (target) {
+      const response = await network.follow(url, send, (_, { origin }) => {
         // A body holds credentials, which stay with their origin.
-        if (redirects === MAX_REDIRECTS || (sent && target.origin !== url.origin))
-          throw new Fault("upstream_failed", `${url.origin} redirects to ${target.origin}, which is not followed`);
-        return await this.fetch(target, init, redirects + 1);
-      }
-      const body = await readBody(response, this.services);
-      this.status = response.statusCode;
-      this.pause = retryAfter(response);
-      return new Response(body.length ? withoutNulls(body.toString()) : null, { status: this.status });
+        if (body && origin !== url.origin)
+          throw new Fault("upstream_failed", `${url.origin} redirects to ${origin}, which is not followed`);
+      });
+      const text = (await network.read(response)).toString();
+      const json = parseWithoutNulls(text);
+      this.#last = { status: response.statusCode, pause: retryAfter(response), json };
+      return new Response(json ? JSON.stringify(json) : text || null, { status: response.statusCode });
     } catch (error) {
-      if (redirects) throw error;
+      const late = `${url.origin} did not answer in time`;
       // The SDK takes any other kind of error for a missing document, and goes on guessing.
-      throw new TypeError(
-        signal.aborted ? `${url.origin} did not answer in time` : this.network.explain(error, url).message,
-      );
+      throw new TypeError(signal?.aborted ? late : network.explain(error, url).message);
     }
   }
 
-  /** The SDK's own messages quote bodies that it could not read, and those may hold tokens. */
-  private describe(error: unknown): string {
-    const unreadable = `the answer (HTTP ${this.status}) is not what OAuth prescribes`;
-    if (error instanceof OAuthError)
-      return isMadeUp(error) ? unreadable : [...new Set([error.code, error.message])].join(": ");
+  /** Whether the issuer sent this error. The SDK also makes one up for a body that holds none. */
+  #isFromIssuer(error: unknown): error is OAuthError {
+    return error instanceof OAuthError && error.code === this.#last.json?.error;
+  }
+
+  /** The SDK's messages quote bodies that it could not read, and those may hold tokens. */
+  #describe(error: unknown): string {
+    const { status, json } = this.#last;
+    if (this.#isFromIssuer(error))
+      return [...new Set([error.code, json?.error_description])].filter((part) => typeof part === "string").join(": ");
     if (error instanceof RegistrationRejectedError) {
-      const detail = error.body.startsWith("{") ? ` ${error.body}` : "";
-      return `no client could be registered (HTTP ${error.status}${detail}); give the entry "oauth.clientId" or "headers"`;
+      const detail = json ? ` ${error.body}` : "";
+      return `no client could be registered (HTTP ${status}${detail}); give the entry "oauth.clientId" or "headers"`;
     }
-    return error instanceof SyntaxError || (error instanceof Error && "issues" in error)
-      ? unreadable
-      : messageOf(error);
+    if (error instanceof OAuthError || error instanceof SyntaxError || (error instanceof Error && "issues" in error))
+      return `the answer (HTTP ${status}) is not what OAuth prescribes`;
+    return error instanceof Fault ? error.reason : messageOf(error);
   }
 }

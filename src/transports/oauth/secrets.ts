@@ -4,37 +4,44 @@ import { Json } from "../../protocol/json/json.js";
 
 /** Keeps a login's tokens out of what its server says. */
 export class Secrets {
-  mask = new Mask([]);
+  #mask = new Mask([]);
   /** The newest access token and the one before, with which a running call may have been sent. */
-  private tokens: string[] = [];
+  #tokens: string[] = [];
   /** Of each token, the longest part that JSON has no reason to escape. */
-  private signs: Buffer[] = [];
+  #markers: Buffer[] = [];
 
-  note(stored: StoredLogin | undefined): void {
+  constructor(private readonly maxDepth: number) {}
+
+  add(stored: StoredLogin | undefined): void {
     const { access, refresh = "" } = stored?.tokens ?? {};
     if (!access) return;
-    this.tokens = [...new Set([access, ...this.tokens])].slice(0, 2);
-    this.signs = this.tokens.map((token) =>
+    this.#tokens = [...new Set([access, ...this.#tokens])].slice(0, 2);
+    this.#markers = this.#tokens.map((token) =>
       Buffer.from(token.split(/[^\w.-]/).reduce((longest, part) => (part.length > longest.length ? part : longest))),
     );
-    this.mask = new Mask([...this.tokens, refresh, stored?.client?.client_secret ?? ""]);
+    this.#mask = new Mask([...this.#tokens, refresh, stored?.client?.client_secret ?? ""]);
   }
 
   /** A body with its tokens masked everywhere but in a result. */
-  hide(body: Buffer, maxDepth: number): Buffer {
-    if (!this.signs.some((sign) => body.includes(sign))) return body;
+  hide(body: Buffer): Buffer {
+    if (!this.#markers.some((marker) => body.includes(marker))) return body;
     try {
-      const json = Json.parse(body, maxDepth, false);
-      const hidden = json.isArray ? json.map((item) => this.hideIn(item)) : this.hideIn(json);
+      const json = Json.parse(body, this.maxDepth, false);
+      const hidden = json.isArray ? json.map((item) => this.#hideIn(item)) : this.#hideIn(json);
       return Buffer.from(hidden.text, "latin1");
     } catch {
-      return Buffer.from(this.mask.text(body.toString("latin1")), "latin1");
+      // A body that is not JSON has no result to spare.
+      return Buffer.from(this.#mask.text(body.toString("latin1")), "latin1");
     }
   }
 
-  private hideIn(message: Json): Json {
-    // As text too, for the names of members.
-    const hide = (value: Json) => new Json(this.mask.text(this.mask.json(value).text));
+  hideInText(text: string): string {
+    return this.#mask.text(text);
+  }
+
+  #hideIn(message: Json): Json {
+    // Masking the text as well covers the names of members.
+    const hide = (value: Json) => new Json(this.#mask.text(this.#mask.json(value).text));
     if (!message.get("id") || !message.get("result")) return hide(message);
     return message.map((member, key) => (key === "result" ? member : hide(member)));
   }

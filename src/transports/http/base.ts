@@ -1,0 +1,53 @@
+import type { EventSourceMessage } from "eventsource-parser";
+import { logFailure } from "../../util/log.js";
+import { MissingScope, type Remote } from "../network/remote.js";
+import { RequestSignal } from "../network/request-signal.js";
+import type { OutgoingMessage, Receiver } from "../transport.js";
+
+/** What both HTTP transports do with a message: track it while it is under way, and report its failure. */
+export abstract class HttpTransport {
+  /** The requests under way, by id. A Map that is filled and emptied this fast keeps finished requests alive. */
+  protected readonly signals: Record<number, RequestSignal> = {};
+
+  constructor(
+    protected readonly remote: Remote,
+    protected readonly receiver: Receiver,
+  ) {}
+
+  protected abstract post(message: OutgoingMessage, signal: RequestSignal): Promise<void>;
+
+  async send(message: OutgoingMessage): Promise<void> {
+    const { id, cancels } = message;
+    const signal = new RequestSignal();
+    if (id !== undefined) this.signals[id] = signal;
+    // The cancelled request may be waiting to be sent again.
+    if (cancels !== undefined) this.signals[cancels]?.cancel();
+    try {
+      await this.post(message, signal);
+    } catch (error) {
+      this.report(id, error);
+    } finally {
+      if (id !== undefined) delete this.signals[id];
+    }
+  }
+
+  protected report(id: number | undefined, error: unknown): void {
+    const { network, credentials } = this.remote;
+    const fault = network.explain(error);
+    const bearer = credentials?.bearer;
+    if (fault.code === "needs_login" && !(fault instanceof MissingScope))
+      this.receiver.needsLogin(id, fault, () => credentials?.bearer !== bearer);
+    else if (id !== undefined) this.receiver.undelivered(id, fault);
+    else logFailure(network.log, "an HTTP request failed")(fault);
+  }
+
+  /** Passes on the message that an event holds, if it holds one. */
+  protected receive({ event = "message", data }: EventSourceMessage, carrier?: number): void {
+    if (event === "message" && data)
+      this.receiver.receive(this.remote.hideTokens(Buffer.from(data, "latin1")), carrier);
+  }
+
+  protected abortAll(): void {
+    for (const signal of Object.values(this.signals)) signal.abort();
+  }
+}

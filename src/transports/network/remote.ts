@@ -1,0 +1,133 @@
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { Backoff } from "../../util/backoff.js";
+import type { Clock } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { logFailure } from "../../util/log.js";
+import type { Network } from "./network.js";
+import type { RequestSignal } from "./request-signal.js";
+import { headerOf, type Response, retryAfter } from "./response.js";
+
+/** What requests need of a login. */
+export interface Credentials {
+  /** The value of the Authorization header. */
+  readonly bearer: string | undefined;
+  /** The token is about to expire, and another can be had. */
+  readonly due: boolean;
+  readonly secrets: { hide(message: Buffer): Buffer; hideInText(text: string): string };
+  renew(entry: Network["entry"]): Promise<void>;
+  /** Resolves to true if a request that was refused with the token `used` is worth sending again. */
+  recover(network: Network, response: Response, used: string | undefined, tries: number): Promise<boolean>;
+}
+
+/** One call lacks a scope. The rest of the server still works, so its connection stays. */
+export class MissingScope extends Fault {}
+
+interface Request {
+  method: "GET" | "POST" | "DELETE";
+  url?: URL;
+  headers: Record<string, string>;
+  body?: Bytes;
+  /** The JSON-RPC method of the body. */
+  rpcMethod?: string | undefined;
+  signal: RequestSignal;
+}
+
+export const POST_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+const MAX_THROTTLES = 3;
+/** A request waits out a `Retry-After` up to this long, and is refused during a longer one. */
+const LONGEST_WAIT_MS = 30_000;
+const LONGEST_ERROR = 65_536;
+
+/** HTTP to one remote server, with its login. Nothing is sent to any other origin. */
+export class Remote {
+  constructor(
+    readonly network: Network,
+    private readonly pauses: Map<string, number>,
+    private readonly clock: Clock,
+    readonly credentials?: Credentials,
+  ) {}
+
+  /** Sends a request again only after an answer which says that it did not run: 307, 308, 401, 403 or 429. */
+  request({ method, url = this.network.url, headers, body, rpcMethod, signal }: Request): Promise<Response> {
+    const { network, credentials } = this;
+    const { origin } = network.url;
+    const sent = { method, signal, body: body === undefined ? undefined : Buffer.from(body, "latin1") };
+    const sendWith = (target: URL, authorization: string | undefined) =>
+      network.request(target, sent, authorization ? { ...headers, authorization } : headers);
+    // Ending a session is worth neither a wait nor a new token.
+    if (method === "DELETE") return sendWith(url, credentials?.bearer);
+    const throttles = new Backoff(this.clock);
+    let refusals = 0;
+
+    const send = async (target: URL) => {
+      if (target.origin !== origin) {
+        const advice = "if you trust it, put its URL in the entry";
+        throw new Fault("upstream_failed", `the server points to ${target.origin}, another origin; ${advice}`);
+      }
+      for (;;) {
+        if (this.pauses.size) await this.#waitOutPause(signal);
+        if (credentials?.due && !refusals)
+          await credentials.renew(network.entry).catch(logFailure(network.log, "using the old token"));
+        if (!signal.active) throw new Fault("cancelled", "the request was cancelled");
+        const bearer = credentials?.bearer;
+        const response = await sendWith(target, bearer);
+        const status = response.statusCode;
+        if (status < 400) return response;
+        if (status === 429 || status === 503) this.#notePause(response, throttles);
+        if (status === 429 && throttles.failures <= MAX_THROTTLES) void response.body.dump();
+        else if (await credentials?.recover(network, response, bearer, refusals)) refusals++;
+        else return response;
+        network.log.debug({ status, method: rpcMethod ?? method }, "retrying a request");
+      }
+    };
+
+    return network.follow(url, send, (status) => {
+      if (status >= 307 || rpcMethod !== "tools/call") return;
+      const advice = "the call may have run; if the server has moved, put its new URL in the entry";
+      throw new Fault("upstream_failed", `${origin} redirects with HTTP ${status}, and ${advice}`);
+    });
+  }
+
+  /** Masks the login's tokens in a message, except in its result. */
+  hideTokens(message: Buffer): Buffer {
+    return this.credentials?.secrets.hide(message) ?? message;
+  }
+
+  /** The fault for a response that holds no reply. */
+  refusal(response: Response, body: Buffer): Fault {
+    const { url, entry } = this.network;
+    const { statusCode: httpStatus, statusText } = response;
+    const status = `${url.origin} answered HTTP ${httpStatus} ${statusText}`.trim();
+    const advice = httpStatus === 401 ? `; check the entry's "headers"` : "";
+    if (/html/i.test(headerOf(response, "content-type"))) {
+      const hint = httpStatus < 500 ? "; check that the URL is its MCP endpoint" : "";
+      return new Fault("upstream_failed", `${status} with a web page${advice || hint}`, { httpStatus });
+    }
+    // The text is masked before it is cut, since half a secret would not be found.
+    const text = entry.mask.text(body.toString("utf8", 0, LONGEST_ERROR));
+    const quote = (this.credentials?.secrets.hideInText(text) ?? text).slice(0, 2000);
+    return new Fault("upstream_failed", `${status}${quote && `: ${quote}`}${advice}`, { httpStatus });
+  }
+
+  #notePause(response: Response, throttles: Backoff): void {
+    const { key } = this.network.entry;
+    const asked = retryAfter(response);
+    if (asked === undefined && response.statusCode !== 429) return;
+    throttles.failed();
+    const until = this.clock.now() + (asked || throttles.delay(1));
+    this.pauses.set(key, Math.max(until, this.pauses.get(key) ?? until));
+  }
+
+  async #waitOutPause(signal: RequestSignal): Promise<void> {
+    const { pauses, clock } = this;
+    const { entry, url } = this.network;
+    for (let left; signal.active && (left = (pauses.get(entry.key) ?? -Infinity) - clock.now()) > 0;) {
+      if (left > LONGEST_WAIT_MS) {
+        const wait = `asked for a pause (Retry-After); try again in ${Math.ceil(left / 1000)} s`;
+        throw new Fault("upstream_failed", `${url.origin} ${wait}`);
+      }
+      await signal.sleep(left, clock);
+    }
+    for (const [key, until] of pauses) if (until <= clock.now()) pauses.delete(key);
+  }
+}
