@@ -10,8 +10,10 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { Mask } from "../dist/config/secrets/mask.js";
 import { AddressRule } from "../dist/transports/network/addresses.js";
-import { Network } from "../dist/transports/network/network.js";
+import { Dialer } from "../dist/transports/network/dialer.js";
 import { discover } from "../dist/transports/oauth/discovery.js";
+import { systemClock } from "../dist/util/clock.js";
+import { createLog } from "../dist/util/log.js";
 import { scripted } from "./fixtures/scripted.js";
 import { daemon, gateway, listen, scratch } from "./support/world.js";
 
@@ -123,24 +125,30 @@ test('"network": "public" refuses private addresses and plain http, and uses no 
   expect([sockets, proxy.asked]).toEqual([[], []]);
 });
 
-test('"network": "public" follows no redirect, even within the origin', () => {
-  const response = { statusCode: 307, headers: { location: "/moved" }, body: { dump() {} } };
-  const redirect = (strict) => new Network({}, strict).redirect(response, new URL("https://server.test/mcp"));
-  expect(redirect(false).pathname).toBe("/moved");
-  expect(() => redirect(true)).toThrow("redirect");
+const dialerWith = (names) => new Dialer({ env: {} }, createLog("silent"), systemClock, resolver(names));
+const entryWith = (fields) => ({
+  launch: { url: "https://server.test/mcp", headers: {}, ...fields },
+  mask: new Mask([]),
+});
+
+test('"network": "public" follows no redirect, even within the origin', async () => {
+  const redirect = { statusCode: 307, headers: { location: "/moved" }, body: { dump() {} } };
+  const send = async ({ pathname }) => (pathname === "/mcp" ? redirect : { statusCode: 200, pathname });
+  const follow = async (fields) => {
+    const network = await dialerWith({}).network(entryWith(fields));
+    return network.follow(network.url, send, () => {});
+  };
+  expect((await follow()).pathname).toBe("/moved");
+  await expect(follow({ network: "public" })).rejects.toThrow("redirect");
 });
 
 test.for(["http://127.0.0.1", "http://localhost", "https://inside.test"])(
   "a public server cannot steer discovery to %s",
   async (origin) => {
     const { port, sockets } = await own(createServer());
-    const entry = { launch: { url: "https://server.test/mcp", headers: {} }, mask: new Mask([]) };
-    const services = {
-      settings: { env: {} },
-      lookup: resolver({ "inside.test": ["127.0.0.1"], localhost: ["127.0.0.1"] }),
-    };
+    const dialer = dialerWith({ "inside.test": ["127.0.0.1"], localhost: ["127.0.0.1"] });
     const challenge = { metadataUrl: `${origin}:${port}/about`, exposed: true };
-    await expect(discover(entry, services, { challenge })).rejects.toThrow(
+    await expect(discover(entryWith(), dialer, { challenge })).rejects.toThrow(
       "a public server may not point to a private",
     );
     expect(sockets).toEqual([]);
