@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { Config } from "../config/config.js";
 import type { Settings } from "../config/settings.js";
 import { collectMetrics } from "../telemetry/telemetry.js";
-import type { Services } from "../transports/services.js";
+import type { Services } from "../transports/rpc/services.js";
 import { withTimeout } from "../util/async.js";
 import type { Events } from "./events.js";
 import { Guard } from "./guard.js";

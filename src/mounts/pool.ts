@@ -1,6 +1,6 @@
 import type { Entry } from "../config/entry.js";
 import type { Json } from "../protocol/json/json.js";
-import type { Services } from "../transports/services.js";
+import type { Services } from "../transports/rpc/services.js";
 import { CatalogCache } from "./catalog/cache.js";
 import type { Events } from "./events.js";
 import { Slot } from "./slot.js";

@@ -134,7 +134,7 @@ function flowOf(hub: Hub): LoginFlow {
     [...new Set(hub.awake().flatMap(({ mounts }) => [...mounts.values()].map(({ upstream }) => upstream)))].filter(
       (upstream) => loginKey(upstream.entry.launch) === key,
     );
-  return new LoginFlow(hub.pool.services, {
+  return new LoginFlow(hub.pool.services.logins, {
     stop: (key, fault) => Promise.all(usersOf(key).map((upstream) => upstream.stop(fault))),
     refresh: (key) => Promise.all(usersOf(key).flatMap((upstream) => (upstream.refresh(), upstream.awaited() ?? []))),
   });

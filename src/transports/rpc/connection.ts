@@ -8,7 +8,7 @@ import type { Era } from "../../protocol/versions.js";
 import { Fault } from "../../util/fault.js";
 import { TimedRoster } from "../../util/in-flight.js";
 import type { ServerLog } from "../server-log.js";
-import type { Services } from "../services.js";
+import type { Services } from "./services.js";
 import { type Receiver, startTimeout, type Transport } from "../transport.js";
 import { Exchange } from "./pending-request.js";
 import type { Job, Peer } from "./request.js";

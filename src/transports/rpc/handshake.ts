@@ -3,10 +3,9 @@ import { Json } from "../../protocol/json/json.js";
 import { type Era, GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.js";
 import { orTimeout, withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
-import { transportOpener } from "../open.js";
-import type { Services } from "../services.js";
 import { startTimeout, type Transport } from "../transport.js";
 import { Connection, type Host } from "./connection.js";
+import type { Services } from "./services.js";
 
 /** How long a process may ignore the probe before `initialize` is sent as well. */
 const SILENCE_MS = 2000;
@@ -72,7 +71,7 @@ export class Handshake {
   private async open(kind: Transport["kind"]): Promise<Connection> {
     const { host, services } = this;
     await this.close();
-    const create = await transportOpener(services)(kind, host.entry, host.tail);
+    const create = await services.openTransport(kind, host.entry, host.tail);
     this.signal.throwIfAborted();
     return (this.current = new Connection(host, services, create));
   }
