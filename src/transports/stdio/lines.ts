@@ -3,15 +3,19 @@ import type { Bytes } from "../../protocol/json/bytes.js";
 /** How much of each end of an over-long line is kept. */
 const END = 100;
 const NEWLINE = 0x0a;
+/** A long line's buffer is kept this long for the next. Without that, 4 MiB results measured 10 to 27% slower. */
+const KEEP_MS = 1000;
+const NO_BUFFER = Buffer.alloc(0);
 
 /** Cuts a byte stream into lines, holding no more than `limit` bytes. */
 export class Lines {
-  /** The current line so far; none of it once it is past the limit. */
-  #pieces: Buffer[] = [];
-  #length = 0;
+  #dropped = 0;
+  #buffer = NO_BUFFER;
+  #held = 0;
   #ends = "";
+  #release?: NodeJS.Timeout;
 
-  /** `overlong` gets the two ends of a line past the limit. */
+  /** The bytes that `line` gets are valid only during the call. `overlong` gets the two ends of a line past the limit. */
   constructor(
     private readonly limit: number,
     private readonly line: (line: Buffer) => void,
@@ -20,7 +24,7 @@ export class Lines {
 
   /** The length of the current line so far, dropped bytes included. */
   get length(): number {
-    return this.#length;
+    return this.#held + this.#dropped;
   }
 
   push(chunk: Buffer): void {
@@ -29,23 +33,35 @@ export class Lines {
       const piece = chunk.subarray(from, end < 0 ? chunk.length : end);
       if (end < 0) return this.#hold(piece);
       from = end + 1;
-      if (this.#length || piece.length > this.limit) this.#finish(piece);
+      if (this.length || piece.length > this.limit) this.#finish(piece);
       else if (piece.length) this.line(piece);
     }
   }
 
   #finish(piece: Buffer): void {
     this.#hold(piece);
-    const line = this.#length > this.limit ? this.#ends : Buffer.concat(this.#pieces);
-    [this.#pieces, this.#length, this.#ends] = [[], 0, ""];
-    if (typeof line === "string") this.overlong(line);
-    else this.line(line);
+    const [held, dropped] = [this.#held, this.#dropped];
+    this.#held = this.#dropped = 0;
+    this.#release =
+      this.#release?.refresh() ?? setTimeout(() => this.#held || (this.#buffer = NO_BUFFER), KEEP_MS).unref();
+    if (dropped) this.overlong(this.#ends);
+    else this.line(this.#buffer.subarray(0, held));
   }
 
   #hold(piece: Buffer): void {
-    this.#ends = endsOf(this.#ends + endsIn(piece));
-    if ((this.#length += piece.length) > this.limit) this.#pieces = [];
-    else this.#pieces.push(piece);
+    const size = this.#held + piece.length;
+    if (!this.#dropped && size <= this.limit) {
+      if (size > this.#buffer.length) {
+        const buffer = Buffer.allocUnsafeSlow(Math.min(8 * size, this.limit));
+        this.#buffer.copy(buffer, 0, 0, this.#held);
+        this.#buffer = buffer;
+      }
+      this.#held += piece.copy(this.#buffer, this.#held);
+      return;
+    }
+    this.#ends = endsOf((this.#dropped ? this.#ends : endsIn(this.#buffer.subarray(0, this.#held))) + endsIn(piece));
+    this.#dropped += piece.length;
+    this.#held = 0;
   }
 }
 
