@@ -2,20 +2,23 @@ import { once } from "node:events";
 import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
-import { lockHome } from "./state/lock.js";
-import { createLog } from "./util/log.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
-import { ensureTokens, type Tokens } from "./state/tokens.js";
-import { Hub } from "./mounts/hub.js";
-import { observe } from "./telemetry/telemetry.js";
-import type { Registered, Registration } from "./mounts/registration.js";
-import { errnoOf, Fault, messageOf } from "./util/fault.js";
 import { ResponseWriter } from "./http/response-writer.js";
-import { Access } from "./server/auth.js";
+import { Hub } from "./mounts/hub.js";
+import type { Registered, Registration } from "./mounts/registration.js";
 import { buildApp } from "./server/app.js";
+import { Access } from "./server/auth.js";
+import { lockHome } from "./state/lock.js";
+import { ensureTokens, type Tokens } from "./state/tokens.js";
+import { observe } from "./telemetry/telemetry.js";
+import { Dialer } from "./transports/network/dialer.js";
 import { Logins } from "./transports/oauth/logins.js";
+import { transportOpener } from "./transports/open.js";
 import { Processes } from "./transports/stdio/processes.js";
 import { withTimeout } from "./util/async.js";
+import { systemClock } from "./util/clock.js";
+import { errnoOf, Fault, messageOf } from "./util/fault.js";
+import { createLog } from "./util/log.js";
 
 export type { Options, Registered, Registration, Tokens };
 export type { SchemaTool, Tool, ToolOutput } from "./transports/in-process/types.js";
@@ -44,7 +47,8 @@ export async function createGateway({
   const log = createLog(settings.logLevel);
   const lock = await lockHome(state);
   const processes = new Processes(state, log);
-  const logins = new Logins(state, log);
+  const dialer = new Dialer(settings, log, systemClock, lookup);
+  const logins = new Logins(dialer, settings, log, systemClock);
   const outbound = new ResponseWriter(settings);
   let hub: Hub | undefined;
   let closeObservers: (() => Promise<unknown>) | undefined;
@@ -68,7 +72,8 @@ export async function createGateway({
     const tokens = ensureTokens(state, settings.env);
     const access = new Access(settings, tokens);
     await processes.endLeftovers();
-    const services = { settings, log, processes, logins, lookup, pauses: new Map<string, number>() };
+    const openTransport = transportOpener({ settings, log, clock: systemClock, processes, dialer, logins });
+    const services = { settings, log, processes, logins, openTransport };
     let url: URL | undefined = undefined;
     const isGateway = (other: URL) =>
       other.port === url?.port &&
