@@ -1,21 +1,21 @@
-import { once } from "node:events";
 import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
 import { ResponseWriter } from "./http/response-writer.js";
-import { Hub } from "./mounts/hub.js";
-import type { Registered, Registration } from "./mounts/registration.js";
+import { Mounts } from "./mounts/mounts.js";
+import type { Registered, Registration } from "./mounts/reconcile/registration.js";
 import { buildApp } from "./server/app.js";
-import { Access } from "./server/auth.js";
+import { Auth } from "./server/auth.js";
 import { lockHome } from "./state/lock.js";
 import { ensureTokens, type Tokens } from "./state/tokens.js";
-import { observe } from "./telemetry/telemetry.js";
+import { collectMetrics, startTelemetry } from "./telemetry/telemetry.js";
 import { Dialer } from "./transports/network/dialer.js";
+import { LoginFlow } from "./transports/oauth/flow.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { transportOpener } from "./transports/open.js";
 import { Processes } from "./transports/stdio/processes.js";
-import { withTimeout } from "./util/async.js";
+import { deferred, withTimeout } from "./util/async.js";
 import { systemClock } from "./util/clock.js";
 import { errnoOf, Fault, messageOf } from "./util/fault.js";
 import { createLog } from "./util/log.js";
@@ -45,56 +45,83 @@ export async function createGateway({
   const settings = resolveSettings(options);
   const { state } = settings.folders;
   const log = createLog(settings.logLevel);
+  const clock = systemClock;
+  const runtime = { settings, log, clock };
   const lock = await lockHome(state);
-  const processes = new Processes(state, log);
-  const dialer = new Dialer(settings, log, systemClock, lookup);
-  const logins = new Logins(dialer, settings, log, systemClock);
-  const outbound = new ResponseWriter(settings);
-  let hub: Hub | undefined;
-  let closeObservers: (() => Promise<unknown>) | undefined;
-  let app: FastifyInstance | undefined;
-
-  const kill = () => {
-    processes.close();
-    lock.release();
-  };
+  /** What closes each part that has been opened. They run in reverse order, also when a later part fails to open. */
+  const closers: (() => unknown)[] = [() => lock.release()];
   const close = async () => {
-    const deadline = Date.now() + settings.drainTimeout;
-    await hub?.close();
-    await withTimeout(outbound.flushed(), deadline - Date.now());
-    await closeObservers?.();
-    await logins.close();
-    await app?.close();
-    kill();
+    for (const closer of closers.toReversed()) {
+      try {
+        await closer();
+      } catch (error) {
+        log.error({ err: error }, "a part failed to close");
+      }
+    }
   };
 
   try {
     const tokens = ensureTokens(state, settings.env);
-    const access = new Access(settings, tokens);
+    const auth = new Auth(settings, tokens);
+    const processes = new Processes(state, log);
+    closers.push(() => processes.close());
     await processes.endLeftovers();
-    const openTransport = transportOpener({ settings, log, clock: systemClock, processes, dialer, logins });
-    const services = { settings, log, processes, logins, openTransport };
-    let url: URL | undefined = undefined;
-    const isGateway = (other: URL) =>
-      other.port === url?.port &&
-      /^\/mcp\/?$/.test(other.pathname) &&
-      (access.isOwnHost(other.host) || other.hostname === "0.0.0.0");
-    hub = new Hub(services, new Config(settings, Object.values(tokens), log, isGateway));
-    closeObservers = await observe(hub);
-    app = buildApp(hub, access, outbound);
+
+    let url: URL | undefined;
+    const isGateway = ({ port, pathname, host, hostname }: URL) =>
+      port === url?.port && /^\/mcp\/?$/.test(pathname) && (auth.isOwnHost(host) || hostname === "0.0.0.0");
+    const config = new Config(settings, Object.values(tokens), log, isGateway);
+    closers.push(() => config.close());
+
+    const dialer = new Dialer(settings, log, clock, lookup);
+    const logins = new Logins(dialer, settings, log, clock);
+    const mounts = new Mounts(config, transportOpener({ ...runtime, processes, dialer, logins }), runtime);
+    const writer = new ResponseWriter(settings);
+    const stopped = deferred();
+    const app = buildApp(auth, {
+      mounts,
+      config,
+      writer,
+      runtime,
+      logins: new LoginFlow(logins, mounts.loginUsers),
+      metrics: collectMetrics(mounts.events, () => ({
+        sessions: mounts.sessions.all().length,
+        activeSessions: mounts.active.filter(({ session }) => session).length,
+        processes: processes.count,
+      })),
+      stop: stopped.resolve,
+    });
+    let closeTelemetry: (() => Promise<unknown>) | undefined;
+    closers.push(
+      () => app.close(),
+      () => logins.close(),
+      () => closeTelemetry?.(),
+      async () => {
+        const deadline = clock.now() + settings.drainTimeout;
+        await mounts.close();
+        await withTimeout(writer.flushed(), deadline - clock.now());
+      },
+    );
+    closeTelemetry = await startTelemetry(mounts.events, runtime);
+
     url = await listen(app, settings);
-    hub.daemon.touch();
+    mounts.start();
     lock.announce(url.origin);
     log.info({ url: url.origin, config: settings.config }, "listening");
-    const { events, registry } = hub;
-    const closed = once(events, "stop").then(close);
+    const closed = stopped.promise.then(close);
     return {
       url: url.origin,
       tokens,
       closed,
-      register: (registration) => registry.register(registration),
-      close: () => (events.emit("stop"), closed),
-      kill,
+      register: (registration) => mounts.register(registration),
+      close() {
+        stopped.resolve();
+        return closed;
+      },
+      kill() {
+        processes.close();
+        lock.release();
+      },
     };
   } catch (error) {
     await close();

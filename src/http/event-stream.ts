@@ -12,7 +12,7 @@ export class EventStream {
 
   constructor(
     private readonly response: ServerResponse,
-    private readonly outbound: ResponseWriter,
+    private readonly writer: ResponseWriter,
     headers?: OutgoingHttpHeaders,
   ) {
     response.writeHead(200, {
@@ -28,7 +28,7 @@ export class EventStream {
   }
 
   send(data: Bytes, event = "message"): void {
-    if (this.response.writableLength > this.outbound.maxBacklog) this.response.destroy();
+    if (this.response.writableLength > this.writer.maxBacklog) this.response.destroy();
     else this.write(`event: ${event}\ndata: ${oneLine(data)}\n\n`);
   }
 
@@ -39,7 +39,7 @@ export class EventStream {
     const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
     this.ended = true;
     this.batch = "";
-    this.outbound.end(this.response, pieces);
+    this.writer.end(this.response, pieces);
   }
 
   /** Events that arrive together leave together. */

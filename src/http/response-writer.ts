@@ -4,11 +4,11 @@ import type { Bytes } from "../protocol/json/bytes.js";
 
 /** A reply longer than this leaves in slices of this size, with other work in between. */
 const SLICE = 256 * 1024;
-/** How long a client may take nothing of a finished reply; and how long while unread replies are over their budget. */
+/** How long a client may read nothing of a finished reply: normally, and while unread replies are over their budget. */
 const STALL_MS = 30_000;
 const PRESSED_STALL_MS = 500;
 
-/** The finished replies that their clients have not taken yet. Those of clients that stop reading are cut off. */
+/** Writes finished replies, and cuts off the clients that stop reading theirs. */
 export class ResponseWriter {
   readonly maxBacklog: number;
   private readonly budget: number;
@@ -46,7 +46,7 @@ export class ResponseWriter {
     pump();
   }
 
-  /** Looks after a response that was ended at once. */
+  /** Watches a response that was ended in one write. */
   watch(response: ServerResponse): void {
     if (response.writableLength) this.hold(response, response.writableLength);
   }

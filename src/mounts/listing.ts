@@ -1,12 +1,16 @@
+import type { Groups } from "../config/config.js";
 import type { Group } from "../config/entry.js";
+import { showFix, withFix } from "../util/fix.js";
 import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../util/schema.js";
+import type { Planned } from "./reconcile/plan.js";
+import type { Reconciler } from "./reconcile/reconciler.js";
+import type { MountSet } from "./sessions/mount-set.js";
 import { suffixOf } from "./view/names.js";
-import { Narrowing } from "./policy/tool-filter.js";
-import { plan, type Planned } from "./plan.js";
-import type { Session } from "./session.js";
-import { explainWithheld, withheld } from "./policy/visibility.js";
+import { faultProblem, type Problem, skipProblem, withheldProblem } from "./view/problems.js";
+import type { Route } from "./view/table.js";
 
-const skipped = closed({ name: text, code: text, reason: text }, "name", "code", "reason");
+const fix = about(text, "The command that fixes it");
+const skipped = closed({ name: text, code: text, reason: text, fix }, "name", "code", "reason");
 const server = closed(
   {
     name: text,
@@ -19,6 +23,7 @@ const server = closed(
     description: text,
     pid: number,
     error: text,
+    fix,
     pending: about(flag, "A change to it waits for the session's running mark to end"),
   },
   "name",
@@ -56,76 +61,69 @@ const sameEntry = (a: Planned | undefined, b: Planned | undefined) =>
   a?.entry.key === b?.entry.key &&
   JSON.stringify(a?.entry.fields) === JSON.stringify(b?.entry.fields);
 
-/** A session's three groups, as REST shows them. An idle session is not woken for it. */
-export function listingOf(session: Session): Listing {
-  const wanted = session.groups && !session.mark ? session.groups : session.hub.groups(session);
-  const byId = (planned: Planned[]) => new Map(planned.map((each) => [each.id, each]));
-  const next = byId(plan(session, wanted));
-  const held = session.mark && session.groups ? byId(plan(session, session.groups)) : next;
-  const tools = toolsByMount(session);
+const rowOf = (name: string, { code, reason, fix }: Problem) => ({
+  name,
+  code,
+  reason: withFix(reason, fix),
+  fix: fix && showFix(fix),
+});
+
+/** A set's three groups, as REST shows them. An idle session is not made active for it. */
+export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
+  const { sessionId, view } = set;
+  const groups = reconciler.currentGroups(set);
+  const planOf = (given: Groups) => new Map(reconciler.plan(set, given).map((each) => [each.id, each]));
+  const next = planOf(groups);
+  const held = set.groups && set.groups !== groups ? planOf(set.groups) : next;
+  const routes = new Map<string, Route[]>([...set.mounts.keys()].map((id) => [id, []]));
+  for (const route of set.groups ? view.table("tools").routes.values() : []) routes.get(route.mountId)?.push(route);
 
   const describe = ({ id, entry, off }: Planned) => {
-    const upstream = session.mounts.get(id)?.upstream;
-    const fault = upstream?.fault;
+    const mount = set.mounts.get(id);
+    const upstream = mount?.upstream;
+    const failure = mount && faultProblem(mount, sessionId);
+    const tools = (routes.get(id) ?? []).map((route) => ({
+      name: route.item.name,
+      problem: withheldProblem(view, route),
+    }));
+    const withheld = tools.flatMap(({ name, problem }) => (problem ? [rowOf(name, problem)] : []));
+    const isModule = entry.launch.transport === "stdio" && entry.launch.module;
     return {
       name: entry.name,
-      mountName: entry.name + suffixOf(entry.group, session.id),
-      transport:
-        entry.launch.transport === "stdio" && entry.launch.module
-          ? "local"
-          : (upstream?.catalog?.verdict.transport ?? entry.launch.transport),
+      mountName: entry.name + suffixOf(entry.group, sessionId),
+      transport: isModule ? "local" : (upstream?.catalog?.detected.transport ?? entry.launch.transport),
       scope: entry.scope,
       status: off ?? upstream?.status ?? "idle",
-      tools: [],
-      ...tools.get(id),
+      tools: tools.flatMap(({ name, problem }) => (problem ? [] : [name])),
+      withheld: withheld.length ? withheld : undefined,
       description: entry.fields.description,
-      pid: upstream?.run?.line?.connection.transport.pid,
-      error: fault && entry.mask.text(fault.message),
+      pid: upstream?.connection?.transport.pid,
+      error: failure && withFix(failure.reason, upstream?.fault?.details.fix && failure.fix),
+      fix: failure?.fix && showFix(failure.fix),
       pending: held !== next && !sameEntry(held.get(id), next.get(id)) ? true : undefined,
     };
   };
   const servers = [...new Map([...next, ...held]).values()];
   const groupOf = (name: Group) => {
-    const { file, error, warnings, entries } = wanted[name];
+    const { file, error, warnings, entries } = groups[name];
     return {
       file,
       error,
       warnings: warnings?.length ? warnings : undefined,
       servers: servers.filter(({ entry }) => entry.group === name).map(describe),
-      skipped: entries.flatMap((entry) =>
-        "skip" in entry ? [{ name: entry.name, code: entry.skip.code, reason: entry.skip.message }] : [],
-      ),
+      skipped: entries.flatMap((entry) => ("skip" in entry ? [rowOf(entry.name, skipProblem(entry))] : [])),
     };
   };
   return {
-    sessionId: session.isAgent ? session.id : undefined,
-    state: stateOf(session),
+    sessionId,
+    state: listingState(set),
     global: groupOf("global"),
     workspace: groupOf("workspace"),
     manual: groupOf("manual"),
   };
 }
 
-/** A write's answer: the listing, once the new servers have catalogs or have failed. */
-export async function settledListing(session: Session): Promise<Listing> {
-  await session.view.settled();
-  return listingOf(session);
-}
-
-export function stateOf({ groups, mounts }: Session): Listing["state"] {
+export function listingState({ groups, mounts }: MountSet): Listing["state"] {
   if (!groups) return "inactive";
   return [...mounts.values()].some(({ upstream }) => upstream.status === "starting") ? "mounting" : "loaded";
-}
-
-function toolsByMount(session: Session) {
-  const found = new Map<string, { tools: string[]; withheld?: Valid<typeof skipped>[] }>();
-  for (const route of session.groups ? session.view.table("tools").routes.values() : []) {
-    const { name } = route.item;
-    const own = found.get(route.mountId) ?? { tools: [] };
-    const code = withheld(session, route, Narrowing.NONE);
-    found.set(route.mountId, own);
-    if (code) (own.withheld ??= []).push({ name, code, reason: explainWithheld(session, route, code) });
-    else own.tools.push(name);
-  }
-  return found;
 }

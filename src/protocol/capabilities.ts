@@ -12,8 +12,8 @@ export const SERVER_CAPABILITIES = Json.of({
 /** The lists whose changes a server announces. */
 export const LISTS = ["tools", "prompts", "resources"];
 
-/** Offered to a legacy server that several clients share; each question is then checked against its caller. */
-export const SHARED_OFFER = Json.of({ sampling: {}, elicitation: { form: {}, url: {} } });
+/** Declared to a legacy server that several clients share. Each of its requests is then checked against its client. */
+export const SHARED_CAPABILITIES = Json.of({ sampling: {}, elicitation: { form: {}, url: {} } });
 
 /** A client's capabilities, less those that the gateway does not carry. */
 export const relayed = (capabilities: Json): Json =>
@@ -29,8 +29,8 @@ export function union(first: Json, second: Json): Json {
   }, first);
 }
 
-/** The capability that a question needs and a client lacks, as `requiredCapabilities` names it. */
-function missing(capabilities: Json, method: string, params: Json): Record<string, object> | undefined {
+/** The capability that a server request needs and a client lacks, as `requiredCapabilities` names it. */
+function requiredFor(capabilities: Json, method: string, params: Json): Record<string, object> | undefined {
   if (method === "roots/list") return capabilities.get("roots") ? undefined : { roots: {} };
   if (method === "sampling/createMessage") {
     const sampling = capabilities.get("sampling");
@@ -44,16 +44,16 @@ function missing(capabilities: Json, method: string, params: Json): Record<strin
   return modes && (modes.get("form") || !modes.get("url")) ? undefined : { elicitation: { form: {} } };
 }
 
-/** Why a client must not be asked this question, if so. */
-export function refusal(capabilities: Json, method: string, params: Json): Fault | undefined {
-  const requiredCapabilities = missing(capabilities, method, params);
+/** The fault, if a client lacks the capability for this server request. */
+export function missingCapability(capabilities: Json, method: string, params: Json): Fault | undefined {
+  const requiredCapabilities = requiredFor(capabilities, method, params);
   if (!requiredCapabilities) return undefined;
   const message = `${method} needs the capability ${JSON.stringify(requiredCapabilities)}, which the client did not declare`;
   return new Fault("missing_capability", message, { data: { requiredCapabilities } });
 }
 
-/** The questions that can travel in an `input_required` result. */
-export const QUESTIONS = new Set(["elicitation/create", "sampling/createMessage", "roots/list"]);
+/** The server requests that can travel in an `input_required` result. */
+export const INPUT_METHODS = new Set(["elicitation/create", "sampling/createMessage", "roots/list"]);
 
-/** The requests that such a result may answer. */
+/** The client requests that such a result may answer. */
 export const ASKING_METHODS = new Set(["tools/call", "prompts/get", "resources/read"]);

@@ -15,12 +15,10 @@ export type Outcome = Json | Fault;
 
 const present = (value: Json | undefined) => (value?.text === "null" ? undefined : value);
 
-/** Reads what a server sent, forgiving a missing version and null members. */
+/** Reads what a server sent, tolerating a missing version and null members. */
 export function readMessage(json: Json): Message {
   const id = present(json.get("id"));
-  const named = json.get("method");
-  // The constant is compared by its address and has its hash, which a fresh string does not.
-  const method = named?.text === '"tools/call"' ? "tools/call" : named?.string;
+  const method = json.get("method")?.string;
   const params = json.get("params");
   return {
     id,
@@ -76,7 +74,7 @@ export function required(params: Json | undefined, key: string): string {
 }
 
 const call = (method: string, params: Json) =>
-  `"method":${method === "tools/call" ? '"tools/call"' : Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
+  `"method":${Json.of(method).text}${params === Json.EMPTY ? "" : `,"params":${params.text}`}}`;
 
 export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
   `{"jsonrpc":"2.0","id":${id},${call(method, params)}`;

@@ -16,14 +16,14 @@ const PRIMITIVES = new Set(["string", "integer", "boolean"]);
 const DATA = new Set(["const", "default", "enum", "examples"]);
 const NAMED = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
 
-/** The mirrors that an input schema declares. Throws if one breaks the rules, which makes the tool invalid. */
+/** The headers that an input schema declares. Throws if one breaks the rules, which makes the tool invalid. */
 export function paramHeadersOf(schema: Json): ParamHeader[] {
-  const mirrors: ParamHeader[] = [];
+  const declared: ParamHeader[] = [];
   const visit = (node: Json, path: string[] | undefined): void => {
     if (!node.text.includes(ANNOTATION)) return;
     for (const item of node.items) visit(item, undefined);
     for (const [key, value] of node.entries) {
-      if (key === ANNOTATION) mirrors.push(readMirror(node, value, path, mirrors));
+      if (key === ANNOTATION) declared.push(readAnnotation(node, value, path, declared));
       else if (NAMED.has(key)) {
         for (const [name, child] of value.entries)
           visit(child, path && key === "properties" ? [...path, name] : undefined);
@@ -31,10 +31,10 @@ export function paramHeadersOf(schema: Json): ParamHeader[] {
     }
   };
   visit(schema, []);
-  return mirrors;
+  return declared;
 }
 
-function readMirror(property: Json, name: Json, path: string[] | undefined, others: ParamHeader[]): ParamHeader {
+function readAnnotation(property: Json, name: Json, path: string[] | undefined, others: ParamHeader[]): ParamHeader {
   const refuse = (why: string) => new Error(`${ANNOTATION} ${name.excerpt} ${why}`);
   const header = `mcp-param-${name.string?.toLowerCase()}`;
   const types = [property.get("type")?.value].flat().filter((type) => type !== "null");
@@ -70,53 +70,56 @@ function nameOf(method: string, params: Json): Json | undefined {
 }
 
 /** The headers that repeat a request on modern HTTP. */
-export function requestHeaders(method: string, params: Json, mirrors: ParamHeader[] = []): Record<string, string> {
+export function requestHeaders(method: string, params: Json, declared: ParamHeader[] = []): Record<string, string> {
   const headers: Record<string, string> = { "mcp-method": method };
   const name = nameOf(method, params)?.string;
   if (name !== undefined) headers["mcp-name"] = encode(name);
-  for (const mirror of mirrors) {
-    const value = argumentAt(params, mirror);
-    if (value) headers[mirror.header] = encode(value.string ?? value.text.replace(/\.0+$/, ""));
+  for (const param of declared) {
+    const value = argumentAt(params, param);
+    if (value) headers[param.header] = encode(value.string ?? value.text.replace(/\.0+$/, ""));
   }
   return headers;
 }
 
-function check(headers: IncomingHttpHeaders, header: string, expected: Json | undefined): void {
+function mismatch(headers: IncomingHttpHeaders, header: string, expected: Json | undefined): Fault | undefined {
   const given = headers[header];
-  if (given === undefined && !expected) return;
+  if (given === undefined && !expected) return undefined;
   const value = typeof given === "string" ? decode(given) : undefined;
   if (value !== undefined && expected) {
-    if (value === (expected.string ?? expected.text)) return;
-    if (/^-?\d+(?:\.\d+)?$/.test(value) && Number(value) === expected.number) return;
+    if (value === (expected.string ?? expected.text)) return undefined;
+    if (/^-?\d+(?:\.\d+)?$/.test(value) && Number(value) === expected.number) return undefined;
   }
   const found =
     given === undefined ? "is missing" : value === undefined ? "is malformed" : `is ${JSON.stringify(value)}`;
-  throw new Fault(
+  return new Fault(
     "header_mismatch",
     `the ${header} header ${found}, but the body has ${expected?.excerpt ?? "no value"}`,
   );
 }
 
-export function checkRequestHeaders(headers: IncomingHttpHeaders, method: string, params: Json): void {
-  if (headers["mcp-method"] !== method) {
-    throw new Fault(
+/** The fault, if `Mcp-Method` or `Mcp-Name` does not repeat the body. */
+export function requestHeaderMismatch(headers: IncomingHttpHeaders, method: string, params: Json): Fault | undefined {
+  if (headers["mcp-method"] !== method)
+    return new Fault(
       "header_mismatch",
       `the mcp-method header must repeat the body's method, ${JSON.stringify(method)}`,
     );
-  }
   const name = nameOf(method, params);
-  if (name) check(headers, "mcp-name", name);
+  return name && mismatch(headers, "mcp-name", name);
 }
 
-export function checkArgumentHeaders(headers: IncomingHttpHeaders, params: Json, mirrors: ParamHeader[]): void {
-  for (const mirror of mirrors) check(headers, mirror.header, argumentAt(params, mirror));
-}
+/** The fault, if an `Mcp-Param-*` header does not repeat its argument. */
+export const paramHeaderMismatch = (
+  headers: IncomingHttpHeaders,
+  params: Json,
+  declared: ParamHeader[],
+): Fault | undefined => declared.map((each) => mismatch(headers, each.header, argumentAt(params, each))).find(Boolean);
 
-/** The `Mcp-Param-*` headers that no mirror explains, which an intermediary passes on. */
-export function unknownHeaders(headers: IncomingHttpHeaders, mirrors: ParamHeader[] = []): Record<string, string> {
+/** The `Mcp-Param-*` headers that no annotation declares, which an intermediary passes on. */
+export function unknownHeaders(headers: IncomingHttpHeaders, declared: ParamHeader[] = []): Record<string, string> {
   const unknown: Record<string, string> = {};
   for (const name in headers) {
-    if (name.startsWith("mcp-param-") && !mirrors.some(({ header }) => header === name)) {
+    if (name.startsWith("mcp-param-") && !declared.some(({ header }) => header === name)) {
       unknown[name] = String(headers[name]);
     }
   }

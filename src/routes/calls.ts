@@ -1,13 +1,14 @@
-import { about, anyObject, closed, listOf, name, open, text } from "../util/schema.js";
-import type { Requester } from "../mounts/call.js";
+import type { FastifyReply } from "fastify";
+import type { ResponseWriter } from "../http/response-writer.js";
+import type { CallRequest } from "../mounts/calls/call.js";
 import type { Kind } from "../mounts/catalog/catalog.js";
-import { Narrowing } from "../mounts/policy/tool-filter.js";
-import { relay } from "../mounts/relay.js";
-import type { Session } from "../mounts/session.js";
-import { findMount } from "../mounts/writes.js";
-import { Fault, type FaultCode } from "../util/fault.js";
+import type { Mounts } from "../mounts/mounts.js";
+import { ToolFilter } from "../mounts/policy/tool-filter.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { Json } from "../protocol/json/json.js";
-import { type Context, route, sessionId } from "./route.js";
+import { Fault, type FaultCode } from "../util/fault.js";
+import { about, anyObject, closed, listOf, name, open, text } from "../util/schema.js";
+import { type Routes, sessionId } from "./schema.js";
 
 const CALL_ERRORS: FaultCode[] = [
   "unknown_session",
@@ -19,107 +20,90 @@ const CALL_ERRORS: FaultCode[] = [
   "timeout",
 ];
 
-/** A script's request takes the same path as an agent's. It can answer no questions, and hanging up cancels it. */
-function call(
-  id: string | undefined,
-  method: string,
-  params: Json,
-  { hub, request, reply, gone }: Context,
-): Promise<Json> {
-  const session = hub.session(id);
-  session.hasOtherCallers = true;
-  session.touch();
-  return new Promise((resolve, reject) => {
-    const requester: Requester = {
-      identity: reply,
-      modern: false,
-      headers: request.headers,
-      narrowing: Narrowing.NONE,
-      capabilities: Json.EMPTY,
-      get abandoned() {
-        return gone();
-      },
-      notify: () => {},
-      ask: () => Promise.reject(new Fault("unknown_method", "a REST call cannot answer questions")),
-      settle: (outcome) => (outcome instanceof Fault ? reject(outcome) : resolve(outcome)),
-    };
-    reply.raw.once("close", () => requester.call?.cancel("the caller hung up"));
-    relay(session, method, params, requester);
-  });
-}
+const LIST_ROUTES: Record<string, Kind[]> = {
+  tools: ["tools"],
+  prompts: ["prompts"],
+  resources: ["resources", "resourceTemplates"],
+};
 
 /** The definitions that an agent would see, each with its server's name. */
-async function listed(session: Session, kind: Kind, server: string | undefined): Promise<Json> {
-  session.touch();
-  await session.view.settled(kind);
-  const only = server === undefined ? undefined : findMount(session, server).id;
-  const routes = session.view.routes(kind, Narrowing.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
+async function definitionsOf(set: MountSet, kind: Kind, server: string | undefined): Promise<Json> {
+  await set.view.whenLoaded(kind);
+  const only = server === undefined ? undefined : set.requireMount(server).id;
+  const routes = set.view.visible(kind, ToolFilter.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
   return Json.array(
-    routes.map((each) =>
-      session.view.define(kind, each).with({ server: Json.of(session.mounts.get(each.mountId)?.entry.name) }),
+    routes.map((route) =>
+      set.view.define(kind, route).with({ server: Json.of(set.mounts.get(route.mountId)?.entry.name) }),
     ),
   );
 }
 
-const LISTS: [string, Kind[]][] = [
-  ["tools", ["tools"]],
-  ["prompts", ["prompts"]],
-  ["resources", ["resources", "resourceTemplates"]],
-];
+export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {
+  /** Sends relayed JSON as its bytes. */
+  function send(reply: FastifyReply, json: Json): void {
+    reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.text.length });
+    writer.end(reply.raw, json.pieces());
+  }
 
-export const CALL_ROUTES = [
-  ...LISTS.map(([noun, kinds]) =>
-    route(
-      {
-        method: "GET",
-        url: `/api/${noun}`,
-        summary: `The ${noun} that a session's agent sees`,
-        input: closed({ sessionId, server: about(name, "Only this server's") }),
-        output: closed(
-          Object.fromEntries(kinds.map((kind) => [kind, listOf(open({ name: text, server: text }, "name", "server"))])),
-        ),
-        errors: ["unknown_session", "unknown_server"],
+  /** A script's call takes the same path as an agent's. It can answer no server request, and hanging up cancels it. */
+  function call(id: string | undefined, method: string, params: Json, reply: FastifyReply): void {
+    const request: CallRequest = {
+      identity: reply,
+      modern: false,
+      headers: reply.request.headers,
+      filter: ToolFilter.NONE,
+      capabilities: Json.EMPTY,
+      get abandoned() {
+        return reply.raw.destroyed;
       },
-      async (input, { hub }) => {
-        const session = hub.session(input.sessionId);
-        return Json.object(
-          Object.fromEntries(
-            await Promise.all(kinds.map(async (kind) => [kind, await listed(session, kind, input.server)])),
-          ),
+      notify: () => {},
+      ask: () => Promise.reject(new Fault("unknown_method", "a REST call cannot answer server requests")),
+      settle: (outcome) => (outcome instanceof Fault ? void reply.send(outcome) : send(reply, outcome)),
+    };
+    reply.raw.once("close", () => request.call?.cancel("the caller hung up"));
+    mounts.call(mounts.use(id), method, params, request);
+  }
+
+  for (const [noun, kinds] of Object.entries(LIST_ROUTES)) {
+    const items = listOf(open({ name: text, server: text }, "name", "server"));
+    const list = {
+      summary: `The ${noun} that a session's agent sees`,
+      querystring: closed({ sessionId, server: about(name, "Only this server's") }),
+      response: { 200: closed(Object.fromEntries(kinds.map((kind) => [kind, items]))) },
+    };
+    app.get(
+      `/api/${noun}`,
+      { schema: { ...list, errors: ["unknown_session", "unknown_server"] } },
+      async ({ query }, reply) => {
+        const set = mounts.use(query.sessionId);
+        const lists = await Promise.all(
+          kinds.map(async (kind) => [kind, await definitionsOf(set, kind, query.server)]),
         );
+        send(reply, Json.object(Object.fromEntries(lists)));
       },
-    ),
-  ),
+    );
+  }
 
-  route(
-    {
-      method: "POST",
-      url: "/api/call",
-      summary: "Call a tool; the answer is its result",
-      input: closed({ name: about(name, "Its exposed name"), arguments: anyObject, sessionId }, "name"),
-      output: anyObject,
-      errors: ["unknown_tool", ...CALL_ERRORS],
-      relays: true,
+  const config = { relays: true };
+  const response = { 200: anyObject };
+  const tool = {
+    summary: "Call a tool; the answer is its result",
+    body: closed({ name: about(name, "Its exposed name"), arguments: anyObject, sessionId }, "name"),
+  };
+  app.post(
+    "/api/call",
+    { config, schema: { ...tool, response, errors: ["unknown_tool", ...CALL_ERRORS] } },
+    ({ body }, reply) => {
+      const given = body.arguments instanceof Json ? body.arguments : Json.EMPTY;
+      call(body.sessionId, "tools/call", Json.object({ name: Json.of(body.name), arguments: given }), reply);
     },
-    (input, context) => {
-      const params = Json.object({
-        name: Json.of(input.name),
-        arguments: input.arguments ? context.body.get("arguments") : Json.EMPTY,
-      });
-      return call(input.sessionId, "tools/call", params, context);
-    },
-  ),
+  );
 
-  route(
-    {
-      method: "POST",
-      url: "/api/read",
-      summary: "Read a resource",
-      input: closed({ uri: name, sessionId }, "uri"),
-      output: anyObject,
-      errors: ["unknown_resource", ...CALL_ERRORS],
-      relays: true,
-    },
-    (input, context) => call(input.sessionId, "resources/read", Json.of({ uri: input.uri }), context),
-  ),
-];
+  const read = { summary: "Read a resource", body: closed({ uri: name, sessionId }, "uri") };
+  app.post(
+    "/api/read",
+    { config, schema: { ...read, response, errors: ["unknown_resource", ...CALL_ERRORS] } },
+    ({ body }, reply) => call(body.sessionId, "resources/read", Json.of({ uri: body.uri }), reply),
+  );
+  done();
+};

@@ -1,14 +1,11 @@
+import { LISTING } from "../mounts/listing.js";
+import type { Mounts } from "../mounts/mounts.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
+import { Fault, type FaultCode } from "../util/fault.js";
 import { digest } from "../util/hash.js";
 import { about, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
-import type { Hub } from "../mounts/hub.js";
-import { LISTING, settledListing } from "../mounts/listing.js";
-import { toggle } from "../mounts/policy/switches.js";
-import { findMount } from "../mounts/writes.js";
-import { Fault } from "../util/fault.js";
+import { type Routes, server, sessionId } from "./schema.js";
 
-import { route, sessionId } from "./route.js";
-
-const server = about(name, "Its name or mount name");
 const change = closed(
   {
     name: about(text, "The tool's own name; empty for the server's instructions"),
@@ -27,80 +24,65 @@ const CHANGES = closed(
 
 export type Changes = Valid<typeof CHANGES>;
 
-async function pending(hub: Hub, input: { server: string; sessionId?: string }) {
-  const session = hub.session(input.sessionId);
-  session.touch();
-  await session.view.settled();
-  const mount = findMount(session, input.server);
+/** What waits for approval in a pinned server, and the same as it is shown. */
+async function pinChangesOf(set: MountSet, serverName: string) {
+  await set.view.whenLoaded();
+  const mount = set.requireMount(serverName);
   const { name, fields, mask } = mount.entry;
   if (!fields.pin) throw new Fault("invalid_request", `${name} is not pinned; give its entry "pin": true`);
-  const changes = hub.pins.changes(session, mount);
-  const shown = changes.map((each) => ({
-    name: each.name,
-    before: each.before && mask.text(each.before),
-    after: mask.text(each.after),
+  const changes = set.view.pinChanges(mount);
+  const masked = changes.map(({ name, before, after }) => ({
+    name,
+    before: before && mask.text(before),
+    after: mask.text(after),
   }));
-  return { session, mount, changes, answer: { server: name, digest: digest(changes), changes: shown } };
+  return { mount, changes, shown: { server: name, digest: digest(changes), changes: masked } };
 }
 
-export const CONTROL_ROUTES = [
-  route(
-    {
-      method: "POST",
-      url: "/api/toggle",
-      summary: "Switch a server or one of its tools on or off",
-      input: closed(
-        {
-          server,
-          tool: name,
-          enabled: flag,
-          sessionId: about(name, "For this session alone; by default for everyone"),
-        },
-        "server",
-        "enabled",
-      ),
-      output: LISTING,
-      errors: ["unknown_session", "unknown_server", "unknown_tool", "storage_failed"],
-    },
-    (input, { hub }) => {
-      const session = hub.session(input.sessionId);
-      session.touch();
-      toggle(hub, session, input, input.enabled);
-      return settledListing(session);
-    },
-  ),
+export const controlRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done) => {
+  const errors: FaultCode[] = ["unknown_session", "unknown_server", "storage_failed"];
+  const toggle = {
+    summary: "Switch a server or one of its tools on or off",
+    body: closed(
+      { server, tool: name, enabled: flag, sessionId: about(name, "For this session alone; by default for everyone") },
+      "server",
+      "enabled",
+    ),
+    response: { 200: LISTING },
+  };
+  app.post("/api/toggle", { schema: { ...toggle, errors: [...errors, "unknown_tool"] } }, ({ body }) => {
+    const set = mounts.use(body.sessionId);
+    mounts.permissions.toggle(
+      body.sessionId === undefined ? undefined : mounts.sessions.get(body.sessionId),
+      body,
+      body.enabled,
+    );
+    return mounts.loadedListing(set);
+  });
 
-  route(
-    {
-      method: "GET",
-      url: "/api/approve",
-      summary: "A pinned server's tools that are new or changed",
-      input: closed({ server, sessionId }, "server"),
-      output: CHANGES,
-      errors: ["unknown_session", "unknown_server"],
-    },
-    async (input, { hub }) => (await pending(hub, input)).answer,
-  ),
+  const response = { 200: CHANGES };
+  const show = {
+    summary: "A pinned server's tools that are new or changed",
+    querystring: closed({ server, sessionId }, "server"),
+  };
+  app.get("/api/approve", { schema: { ...show, response, errors } }, async ({ query }) => {
+    return (await pinChangesOf(mounts.use(query.sessionId), query.server)).shown;
+  });
 
-  route(
-    {
-      method: "POST",
-      url: "/api/approve",
-      summary: "Accept a pinned server's new and changed tools",
-      input: closed(
-        { server, sessionId, digest: about(text, "Refuse if the changes are no longer those shown") },
-        "server",
-      ),
-      output: CHANGES,
-      errors: ["unknown_session", "unknown_server", "storage_failed"],
-    },
-    async (input, { hub }) => {
-      const { session, mount, changes, answer } = await pending(hub, input);
-      if ((input.digest ?? answer.digest) !== answer.digest)
-        throw new Fault("invalid_request", "the tools changed again since they were shown; look at them again");
-      hub.pins.approve(session, mount, changes);
-      for (const each of hub.awake()) each.changed();
-      return answer;
-    },
-  ),
-];
+  const approve = {
+    summary: "Accept a pinned server's new and changed tools",
+    body: closed(
+      { server, sessionId, digest: about(text, "Refuse if the changes are no longer those shown") },
+      "server",
+    ),
+  };
+  app.post("/api/approve", { schema: { ...approve, response, errors } }, async ({ body }) => {
+    const set = mounts.use(body.sessionId);
+    const { mount, changes, shown } = await pinChangesOf(set, body.server);
+    if ((body.digest ?? shown.digest) !== shown.digest)
+      throw new Fault("invalid_request", "the tools changed again since they were shown; look at them again");
+    mounts.permissions.approvePins(set, mount, changes);
+    return shown;
+  });
+  done();
+};

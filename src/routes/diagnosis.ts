@@ -1,10 +1,15 @@
-import { findProgram } from "../config/resolve/command.js";
+import type { Groups } from "../config/config.js";
 import { type Entry, GROUPS } from "../config/entry.js";
-import { about, closed, flag, listOf, oneOf, text, type Valid } from "../util/schema.js";
-import { Narrowing } from "../mounts/policy/tool-filter.js";
-import { route, sessionId } from "./route.js";
+import { findProgram } from "../config/resolve/command.js";
+import type { Mounts } from "../mounts/mounts.js";
+import { ToolFilter } from "../mounts/policy/tool-filter.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
+import { type Mount, mountIdOf } from "../mounts/upstreams/mount.js";
+import { problemsOf, withheldProblem } from "../mounts/view/problems.js";
+import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
+import { type Routes, sessionId } from "./schema.js";
 
-const server = closed(
+const SERVER = closed(
   {
     name: text,
     group: oneOf(...GROUPS),
@@ -17,13 +22,35 @@ const server = closed(
   "variables",
   "tools",
 );
-const OUTPUT = closed(
-  { servers: listOf(server), unloaded: about(flag, "Its workspace group was unloaded") },
+const PROBLEM = closed(
+  {
+    code: text,
+    group: oneOf(...GROUPS),
+    server: text,
+    tool: text,
+    reason: text,
+    fix: about(closed({ args: listOf(text), session: text }, "args"), "A patchbay command, and its --session"),
+    variable: about(text, "The variable that is not set"),
+  },
+  "code",
+  "group",
+  "reason",
+);
+const DIAGNOSIS = closed(
+  { servers: listOf(SERVER), problems: listOf(PROBLEM), unloaded: about(flag, "Its workspace group was unloaded") },
   "servers",
+  "problems",
   "unloaded",
 );
+const LOG = closed(
+  { name: text, mountName: text, lines: listOf(text), cursor: about(number, "Pass it as `since` to get what follows") },
+  "name",
+  "mountName",
+  "lines",
+  "cursor",
+);
 
-export type Diagnosis = Valid<typeof OUTPUT>;
+export type Diagnosis = Valid<typeof DIAGNOSIS>;
 
 function missingProgram({ launch, mask }: Entry): string | undefined {
   if (launch.transport !== "stdio") return undefined;
@@ -31,33 +58,56 @@ function missingProgram({ launch, mask }: Entry): string | undefined {
   return findProgram(launch.command, path) ? undefined : mask.config(launch.command);
 }
 
-export const DIAGNOSIS = route(
-  {
-    method: "GET",
-    url: "/api/diagnosis",
-    summary: "What the listing leaves out: each variable's source, missing programs, and the names that tools got",
-    input: closed({ sessionId }),
-    output: OUTPUT,
-    errors: ["unknown_session"],
-  },
-  (input, { hub }): Diagnosis => {
-    const session = hub.session(input.sessionId);
-    const groups = hub.config.groups(session);
-    const routes = session.groups ? session.view.routes("tools", Narrowing.NONE) : [];
-    const entries = GROUPS.flatMap((group) => groups[group].entries.flatMap((each) => ("skip" in each ? [] : [each])));
-    return {
-      unloaded: session.isAgent && session.unloaded,
-      servers: entries.map((entry) => ({
-        name: entry.name,
-        group: entry.group,
-        variables: [...new Map(entry.supplied.map(({ variable, layer }) => [variable, layer.name]))].map(
-          ([name, source]) => ({ name, source }),
-        ),
-        missingProgram: missingProgram(entry),
-        tools: routes
-          .filter(({ mountId }) => mountId === `${entry.group}:${entry.name}`)
-          .map(({ item, exposed }) => ({ name: item.name, exposed })),
-      })),
-    };
-  },
-);
+function diagnose({ view, session, config, groups: held }: MountSet, groups: Groups): Diagnosis {
+  const routes = held ? [...view.table("tools").routes.values()] : [];
+  const visible = routes.filter((route) => !view.withheld(route, ToolFilter.NONE));
+  const entries = GROUPS.flatMap((group) => groups[group].entries.flatMap((each) => ("skip" in each ? [] : [each])));
+  return {
+    unloaded: session !== undefined && config.unloaded,
+    problems: [...problemsOf(view, groups), ...routes.flatMap((route) => withheldProblem(view, route) ?? [])],
+    servers: entries.map((entry) => ({
+      name: entry.name,
+      group: entry.group,
+      variables: [...new Map(entry.supplied.map(({ variable, layer }) => [variable, layer.name]))].map(
+        ([name, source]) => ({ name, source }),
+      ),
+      missingProgram: missingProgram(entry),
+      tools: visible
+        .filter(({ mountId }) => mountId === mountIdOf(entry))
+        .map(({ item, exposed }) => ({ name: item.name, exposed })),
+    })),
+  };
+}
+
+export const diagnosisRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done) => {
+  const diagnosis = {
+    summary: "What the listing leaves out: each problem's fix, each variable's source, missing programs, exposed names",
+    querystring: closed({ sessionId }),
+    response: { 200: DIAGNOSIS },
+  };
+  app.get("/api/diagnosis", { schema: { ...diagnosis, errors: ["unknown_session"] } }, ({ query }) => {
+    const set = mounts.find(query.sessionId);
+    return diagnose(set, mounts.currentGroups(set));
+  });
+
+  const logs = {
+    summary: "The end of each server's stderr, masked",
+    querystring: closed({
+      sessionId,
+      server: about(name, "Only this server's"),
+      since: about(number, "A cursor of that server"),
+    }),
+    response: { 200: closed({ servers: listOf(LOG) }, "servers") },
+  };
+  app.get("/api/logs", { schema: { ...logs, errors: ["unknown_session", "unknown_server"] } }, ({ query }) => {
+    const set = mounts.find(query.sessionId);
+    const chosen = query.server === undefined ? [...set.mounts.values()] : [set.requireMount(query.server)];
+    const logOf = ({ entry: { name }, suffix, upstream }: Mount) => ({
+      name,
+      mountName: name + suffix,
+      ...upstream.serverLog.read(query.since),
+    });
+    return { servers: chosen.map(logOf) };
+  });
+  done();
+};

@@ -1,23 +1,22 @@
 import type { FastifyRequest } from "fastify";
-import { type Entry, GROUPS } from "../config/entry.js";
-import type { Hub } from "../mounts/hub.js";
-import type { Session } from "../mounts/session.js";
-import { workspaceOf } from "../mounts/sessions.js";
-import { findMount } from "../mounts/writes.js";
+import type { Entry } from "../config/entry.js";
+import type { Mounts } from "../mounts/mounts.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { showOutcome } from "../transports/oauth/callback.js";
 import { LoginFlow } from "../transports/oauth/flow.js";
 import { loginKey } from "../transports/oauth/logins.js";
 import { withTimeout } from "../util/async.js";
-import { Fault } from "../util/fault.js";
+import { Fault, type FaultCode } from "../util/fault.js";
 import { isLoopback } from "../util/hosts.js";
+import { workspaceOf } from "../util/paths.js";
 import { about, closed, flag, name, oneOf, open, text, type Valid } from "../util/schema.js";
-import { route, sessionId } from "./route.js";
+import { type Routes, server, sessionId, textResponse } from "./schema.js";
 
 const CALLBACK = "/oauth/callback";
 const POLL_MS = 20_000;
 
 const TARGET = {
-  server: about(name, "Its name or mount name"),
+  server,
   sessionId,
   workspace: about(name, "Instead of a session: the folder whose server is meant"),
 };
@@ -47,95 +46,67 @@ function callbackOf({ host, socket }: FastifyRequest): string {
   return isLoopback(named.hostname) ? named.href : `http://127.0.0.1:${socket.localPort}${CALLBACK}`;
 }
 
-export const LOGIN_ROUTES = [
-  route(
-    {
-      method: "POST",
-      url: "/api/login",
-      summary: "Begin a login to a remote server, or finish it with the redirect",
-      input: closed({ ...TARGET, redirect: about(name, "The address at which the browser ended up") }, "server"),
-      output: PROGRESS,
-      errors: ["unknown_session", "unknown_server", "upstream_failed", "cancelled", "unavailable", "storage_failed"],
-    },
-    async (input, { hub, request }): Promise<Progress> => {
-      if (input.redirect !== undefined) return { server: await flowOf(hub).finish(input.redirect), status: "done" };
-      const entry = await findEntry(hub, input.server, input.sessionId, input.workspace);
-      const begun = await flowOf(hub).begin(entry, callbackOf(request));
-      return { server: entry.name, status: begun ? "pending" : "done", ...begun };
-    },
-  ),
-
-  route(
-    {
-      method: "GET",
-      url: "/api/login",
-      summary: "Wait up to 20 seconds for a login to end",
-      input: closed({ state: name }, "state"),
-      output: PROGRESS,
-      errors: ["upstream_failed", "cancelled", "storage_failed"],
-    },
-    async ({ state }, { hub }): Promise<Progress> => {
-      const { server, ended } = flowOf(hub).progress(state);
-      const done = await withTimeout(
-        ended.then((fault) => (fault ? Promise.reject(fault) : true)),
-        POLL_MS,
-      );
-      return { server, status: done ? "done" : "pending" };
-    },
-  ),
-
-  route(
-    {
-      method: "GET",
-      url: CALLBACK,
-      summary: "Where the browser returns from a login; checked by its state",
-      input: open({ state: text, code: text, iss: text, error: text, error_description: text }),
-      output: "text/plain",
-      open: true,
-    },
-    (_, { hub, request, reply }) => showOutcome(reply.hijack().raw, flowOf(hub).finish(request.url)),
-  ),
-
-  route(
-    {
-      method: "POST",
-      url: "/api/logout",
-      summary: "Forget a login, and ask its issuer to revoke it",
-      input: closed(TARGET, "server"),
-      output: LOGGED_OUT,
-      errors: ["unknown_session", "unknown_server", "storage_failed"],
-    },
-    async (input, { hub }): Promise<LoggedOut> => {
-      const target = await findEntry(hub, input.server, input.sessionId, input.workspace);
-      return { server: target.name, revoked: await flowOf(hub).logOut(target) };
-    },
-  ),
-];
-/** A server that is not found where it is sought may be any session's, as long as its name means one login. */
-async function findEntry(hub: Hub, server: string, sessionId?: string, workspace?: string): Promise<Entry> {
-  const find = async (session: Session): Promise<Entry> => {
-    session.touch();
-    const mountsOf = (each: Session) => [...each.mounts.values()].filter(({ entry }) => entry.name === server);
-    const own = GROUPS.flatMap((group) => session.groups?.[group].entries ?? []).find((each) => each.name === server);
-    if (own && "skip" in own && !mountsOf(session).length)
-      throw new Fault("unknown_server", `${server} is skipped: ${own.skip.message}`);
-    const others = sessionId !== undefined || mountsOf(session).length ? [] : hub.awake().flatMap(mountsOf);
+/** A server that is not in the session or workspace named may be any session's, as long as its name means one login. */
+async function findEntry(
+  mounts: Mounts,
+  { server, sessionId, workspace }: { server: string; sessionId?: string; workspace?: string },
+): Promise<Entry> {
+  const find = (set: MountSet) => {
+    const [own] = set.entriesNamed(server);
+    if (set.mountNamed(server)) return set.requireMount(server).entry;
+    if (own && "skip" in own)
+      throw new Fault("unknown_server", `${server} is skipped: ${own.skip.reason}`, { fix: own.skip.details.fix });
+    const others = sessionId === undefined ? mounts.active.flatMap((each) => each.mountNamed(server) ?? []) : [];
     if (new Set(others.map(({ entry }) => loginKey(entry.launch))).size > 1)
       throw new Fault("unknown_server", `sessions have different servers named ${JSON.stringify(server)}; name one`);
-    return (others[0] ?? findMount(session, server)).entry;
+    return (others[0] ?? set.requireMount(server)).entry;
   };
-  const visiting = sessionId === undefined && workspace !== undefined;
-  const entry = await (visiting ? hub.visit(workspaceOf(workspace), find) : find(hub.session(sessionId)));
-  return entry;
+  return sessionId === undefined && workspace !== undefined
+    ? mounts.visit(workspaceOf(workspace), find)
+    : find(mounts.use(sessionId));
 }
 
-function flowOf(hub: Hub): LoginFlow {
-  const usersOf = (key?: string) =>
-    [...new Set(hub.awake().flatMap(({ mounts }) => [...mounts.values()].map(({ upstream }) => upstream)))].filter(
-      (upstream) => loginKey(upstream.entry.launch) === key,
-    );
-  return new LoginFlow(hub.pool.services.logins, {
-    stop: (key, fault) => Promise.all(usersOf(key).map((upstream) => upstream.stop(fault))),
-    refresh: (key) => Promise.all(usersOf(key).flatMap((upstream) => (upstream.refresh(), upstream.awaited() ?? []))),
+export const loginRoutes: Routes<{ mounts: Mounts; logins: LoginFlow }> = (app, { mounts, logins }, done) => {
+  const response = { 200: PROGRESS };
+  const findErrors: FaultCode[] = ["unknown_session", "unknown_server", "storage_failed"];
+  const errors: FaultCode[] = [...findErrors, "upstream_failed", "cancelled"];
+
+  const begin = {
+    summary: "Begin a login to a remote server, or finish it with the redirect",
+    body: closed({ ...TARGET, redirect: about(name, "The address at which the browser ended up") }, "server"),
+  };
+  app.post("/api/login", { schema: { ...begin, response, errors } }, async (request): Promise<Progress> => {
+    const { redirect } = request.body;
+    if (redirect !== undefined) return { server: await logins.finish(redirect), status: "done" };
+    const entry = await findEntry(mounts, request.body);
+    const attempt = await logins.begin(entry, callbackOf(request));
+    return { server: entry.name, status: attempt ? "pending" : "done", ...attempt };
   });
-}
+
+  const wait = { summary: "Wait up to 20 seconds for a login to end", querystring: closed({ state: name }, "state") };
+  app.get("/api/login", { schema: { ...wait, response, errors } }, async ({ query }): Promise<Progress> => {
+    const { server, ended } = logins.progress(query.state);
+    const succeeded = ended.then((fault) => (fault ? Promise.reject(fault) : true));
+    return { server, status: (await withTimeout(succeeded, POLL_MS)) ? "done" : "pending" };
+  });
+
+  const callback = {
+    summary: "Where the browser returns from a login; checked by its state",
+    querystring: open({ state: text, code: text, iss: text, error: text, error_description: text }),
+    response: textResponse("text/plain"),
+  };
+  app.get(CALLBACK, { schema: callback, config: { public: true } }, ({ url }, reply) =>
+    showOutcome(reply.hijack().raw, logins.finish(url)),
+  );
+
+  const logout = {
+    summary: "Forget a login, and ask its issuer to revoke it",
+    body: closed(TARGET, "server"),
+    response: { 200: LOGGED_OUT },
+  };
+  app.post("/api/logout", { schema: { ...logout, errors: findErrors } }, async ({ body }): Promise<LoggedOut> => {
+    const entry = await findEntry(mounts, body);
+    return { server: entry.name, revoked: await logins.logOut(entry) };
+  });
+  done();
+};

@@ -1,127 +1,93 @@
-import { randomId } from "../util/hash.js";
-import { about, closed, flag, mapOf, name, oneOf, text } from "../util/schema.js";
-import { LISTING, listingOf, settledListing } from "../mounts/listing.js";
-import { workspaceOf } from "../mounts/sessions.js";
-import { add, mount, refresh, startAll, steer, unload } from "../mounts/writes.js";
-import { LEAVE, route, sessionId } from "./route.js";
+import { LISTING } from "../mounts/listing.js";
+import type { Mounts } from "../mounts/mounts.js";
+import type { FaultCode } from "../util/fault.js";
+import { workspaceOf } from "../util/paths.js";
+import { about, closed, name, oneOf, text } from "../util/schema.js";
+import { GUARD_FIELDS, guardOptions, type Routes, server, sessionId } from "./schema.js";
 
-const STEERING = {
+const ACTIONS = {
   connect: "Start a server now, and keep it running",
   disconnect: "Stop a server; its next call starts it again",
   restart: "Stop a server, start it again and fetch its catalog anew",
 };
+const response = { 200: LISTING };
+const errors: FaultCode[] = ["unknown_session", "agent_running", "storage_failed"];
 
-export const MOUNT_ROUTES = [
-  route(
+export const mountRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done) => {
+  const querystring = closed({
+    sessionId,
+    workspace: about(name, "Instead of a session: what a new one there would get"),
+  });
+  app.get(
+    "/api/mounts",
     {
-      method: "GET",
-      url: "/api/mounts",
-      summary: "The listing, after a look at the files on disk",
-      input: closed({ sessionId, workspace: about(name, "Instead of a session: what a new one there would get") }),
-      output: LISTING,
-      errors: ["unknown_session", "workspace_not_found", "limit_reached"],
-    },
-    async (input, { hub }) => {
-      if (input.sessionId === undefined && input.workspace !== undefined)
-        return hub.visit(workspaceOf(input.workspace), settledListing);
-      const session = hub.session(input.sessionId);
-      hub.look(session);
-      return listingOf(session);
-    },
-  ),
-
-  route(
-    {
-      method: "POST",
-      url: "/api/mount",
-      summary: "Open a named session",
-      input: closed({
-        workspace: about(name, "An absolute path"),
-        sessionId: about(name, "Its name; a new one by default"),
-        env: about(mapOf(text), "Stands in for the daemon's environment for the session's own entries; never stored"),
-        start: about(flag, "Start every server, and fail unless all run"),
-      }),
-      output: LISTING,
-      errors: ["workspace_not_found", "workspace_mismatch", "limit_reached", "mount_failed", "storage_failed"],
-    },
-    async (input, { hub, request }) => {
-      const workspace = input.workspace === undefined ? undefined : workspaceOf(input.workspace);
-      const session = mount(hub, input.sessionId ?? randomId(8), workspace, input.env);
-      if (input.start) await startAll(session);
-      const query = new URLSearchParams({
-        ...(session.workspace && { workspace: session.workspace }),
-        session: session.id,
-      });
-      return { ...(await settledListing(session)), url: `http://${request.host}/mcp?${query.toString()}` };
-    },
-  ),
-
-  route(
-    {
-      method: "POST",
-      url: "/api/refresh",
-      summary: "Reread the files, retry what failed and restore an unloaded workspace",
-      input: closed({ sessionId: about(name, "The session; by default every one"), ...LEAVE }),
-      output: LISTING,
-      errors: ["unknown_session", "agent_running", "storage_failed"],
-    },
-    async (input, { hub, gone }) => {
-      await refresh(hub, input.sessionId, { ...input, gone });
-      return settledListing(hub.session(input.sessionId));
-    },
-  ),
-
-  route(
-    {
-      method: "POST",
-      url: "/api/add",
-      summary: "Mount an uploaded .mcp.json in a session",
-      input: closed(
-        { sessionId: name, name: about(name, "The file's name"), content: about(text, "Its text"), ...LEAVE },
-        "sessionId",
-        "name",
-        "content",
-      ),
-      output: LISTING,
-      errors: ["invalid_config", "unknown_session", "agent_running", "storage_failed"],
-    },
-    async (input, { hub, gone }) => {
-      await add(hub, input.sessionId, input.name, input.content, { ...input, gone });
-      return settledListing(hub.session(input.sessionId));
-    },
-  ),
-
-  route(
-    {
-      method: "POST",
-      url: "/api/unload",
-      summary: "Drop a session's workspace or manual group",
-      input: closed({ sessionId: name, group: oneOf("workspace", "manual", "global"), ...LEAVE }, "sessionId", "group"),
-      output: LISTING,
-      errors: ["unknown_session", "agent_running", "storage_failed"],
-    },
-    async (input, { hub, gone }) => {
-      await unload(hub, input.sessionId, input.group, { ...input, gone });
-      return settledListing(hub.session(input.sessionId));
-    },
-  ),
-
-  ...(["connect", "disconnect", "restart"] as const).map((action) =>
-    route(
-      {
-        method: "POST",
-        url: `/api/${action}`,
-        summary: STEERING[action],
-        input: closed({ server: about(name, "Its name or mount name"), sessionId, ...LEAVE }, "server"),
-        output: LISTING,
-        errors: ["unknown_session", "unknown_server", "agent_running"],
+      schema: {
+        summary: "The listing, after a look at the files on disk",
+        querystring,
+        response,
+        errors: ["unknown_session", "workspace_not_found", "limit_reached"],
       },
-      async (input, { hub, gone }) => {
-        const session = hub.session(input.sessionId);
-        session.touch();
-        await steer(hub, session, input.server, action, { ...input, gone });
-        return listingOf(session);
-      },
+    },
+    ({ query }) => {
+      if (query.sessionId === undefined && query.workspace !== undefined)
+        return mounts.visit(workspaceOf(query.workspace), (set) => mounts.loadedListing(set));
+      const set = mounts.find(query.sessionId);
+      mounts.reread(set);
+      return mounts.listing(set);
+    },
+  );
+
+  const refresh = {
+    summary: "Reread the files, retry what failed and restore an unloaded workspace",
+    body: closed({ sessionId: about(name, "The session; by default every one"), ...GUARD_FIELDS }),
+  };
+  app.post("/api/refresh", { schema: { ...refresh, response, errors } }, async ({ body }, reply) => {
+    await mounts.writes.refresh(body.sessionId, guardOptions(body, reply));
+    return mounts.loadedListing(mounts.find(body.sessionId));
+  });
+
+  const upload = { sessionId: name, name: about(name, "The file's name"), content: about(text, "Its text") };
+  const add = {
+    summary: "Mount an uploaded .mcp.json in a session",
+    body: closed({ ...upload, ...GUARD_FIELDS }, "sessionId", "name", "content"),
+  };
+  app.post(
+    "/api/add",
+    { schema: { ...add, response, errors: ["invalid_config", ...errors] } },
+    async ({ body }, reply) => {
+      await mounts.writes.add(body.sessionId, body.name, body.content, guardOptions(body, reply));
+      return mounts.loadedListing(mounts.find(body.sessionId));
+    },
+  );
+
+  const unload = {
+    summary: "Drop a session's workspace or manual group",
+    body: closed(
+      { sessionId: name, group: oneOf("workspace", "manual", "global"), ...GUARD_FIELDS },
+      "sessionId",
+      "group",
     ),
-  ),
-];
+  };
+  app.post("/api/unload", { schema: { ...unload, response, errors } }, async ({ body }, reply) => {
+    await mounts.writes.unload(body.sessionId, body.group, guardOptions(body, reply));
+    return mounts.loadedListing(mounts.find(body.sessionId));
+  });
+
+  for (const action of ["connect", "disconnect", "restart"] as const) {
+    const schema = {
+      summary: ACTIONS[action],
+      body: closed({ server, sessionId, ...GUARD_FIELDS }, "server"),
+      response,
+    };
+    app.post(
+      `/api/${action}`,
+      { schema: { ...schema, errors: ["unknown_session", "unknown_server", "agent_running"] } },
+      async ({ body }, reply) => {
+        const set = mounts.use(body.sessionId);
+        await mounts.writes.controlServer(set, body.server, action, guardOptions(body, reply));
+        return mounts.listing(set);
+      },
+    );
+  }
+  done();
+};

@@ -1,14 +1,20 @@
-import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
-import { stateOf } from "../mounts/listing.js";
-import { Allowance } from "../mounts/policy/tool-filter.js";
-import type { Session } from "../mounts/session.js";
-import { endSession } from "../mounts/writes.js";
-import { LEAVE, route } from "./route.js";
+import { EventStream } from "../http/event-stream.js";
+import type { ResponseWriter } from "../http/response-writer.js";
+import { LISTING, listingState } from "../mounts/listing.js";
+import type { Mounts } from "../mounts/mounts.js";
+import { ToolGlobs } from "../mounts/policy/tool-filter.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
+import type { Session } from "../mounts/sessions/session.js";
+import { problemsOf, showProblem } from "../mounts/view/problems.js";
+import { Fault, type FaultCode } from "../util/fault.js";
+import { randomId } from "../util/hash.js";
+import { about, closed, flag, listOf, mapOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
+import { GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
 
 const SESSION = closed(
   {
     sessionId: text,
-    kind: oneOf("named", "private", "shared", "daemon"),
+    kind: oneOf("named", "private", "shared"),
     workspace: text,
     state: oneOf("loaded", "mounting", "inactive"),
     running: flag,
@@ -27,66 +33,119 @@ const SESSION = closed(
 
 export type SessionSummary = Valid<typeof SESSION>;
 
-const summaryOf = (session: Session): SessionSummary => ({
-  sessionId: session.id,
-  kind: session.kind,
-  workspace: session.workspace,
-  state: stateOf(session),
-  running: session.blockers().length > 0,
-  clients: session.clients.size,
-  calls: session.calls.size,
-  lastSeen: new Date(session.lastSeen).toISOString(),
+const summaryOf = ({ id, kind, config, mountSet, clients, lastSeen }: Session): SessionSummary => ({
+  sessionId: id,
+  kind,
+  workspace: config.workspace,
+  state: listingState(mountSet),
+  running: mountSet.blockers().length > 0,
+  clients: clients.records.size,
+  calls: mountSet.calls.size,
+  lastSeen: new Date(lastSeen).toISOString(),
 });
 
-export const SESSION_ROUTES = [
-  route(
-    {
-      method: "GET",
-      url: "/api/sessions",
-      summary: "Every session",
-      input: closed({}),
-      output: closed({ sessions: listOf(SESSION) }, "sessions"),
-    },
-    (_, { hub }) => ({ sessions: hub.sessions.all().map(summaryOf) }),
-  ),
+const OPEN_FIELDS = {
+  workspace: about(name, "An absolute path"),
+  env: about(mapOf(text), "Stands in for the daemon's environment for the session's own entries; never stored"),
+};
+const OPEN_ERRORS: FaultCode[] = ["workspace_not_found", "workspace_mismatch", "limit_reached", "storage_failed"];
+const params = closed({ id: name }, "id");
 
-  route(
-    {
-      method: "DELETE",
-      url: "/api/sessions/:id",
-      summary: "End a session, its clients and its processes",
-      input: closed({ id: name, ...LEAVE }, "id"),
-      output: closed({ sessionId: text, ended: flag }, "sessionId", "ended"),
-      errors: ["unknown_session", "agent_running"],
-    },
-    async (input, { hub, gone }) => {
-      await endSession(hub, input.id, { ...input, gone });
-      return { sessionId: input.id, ended: true };
-    },
-  ),
+/** Starts every server of a session, and throws unless all run. */
+async function startAll({ mounts, view, sessionId }: MountSet): Promise<void> {
+  const starts = await Promise.allSettled([...mounts.values()].map(({ upstream }) => upstream.connect()));
+  const problems = [...problemsOf(view)].filter(({ code }) => code !== "no_workspace" && code !== "unapproved");
+  if (problems.length || starts.some(({ status }) => status === "rejected"))
+    throw new Fault("mount_failed", ["not every server runs", ...problems.map(showProblem)].join("\n"), {
+      data: { sessionId },
+    });
+}
 
-  route(
-    {
-      method: "PUT",
-      url: "/api/sessions/:id/running",
-      summary: "Mark the start or the end of an agent's turn",
-      input: closed(
-        {
-          id: name,
-          running: flag,
-          allowTools: about(listOf(text), "Globs over exposed names: only these tools during the turn"),
-          ttlSeconds: about({ type: "number", exclusiveMinimum: 0 } as const, "When the mark lapses; 300 by default"),
-        },
-        "id",
-        "running",
-      ),
-      output: SESSION,
-      errors: ["unknown_session"],
+export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {
+  const { sessions, events } = mounts;
+
+  const mount = {
+    summary: "Open a named session",
+    body: closed({
+      ...OPEN_FIELDS,
+      sessionId: about(name, "Its name; a new one by default"),
+      start: about(flag, "Start every server, and fail unless all run"),
+    }),
+    response: { 200: LISTING },
+  };
+  app.post("/api/mount", { schema: { ...mount, errors: [...OPEN_ERRORS, "mount_failed"] } }, async ({ body, host }) => {
+    const { id, config } = mounts.open(
+      body.sessionId ?? randomId(8),
+      body.workspace,
+      body.env ? { env: body.env } : {},
+    );
+    const set = mounts.use(id);
+    if (body.start) await startAll(set);
+    const query = new URLSearchParams({ ...(config.workspace && { workspace: config.workspace }), session: id });
+    return { ...(await mounts.loadedListing(set)), url: `http://${host}/mcp?${query.toString()}` };
+  });
+
+  const attach = {
+    summary: "Open a named session that lasts as long as this request; the stream ends with the session or the daemon",
+    body: closed(
+      { sessionId: name, ...OPEN_FIELDS, keep: about(flag, "Leave the session when the request is hung up") },
+      "sessionId",
+    ),
+    response: textResponse("text/event-stream"),
+    errors: OPEN_ERRORS,
+  };
+  app.post("/api/attach", { schema: attach }, ({ body }, reply) => {
+    if (reply.raw.destroyed) throw new Fault("cancelled", "the request was given up");
+    // The session becomes active at its client's first request, which has the capabilities to declare to its servers.
+    const session = mounts.open(body.sessionId, body.workspace, body.env && { env: body.env });
+    const detach = session.attach(body.keep ?? false);
+    const stream = new EventStream(reply.hijack().raw, writer);
+    const endWithSession = () => session.state === "ended" && stream.end();
+    events.on("session", endWithSession);
+    reply.raw.once("close", () => {
+      events.off("session", endWithSession);
+      // A session outlives a shutdown, so that its holder can come back to it.
+      if (detach() && !mounts.isClosing) sessions.end(session);
+    });
+  });
+
+  const list = { summary: "Every session", response: { 200: closed({ sessions: listOf(SESSION) }, "sessions") } };
+  app.get("/api/sessions", { schema: list }, () => ({ sessions: sessions.all().map(summaryOf) }));
+
+  const end = {
+    summary: "End a session, its clients and its processes",
+    params,
+    querystring: closed(GUARD_FIELDS),
+    response: { 200: closed({ sessionId: text, ended: flag }, "sessionId", "ended") },
+  };
+  app.delete(
+    "/api/sessions/:id",
+    { schema: { ...end, errors: ["unknown_session", "agent_running"] } },
+    async (request, reply) => {
+      await mounts.writes.endSession(request.params.id, guardOptions(request.query, reply));
+      return { sessionId: request.params.id, ended: true };
     },
-    (input, { hub }) => {
-      const session = hub.sessions.get(input.id);
-      hub.guard.mark(session, input.running, input.ttlSeconds, input.allowTools && new Allowance(input.allowTools));
-      return summaryOf(session);
-    },
-  ),
-];
+  );
+
+  const mark = {
+    summary: "Mark the start or the end of an agent's turn",
+    params,
+    body: closed(
+      {
+        running: flag,
+        allowTools: about(listOf(text), "Globs over exposed names: only these tools during the turn"),
+        ttlSeconds: about({ type: "number", exclusiveMinimum: 0 } as const, "When the mark lapses; 300 by default"),
+      },
+      "running",
+    ),
+    response: { 200: SESSION },
+  };
+  app.put("/api/sessions/:id/running", { schema: { ...mark, errors: ["unknown_session"] } }, (request) => {
+    const { running, allowTools, ttlSeconds = 300 } = request.body;
+    const session = sessions.get(request.params.id);
+    if (running) session.setMark(ttlSeconds * 1000, allowTools && new ToolGlobs(allowTools));
+    else session.clearMark();
+    return summaryOf(session);
+  });
+  done();
+};

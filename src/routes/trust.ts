@@ -1,11 +1,11 @@
-import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
+import type { Config } from "../config/config.js";
 import { shownLaunch } from "../config/trust/shown.js";
 import { linkedWorktree } from "../config/trust/worktree.js";
-import type { Hub } from "../mounts/hub.js";
-import { workspaceOf } from "../mounts/sessions.js";
-import { grantTrust, revokeTrust } from "../mounts/writes.js";
+import type { Mounts } from "../mounts/mounts.js";
 import { Fault } from "../util/fault.js";
-import { route } from "./route.js";
+import { workspaceOf } from "../util/paths.js";
+import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
+import type { Routes } from "./schema.js";
 
 const entry = closed(
   { name: text, approved: flag, launch: about(anyObject, "As written, with secrets masked"), problem: text },
@@ -30,20 +30,7 @@ const TRUST = closed(
 
 export type TrustReport = Valid<typeof TRUST>;
 
-/** Approves one entry, and leaves the others of its file as they are. */
-function approveOne({ config, reconciler }: Hub, workspace: string, server: string, seen: string | undefined): void {
-  const { source, entries, digest } = config.approvable(workspace);
-  const chosen = entries.filter((each) => each.name === server);
-  if (source.error || !chosen.length)
-    throw new Fault("invalid_config", source.error ?? `${source.file} has no server ${JSON.stringify(server)}`);
-  if (seen !== undefined && seen !== digest)
-    throw new Fault("invalid_config", `${source.file} changed meanwhile, so nothing was approved; look at it again`);
-  config.trust.approve(workspace, chosen, false);
-  config.invalidate();
-  reconciler.follow(undefined);
-}
-
-function reportOf({ config }: Hub, path: string): TrustReport {
+function reportOf(config: Config, path: string): TrustReport {
   const { source, entries, digest } = config.approvable(path);
   const isTrusted = config.trust.judge(path);
   return {
@@ -64,51 +51,44 @@ function reportOf({ config }: Hub, path: string): TrustReport {
 
 const path = about(name, "The workspace, as an absolute path");
 
-export const TRUST_ROUTES = [
-  route(
-    {
-      method: "GET",
-      url: "/api/trust",
-      summary: "A workspace's entries, and which are approved",
-      input: closed({ path }, "path"),
-      output: TRUST,
-      errors: ["workspace_not_found"],
-    },
-    (input, { hub }) => reportOf(hub, workspaceOf(input.path)),
-  ),
+export const trustRoutes: Routes<{ mounts: Mounts; config: Config }> = (app, { mounts, config }, done) => {
+  const response = { 200: TRUST };
+  const show = {
+    summary: "A workspace's entries, and which are approved",
+    querystring: closed({ path }, "path"),
+    response,
+  };
+  app.get("/api/trust", { schema: { ...show, errors: ["workspace_not_found"] } }, ({ query }) =>
+    reportOf(config, workspaceOf(query.path)),
+  );
 
-  route(
-    {
-      method: "POST",
-      url: "/api/trust",
-      summary: "Approve a workspace's entries as they are written now, or take trust back",
-      input: closed(
-        {
-          path,
-          trusted: flag,
-          always: about(flag, "Also cover subfolders and later edits"),
-          server: about(name, "Approve this entry alone"),
-          digest: about(text, "Refuse if the entries are no longer those shown"),
-        },
-        "path",
-        "trusted",
-      ),
-      output: TRUST,
-      errors: ["workspace_not_found", "invalid_config", "storage_failed"],
-    },
-    async (input, { hub }) => {
-      if (input.server !== undefined && (!input.trusted || input.always))
+  const change = {
+    summary: "Approve a workspace's entries as they are written now, or take trust back",
+    body: closed(
+      {
+        path,
+        trusted: flag,
+        always: about(flag, "Also cover subfolders and later edits"),
+        server: about(name, "Approve this entry alone"),
+        digest: about(text, "Refuse if the entries are no longer those shown"),
+      },
+      "path",
+      "trusted",
+    ),
+    response,
+  };
+  app.post(
+    "/api/trust",
+    { schema: { ...change, errors: ["workspace_not_found", "invalid_config", "storage_failed"] } },
+    async ({ body }) => {
+      if (body.server !== undefined && (!body.trusted || body.always))
         throw new Fault("invalid_request", '"server" goes with "trusted": true, and not with "always"');
       // Trust in a folder that is gone can still be taken back.
-      const workspace = !input.trusted && hub.config.trust.knows(input.path) ? input.path : workspaceOf(input.path);
-      if (input.trusted) {
-        if (input.server !== undefined) approveOne(hub, workspace, input.server, input.digest);
-        else grantTrust(hub, workspace, input.always ?? false, input.digest);
-        await Promise.all(
-          hub.awake().flatMap((session) => (session.workspace === workspace && session.view.settled()) || []),
-        );
-      } else revokeTrust(hub, workspace);
-      return reportOf(hub, workspace);
+      const workspace = !body.trusted && config.trust.knows(body.path) ? body.path : workspaceOf(body.path);
+      if (body.trusted) await mounts.permissions.trust(workspace, body);
+      else mounts.permissions.revokeTrust(workspace);
+      return reportOf(config, workspace);
     },
-  ),
-];
+  );
+  done();
+};

@@ -1,81 +1,67 @@
 import Fastify, { type FastifyInstance, type FastifyReply } from "fastify";
-import { showLimit } from "../config/settings.js";
-import { gather } from "../http/body.js";
-import type { ResponseWriter } from "../http/response-writer.js";
-import type { Hub } from "../mounts/hub.js";
+import { callBodyLimit, receiveBody } from "../http/body.js";
 import { PeerError } from "../protocol/errors.js";
-import { ROUTES } from "../routes/all.js";
-import { errnoOf, Fault, messageOf, statusOf } from "../util/fault.js";
-import { type Access, CHALLENGE } from "./auth.js";
+import { restApi, type RestParts } from "../routes/api.js";
+import { Fault, statusOf } from "../util/fault.js";
+import { showFix } from "../util/fix.js";
+import { type Auth, CHALLENGE } from "./auth.js";
 import { Endpoint } from "./endpoint.js";
-import { Pace } from "./pace.js";
 
 /** The HTTP app, not yet listening. */
-export function buildApp(hub: Hub, access: Access, outbound: ResponseWriter): FastifyInstance {
-  const { settings } = hub;
-  const endpoint = new Endpoint(hub, outbound);
-  const pace = new Pace();
-  const largeBody = { bytes: settings.maxRequest, shown: showLimit(settings, "maxRequest") };
-  // Room for the largest upload with every character escaped.
-  const smallBody = { bytes: 6 * settings.maxUpload + 65_536, shown: showLimit(settings, "maxUpload") };
+export function buildApp(auth: Auth, parts: RestParts): FastifyInstance {
+  const { mounts, writer, runtime } = parts;
+  const { settings, log } = runtime;
+  const endpoint = new Endpoint(mounts, writer, runtime);
+  const limit = callBodyLimit(settings);
+
+  function sendError(error: unknown, _: unknown, reply: FastifyReply): void {
+    const fault = toFault(error);
+    const { data, fix } = fault.details;
+    if (fault.code === "internal") log.error({ err: error }, "a request failed unexpectedly");
+    const upstream = fault instanceof PeerError ? fault.error.value : undefined;
+    void reply
+      .status(statusOf(fault.code))
+      .headers(fault.code === "unauthorized" ? CHALLENGE : {})
+      .send({ error: fault.message, code: fault.code, fix: fix && showFix(fix), ...data, upstream });
+  }
+
   const app = Fastify({
     forceCloseConnections: true,
     exposeHeadRoutes: false,
     routerOptions: { maxParamLength: 2400, ignoreTrailingSlash: true },
-    frameworkErrors: (error, _, reply) => sendError(hub, error, reply),
+    frameworkErrors: sendError,
   });
-
-  // Bodies must stay bytes, so each route gathers its own.
+  app.setErrorHandler(sendError);
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser("*", (_request, _payload, done) => done(null));
-  app.setErrorHandler((error, _, reply) => sendError(hub, error, reply));
   app.setNotFoundHandler((request) => {
     const missing = `there is no ${request.method} ${request.url.split("?")[0]}; the MCP endpoint is /mcp`;
-    throw access.refusal(request.raw, "none") ?? new Fault("not_found", missing);
+    throw auth.refusal(request.raw, "none") ?? new Fault("not_found", missing);
   });
 
   app.route({
     method: [...app.supportedMethods],
     url: "/mcp",
-    // The endpoint takes the request over at the first hook, as it needs none of the later steps.
+    // The endpoint takes the request over at the first hook, since it needs none of the later steps.
     onRequest: ({ raw: request }, reply, _done) => {
       const response = reply.hijack().raw;
-      const refused = access.refusal(request, "agent");
-      if (refused) return endpoint.turnAway(response, refused);
-      pace.request();
-      gather(request, largeBody, (body) => endpoint.serve(request, response, body));
+      const refused = auth.refusal(request, "agent");
+      if (refused) endpoint.deny(response, refused);
+      else receiveBody(request, limit, (body) => endpoint.serve(request, response, body));
     },
     handler: () => {},
   });
 
-  for (const { method, url, open, relays, serve } of ROUTES) {
-    app.route({
-      method,
-      url,
-      onRequest: (request, _, done) => done(access.refusal(request.raw, open ? "none" : "admin")),
-      handler: async (request, reply) => {
-        const body = await new Promise<Buffer | Fault>((done) =>
-          gather(request.raw, relays ? largeBody : smallBody, done),
-        );
-        if (hub.draining && method !== "GET") throw new Fault("unavailable", "the daemon is shutting down");
-        return serve({ hub, outbound, request, reply }, body);
-      },
-    });
-  }
+  void app.register(async (rest) => {
+    rest.addHook("onRequest", ({ raw, routeOptions }, _, done) =>
+      done(auth.refusal(raw, routeOptions.config.public ? "none" : "admin")),
+    );
+    await rest.register(restApi, parts);
+  });
   return app;
 }
 
-function sendError(hub: Hub, error: unknown, reply: FastifyReply): void {
-  const malformed = String(errnoOf(error)).startsWith("FST_");
-  if (!malformed && !(error instanceof Fault)) hub.log.error({ err: error }, "a request failed unexpectedly");
-  const fault = malformed ? new Fault("invalid_request", messageOf(error)) : Fault.from(error);
-  void reply
-    .status(statusOf(fault.code))
-    .headers(fault.code === "unauthorized" ? CHALLENGE : {})
-    .send({
-      error: fault.message,
-      code: fault.code,
-      ...fault.details.data,
-      upstream: fault instanceof PeerError ? fault.error.value : undefined,
-    });
+/** fastify's own errors have a status, which says whether the request was at fault. */
+function toFault(error: unknown): Fault {
+  const status = error instanceof Error && "statusCode" in error ? Number(error.statusCode) : 500;
+  return Fault.from(error, status === 415 ? "unsupported_media_type" : status < 500 ? "invalid_request" : "internal");
 }

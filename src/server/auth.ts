@@ -5,7 +5,7 @@ import type { Tokens } from "../state/tokens.js";
 import { Fault } from "../util/fault.js";
 
 /** Which token a route needs. */
-export type Need = "none" | "agent" | "admin";
+export type TokenNeeded = "none" | "agent" | "admin";
 
 export const CHALLENGE = { "www-authenticate": 'Bearer realm="patchbay"' };
 
@@ -17,16 +17,11 @@ function hostOf(value: string): string | undefined {
   return URL.canParse(url) && !/[@\\]/.test(value) ? new URL(url).hostname : undefined;
 }
 
-/** Who may talk to the daemon. */
-export class Access {
+/** Checks a request's `Host`, `Origin` and token. */
+export class Auth {
   private readonly hosts: Set<string | undefined>;
   private readonly agent: Buffer;
   private readonly admin: Buffer;
-  /** What each connection has shown before: its later requests need no second look. */
-  private readonly admitted = new WeakMap<
-    object,
-    { host: string | undefined; authorization: string | undefined; need: Need }
-  >();
 
   constructor(
     private readonly settings: Settings,
@@ -40,24 +35,21 @@ export class Access {
   }
 
   isOwnHost(value: string): boolean {
-    return this.hosts.has(hostOf(value));
+    // Most values need no URL parser.
+    return this.hosts.has(value.replace(/:\d+$/, "")) || this.hosts.has(hostOf(value));
   }
 
   /** Why a request is refused, if it is. */
-  refusal({ headers, socket }: IncomingMessage, need: Need): Fault | undefined {
+  refusal({ headers }: IncomingMessage, need: TokenNeeded): Fault | undefined {
     const { host, origin, authorization } = headers;
     if (origin !== undefined && !this.isOwnHost(origin)) return foreign("Origin", origin);
-    const known = this.admitted.get(socket);
-    // Behind a proxy one connection serves many, so even this comparison must not show where two tokens differ.
-    if (known?.need === need && known.host === host && isSameText(known.authorization, authorization)) return undefined;
     if (!this.isOwnHost(host ?? "")) return foreign("Host", host ?? "");
-    const refused =
-      need === "none" || (need === "agent" && !this.settings.auth) ? undefined : this.checkToken(authorization, need);
-    if (!refused) this.admitted.set(socket, { host, authorization, need });
-    return refused;
+    return need === "none" || (need === "agent" && !this.settings.auth)
+      ? undefined
+      : this.checkToken(authorization, need);
   }
 
-  private checkToken(authorization: string | undefined, need: Need): Fault | undefined {
+  private checkToken(authorization: string | undefined, need: TokenNeeded): Fault | undefined {
     const given = Buffer.from(/^bearer +(.*)$/i.exec(authorization ?? "")?.[1] ?? "");
     const is = (token: Buffer) => given.length === token.length && timingSafeEqual(given, token);
     if (is(this.admin) || (need === "agent" && is(this.agent))) return undefined;
@@ -69,12 +61,6 @@ export class Access {
       `${given.length ? "the token is wrong" : "no token was sent"}; send "Authorization: Bearer TOKEN" with what \`${command}\` prints`,
     );
   }
-}
-
-function isSameText(known = "", given = ""): boolean {
-  let difference = known.length ^ given.length;
-  for (let index = 0; index < known.length; index++) difference |= known.charCodeAt(index) ^ given.charCodeAt(index);
-  return difference === 0;
 }
 
 const foreign = (header: string, value: string) =>

@@ -1,17 +1,17 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { readBody } from "../http/body.js";
+import type { Runtime } from "../config/runtime.js";
+import { parseBody } from "../http/body.js";
 import type { ResponseWriter } from "../http/response-writer.js";
-import type { Hub } from "../mounts/hub.js";
+import type { Mounts } from "../mounts/mounts.js";
 import { Json } from "../protocol/json/json.js";
 import { checkMessage, idOf, type Message } from "../protocol/messages.js";
 import { META } from "../protocol/meta-keys.js";
 import { MODERN } from "../protocol/versions.js";
 import { Fault } from "../util/fault.js";
-import { TimedRoster } from "../util/in-flight.js";
 import { Addresses } from "./address.js";
 import { CHALLENGE } from "./auth.js";
-import { LegacyEdge } from "./legacy.js";
-import { ModernEdge } from "./modern.js";
+import { LegacyEdge } from "./legacy/edge.js";
+import { ModernEdge } from "./modern/edge.js";
 import { Reply } from "./reply.js";
 
 const claimsModern = ({ params }: Message) => params.get("_meta")?.get(META.version) !== undefined;
@@ -23,46 +23,46 @@ function checkAccept({ headers: { accept } }: IncomingMessage, types: string[]):
 
 const POST_TYPES = ["application/json", "text/event-stream"];
 
-/** `/mcp`: tells each request's era, and hands it to that edge. */
+/** `/mcp`: finds out each request's era, and hands the request to that era's edge. */
 export class Endpoint {
   private readonly legacy: LegacyEdge;
   private readonly modern: ModernEdge;
   private readonly addresses = new Addresses();
-  private readonly unanswered = new TimedRoster<Reply>();
 
   constructor(
-    private readonly hub: Hub,
-    private readonly outbound: ResponseWriter,
+    private readonly mounts: Mounts,
+    private readonly writer: ResponseWriter,
+    private readonly runtime: Runtime,
   ) {
-    this.legacy = new LegacyEdge(hub);
-    this.modern = new ModernEdge(hub);
+    this.legacy = new LegacyEdge(mounts, runtime);
+    this.modern = new ModernEdge(mounts, runtime);
   }
 
   serve(request: IncomingMessage, response: ServerResponse, body: Buffer | Fault): void {
-    const { settings } = this.hub;
-    const reply = new Reply(response, this.outbound);
+    const { settings, clock } = this.runtime;
+    const reply = new Reply(response, this.writer);
     let json = Json.NULL;
     try {
       if (request.method !== "POST") return this.serveSession(request, reply);
       checkAccept(request, POST_TYPES);
-      json = readBody(body, settings.maxDepth);
+      json = parseBody(body, settings.maxDepth);
       if (json.isArray) this.serveBatch(json, request, reply);
       else this.serveOne(checkMessage(json), request, reply);
-      reply.expectDelay(this.unanswered);
+      reply.expectDelay(clock);
     } catch (error) {
       this.refuse(json.get("method") && idOf(json), reply, error);
     }
   }
 
-  /** Refuses a request that may not be served at all. */
-  turnAway(response: ServerResponse, fault: Fault): void {
-    const reply = new Reply(response, this.outbound);
+  /** Refuses a request that failed authentication. */
+  deny(response: ServerResponse, fault: Fault): void {
+    const reply = new Reply(response, this.writer);
     if (fault.code === "unauthorized") reply.headers = CHALLENGE;
     reply.refuse(Json.NULL, fault);
   }
 
   private refuse(id: Json | undefined, reply: Reply, error: unknown): void {
-    if (!(error instanceof Fault)) this.hub.log.error({ err: error }, "a request failed unexpectedly");
+    if (!(error instanceof Fault)) this.runtime.log.error({ err: error }, "a request failed unexpectedly");
     reply.refuse(id ?? Json.NULL, Fault.from(error));
   }
 
@@ -71,20 +71,22 @@ export class Endpoint {
     const { headers } = request;
     const version = headers["mcp-protocol-version"];
     const modernHeader = typeof version === "string" && version >= MODERN && /^\d{4}-/.test(version);
-    if (id && method !== undefined && !params.get("requestState")) this.checkRunning();
-    if (id && method === "initialize" && !(claimsModern(message) && modernHeader)) {
-      if (modernHeader)
-        throw new Fault(
-          "header_mismatch",
-          `initialize belongs to versions before ${MODERN}, but the version header says ${version}`,
-        );
-      this.legacy
-        .initialize(id, params, this.addresses.of(request), reply)
-        .catch((error: unknown) => this.refuse(id, reply, error));
-    } else if (method === undefined || !(claimsModern(message) || (modernHeader && !headers["mcp-session-id"]))) {
-      this.legacy.post([message], false, headers, reply);
-    } else if (id) this.modern.post(id, method, params, headers, this.addresses.of(request), reply);
-    else reply.accept();
+    const isModern =
+      method === "initialize"
+        ? claimsModern(message) && modernHeader
+        : claimsModern(message) || (modernHeader && !headers["mcp-session-id"]);
+    if (isModern && method !== undefined)
+      return id ? this.modern.post(id, method, params, headers, this.addresses.of(request), reply) : reply.accept();
+    if (id && method !== undefined) this.mounts.checkRunning();
+    if (!id || method !== "initialize") return this.legacy.post([message], false, headers, reply);
+    if (modernHeader)
+      throw new Fault(
+        "header_mismatch",
+        `initialize belongs to versions before ${MODERN}, but the version header says ${version}`,
+      );
+    this.legacy
+      .initialize(id, params, this.addresses.of(request), reply)
+      .catch((error: unknown) => this.refuse(id, reply, error));
   }
 
   private serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
@@ -93,7 +95,7 @@ export class Endpoint {
     if (messages.some(claimsModern)) throw new Fault("invalid_request", `protocol version ${MODERN} has no batches`);
     if (messages.some(({ method }) => method === "initialize"))
       throw new Fault("invalid_request", "initialize must be sent alone");
-    this.checkRunning();
+    this.mounts.checkRunning();
     this.legacy.post(messages, true, request.headers, reply);
   }
 
@@ -106,14 +108,10 @@ export class Endpoint {
     }
     if (method === "GET") {
       checkAccept(request, ["text/event-stream"]);
-      this.checkRunning();
+      this.mounts.checkRunning();
       return this.legacy.listen(headers, reply);
     }
     this.legacy.end(headers);
     reply.accept(200);
-  }
-
-  private checkRunning(): void {
-    if (this.hub.draining) throw new Fault("unavailable", "the daemon is shutting down; try again shortly");
   }
 }

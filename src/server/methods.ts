@@ -1,45 +1,53 @@
-import type { Requester } from "../mounts/call.js";
-import { ALL_KINDS, KINDS } from "../mounts/catalog/catalog.js";
-import { relay, RELAYED } from "../mounts/relay.js";
-import type { Session } from "../mounts/session.js";
+import type { Settings } from "../config/settings.js";
+import type { CallRequest } from "../mounts/calls/call.js";
+import { CALL_METHODS } from "../mounts/calls/router.js";
+import { ALL_KINDS, type Kind, KINDS } from "../mounts/catalog/catalog.js";
+import { listResult } from "../mounts/lists.js";
+import type { Mounts } from "../mounts/mounts.js";
+import type { Session } from "../mounts/sessions/session.js";
 import { SERVER_CAPABILITIES } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json/json.js";
-import { LEVELS } from "../protocol/log-levels.js";
 import { Fault } from "../util/fault.js";
 
-const LISTS = new Map(ALL_KINDS.map((kind) => [KINDS[kind].method as string, kind]));
+const LIST_METHODS = new Map<string, Kind>(ALL_KINDS.map((kind) => [KINDS[kind].method, kind]));
 
-/** A greeting waits this long for servers' instructions; clients give a connection less time than a list. */
-const GREETING_MS = 3000;
+/** How long `initialize` waits for servers' instructions. Clients give a connection less time than a list. */
+const INSTRUCTIONS_MS = 3000;
 
-/** Serves the methods that both eras share. The session must be awake. */
-export function serveShared(session: Session, method: string, params: Json, requester: Requester): void {
-  if (RELAYED.has(method)) return relay(session, method, params, requester);
-  const kind = LISTS.get(method);
-  if (!kind)
-    return requester.settle(new Fault("unknown_method", `unknown method ${JSON.stringify(method.slice(0, 200))}`));
+export const unknownMethod = (method: string): Fault =>
+  new Fault("unknown_method", `unknown method ${JSON.stringify(method.slice(0, 200))}`);
+
+/** Serves the methods that both eras share. The session must be active. */
+export function serveShared(
+  mounts: Mounts,
+  session: Session,
+  method: string,
+  params: Json,
+  request: CallRequest,
+): void {
+  if (CALL_METHODS.has(method)) {
+    session.clients.called(request.identity);
+    return mounts.call(session.mountSet, method, params, request);
+  }
+  const kind = LIST_METHODS.get(method);
+  if (!kind) return request.settle(unknownMethod(method));
   if (params.get("cursor")?.string)
-    return requester.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
-  const answer = () => requester.settle(session.view.list(kind, requester.modern, requester.narrowing));
-  const settled = session.view.settled(kind);
-  if (settled) settled.then(answer).catch((error: unknown) => requester.settle(Fault.from(error)));
+    return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
+  const { view } = session.mountSet;
+  const answer = () => request.settle(listResult(view, kind, request.modern, request.filter));
+  const loading = view.whenLoaded(kind);
+  if (loading) loading.then(answer).catch((error: unknown) => request.settle(Fault.from(error)));
   else answer();
 }
 
-/** What `initialize` and `server/discover` have in common. */
-export async function greeting(session: Session): Promise<Json> {
-  // While a session's workspace is not known, only the global servers can speak.
-  const { view } = session.groups ? session : session.hub.daemon;
-  await view.settled(undefined, Math.min(GREETING_MS, session.hub.settings.listTimeout));
+/** What the results of `initialize` and `server/discover` have in common. */
+export async function initializeResult(mounts: Mounts, session: Session, settings: Settings): Promise<Json> {
+  // Until a session's workspace is known, only the global servers have instructions.
+  const { view } = session.state === "active" ? session.mountSet : mounts.global;
+  await view.whenLoaded(undefined, Math.min(INSTRUCTIONS_MS, settings.listTimeout));
   const instructions = view.instructions();
   return Json.object({
     capabilities: SERVER_CAPABILITIES,
     instructions: instructions === undefined ? undefined : Json.of(instructions),
   });
-}
-
-/** Whether a log line is at least as severe as `level`. One of an unknown level is. */
-export function reaches(line: Json, level: number): boolean {
-  const own = LEVELS.indexOf(line.get("level")?.string ?? "");
-  return own < 0 || own >= level;
 }

@@ -4,8 +4,8 @@ import type { ResponseWriter } from "../http/response-writer.js";
 import type { Bytes } from "../protocol/json/bytes.js";
 import { type Json, Prepared } from "../protocol/json/json.js";
 import { type Outcome, response, resultHead } from "../protocol/messages.js";
+import type { CancelTimer, Clock } from "../util/clock.js";
 import { Fault, statusOf } from "../util/fault.js";
-import type { Timed, TimedRoster } from "../util/in-flight.js";
 
 /** Clients give up on a reply whose first byte takes a minute. */
 const STREAM_AFTER_MS = 5000;
@@ -13,43 +13,41 @@ const STREAM_AFTER_MS = 5000;
 const LARGE = 16_384;
 
 /** Where the messages for one request go. */
-export interface Outlet {
-  /** It can still carry a message. */
+export interface ReplySink {
+  /** False once the request is answered or its client has hung up. */
   readonly open: boolean;
   /** A message that precedes the answer. */
   event(text: Bytes): void;
   answer(id: Json, outcome: Outcome, status?: number): void;
-  /** Ends it without an answer. */
+  /** Ends the reply without an answer. */
   drop(): void;
 }
 
 /** The reply to a POST: plain JSON, unless something must precede it or it takes long. */
-export class Reply implements Outlet, Timed {
+export class Reply implements ReplySink {
   headers: OutgoingHttpHeaders | undefined;
-  due = Infinity;
-  /** Nothing more is to be written. */
-  finished = false;
+  private ended = false;
   private stream: EventStream | undefined;
-  private waiting: { roster: TimedRoster<Reply>; id: number } | undefined;
+  private cancelTimer: CancelTimer | undefined;
 
   constructor(
     readonly response: ServerResponse,
-    readonly outbound: ResponseWriter,
+    readonly writer: ResponseWriter,
   ) {}
 
   get open(): boolean {
-    return !this.finished && !this.response.destroyed;
+    return !this.ended && !this.response.destroyed;
   }
 
-  /** Called once it is clear that the answer is not immediate. */
-  expectDelay(roster: TimedRoster<Reply>): void {
-    if (!this.open || this.response.headersSent) return;
-    this.waiting = { roster, id: roster.add(this) };
-    roster.schedule(this, STREAM_AFTER_MS);
+  /** Calls `listener` if the client hangs up before the reply has ended. */
+  onHangUp(listener: () => void): void {
+    this.response.on("close", () => this.ended || listener());
   }
 
-  expire(): void {
-    this.streaming();
+  /** Turns the reply into an event stream if it is not sent soon. */
+  expectDelay(clock: Clock): void {
+    if (this.open && !this.response.headersSent)
+      this.cancelTimer = clock.after(STREAM_AFTER_MS, () => this.streaming());
   }
 
   event(text: Bytes): void {
@@ -61,27 +59,27 @@ export class Reply implements Outlet, Timed {
     const head = resultHead(id);
     if (this.stream) return this.drop([head, ...outcome.pieces(), "}"]);
     if (!this.begin(status, head.length + outcome.text.length + 1)) return;
-    if (!(outcome instanceof Prepared)) return this.outbound.end(this.response, [head, ...outcome.pieces(), "}"]);
+    if (!(outcome instanceof Prepared)) return this.writer.end(this.response, [head, ...outcome.pieces(), "}"]);
     this.response.cork();
     this.response.write(head, "latin1");
     this.response.write(outcome.buffer);
-    this.outbound.watch(this.response.end("}", "latin1"));
+    this.writer.watch(this.response.end("}", "latin1"));
   }
 
   end(text: Bytes, status = 200): void {
     if (this.stream) this.drop([text]);
-    else if (this.begin(status, text.length)) this.outbound.watch(this.response.end(text, "latin1"));
+    else if (this.begin(status, text.length)) this.writer.watch(this.response.end(text, "latin1"));
   }
 
-  /** Ends it as a stream, after one last message if there is one. */
+  /** Ends the reply as a stream, after one last message if there is one. */
   drop(last?: Bytes[]): void {
     this.streaming()?.end(last);
-    this.finished = true;
+    this.ended = true;
   }
 
   /** For notifications and responses, which get no answer. */
   accept(status = 202): void {
-    this.finished = true;
+    this.ended = true;
     this.response.writeHead(status, { "content-length": 0 }).end();
   }
 
@@ -95,15 +93,15 @@ export class Reply implements Outlet, Timed {
   }
 
   private streaming(): EventStream | undefined {
-    this.waiting?.roster.take(this.waiting.id);
-    return this.open ? (this.stream ??= new EventStream(this.response, this.outbound, this.headers)) : undefined;
+    this.cancelTimer?.();
+    return this.open ? (this.stream ??= new EventStream(this.response, this.writer, this.headers)) : undefined;
   }
 
-  /** False if it is too late. */
+  /** Writes the head of a JSON reply. Returns false if the reply can no longer be sent. */
   private begin(status: number, length: number): boolean {
-    this.waiting?.roster.take(this.waiting.id);
+    this.cancelTimer?.();
     if (!this.open) return false;
-    this.finished = true;
+    this.ended = true;
     const headers = { "content-type": "application/json", "content-length": length };
     this.response.writeHead(status, this.headers ? { ...headers, ...this.headers } : headers);
     return true;
@@ -120,8 +118,8 @@ export class BatchReply {
     private left: number,
   ) {}
 
-  /** The outlet of one of its requests. */
-  outlet(): Outlet {
+  /** The sink for one of its requests. */
+  sink(): ReplySink {
     const { reply } = this;
     let done = false;
     const finish = (text?: Bytes) => {

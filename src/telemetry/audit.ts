@@ -1,13 +1,14 @@
 import { createWriteStream, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Runtime } from "../config/runtime.js";
+import type { Events } from "../mounts/events.js";
 import { type Bytes, oneLine, toBytes } from "../protocol/json/bytes.js";
 import { Fault, messageOf } from "../util/fault.js";
-import type { Hub } from "../mounts/hub.js";
 
 const FLUSH_MS = 50;
 
 /** Appends a JSON line for each call and each write. Returns what closes the file. */
-export function keepAudit({ events, settings, log }: Hub, file: string): () => Promise<void> {
+export function keepAudit(file: string, events: Events, { settings, log }: Runtime): () => Promise<void> {
   let fd: number;
   try {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
@@ -17,7 +18,6 @@ export function keepAudit({ events, settings, log }: Hub, file: string): () => P
   }
   let stream = open();
   let batch: Bytes = "";
-  let clock = { at: 0, text: "" };
 
   /** A stream takes no writes after an error, and the disk may have room again later. */
   function open() {
@@ -33,10 +33,8 @@ export function keepAudit({ events, settings, log }: Hub, file: string): () => P
     batch = "";
   }
   function add(type: string, event: object, more = "") {
-    const at = Date.now();
-    if (at !== clock.at) clock = { at, text: new Date(at).toISOString() };
     if (!batch) setTimeout(flush, FLUSH_MS);
-    batch += `{"time":"${clock.text}","type":"${type}",${toBytes(JSON.stringify(event)).slice(1, -1)}${more}}\n`;
+    batch += `{"time":"${new Date().toISOString()}","type":"${type}",${toBytes(JSON.stringify(event)).slice(1, -1)}${more}}\n`;
   }
 
   events.on("write", (event) => add("write", event));

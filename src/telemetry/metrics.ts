@@ -1,10 +1,15 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { CallEvent } from "../mounts/events.js";
-import type { Hub } from "../mounts/hub.js";
+import type { CallEvent } from "../mounts/calls/call.js";
 
 /** Uploads name their servers freely, so past this many names the rest share one label. */
 const MAX_SERVERS = 100;
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
+
+export interface Gauges {
+  sessions: number;
+  activeSessions: number;
+  processes: number;
+}
 
 export interface Metrics {
   registry: Registry;
@@ -12,7 +17,7 @@ export interface Metrics {
   call(event: CallEvent): void;
 }
 
-export function createMetrics(hub: Hub): Metrics {
+export function createMetrics(readGauges: () => Gauges): Metrics {
   const registry = new Registry();
   const described = (name: string, help: string, label?: string) => ({
     name: `patchbay_${name}`,
@@ -20,26 +25,16 @@ export function createMetrics(hub: Hub): Metrics {
     labelNames: label ? [label] : [],
     registers: [registry],
   });
-  const servers = new Map<string, { label: { server: string }; calls: number; errors: number; restarts: number }>();
-  const tallyOf = (name: string) => {
-    const server = servers.has(name) || servers.size < MAX_SERVERS ? name.slice(0, 100) : "(other)";
-    let tally = servers.get(server);
-    if (!tally)
-      servers.set(
-        server,
-        (tally = { label: { server: server.replace(/\p{C}/gu, "\uFFFD") }, calls: 0, errors: 0, restarts: 0 }),
-      );
-    return tally;
+  const labels = new Map<string, { server: string }>();
+  const labelOf = (name: string) => {
+    const key = labels.has(name) || labels.size < MAX_SERVERS ? name : "(other)";
+    if (!labels.has(key)) {
+      labels.set(key, { server: key.slice(0, 100).replace(/\p{C}/gu, "\uFFFD") });
+      for (const each of [calls, errors, restarts]) each.inc(labels.get(key)!, 0);
+    }
+    return labels.get(key)!;
   };
-  // Plain numbers are kept on a call's path, and handed over when the metrics are read.
-  const counter = (name: string, help: string, field: "calls" | "errors" | "restarts") =>
-    new Counter({
-      ...described(name, help, "server"),
-      collect() {
-        this.reset();
-        for (const tally of servers.values()) this.inc(tally.label, tally[field]);
-      },
-    });
+  const counter = (name: string, help: string) => new Counter(described(name, help, "server"));
   const gauge = (name: string, help: string, read: () => number) =>
     new Gauge({
       ...described(name, help),
@@ -48,16 +43,12 @@ export function createMetrics(hub: Hub): Metrics {
       },
     });
 
-  counter("calls_total", "Calls, reads, prompts and completions relayed", "calls");
-  counter("call_errors_total", "Those that failed, were cancelled or gave a tool error", "errors");
-  counter("restarts_total", "Starts of a server after it had failed or been restarted by hand", "restarts");
-  gauge("sessions", "Sessions, idle ones included", () => hub.sessions.all().length);
-  gauge(
-    "sessions_active",
-    "Sessions that hold their mounts",
-    () => hub.awake().filter(({ isAgent }) => isAgent).length,
-  );
-  gauge("processes", "Live server processes", () => hub.pool.services.processes.count);
+  const calls = counter("calls_total", "Calls, reads, prompts and completions relayed");
+  const errors = counter("call_errors_total", "Those that failed, were cancelled or gave a tool error");
+  const restarts = counter("restarts_total", "Starts of a server after it had failed or been restarted by hand");
+  gauge("sessions", "Sessions, idle ones included", () => readGauges().sessions);
+  gauge("sessions_active", "Sessions that hold their mounts", () => readGauges().activeSessions);
+  gauge("processes", "Live server processes", () => readGauges().processes);
   gauge("resident_memory_bytes", "The daemon's resident memory", () => process.memoryUsage.rss());
   const duration = new Histogram({
     ...described("call_duration_seconds", "From a call's routing to its end", "server"),
@@ -66,14 +57,12 @@ export function createMetrics(hub: Hub): Metrics {
 
   return {
     registry,
-    restart(server) {
-      tallyOf(server).restarts++;
-    },
+    restart: (server) => restarts.inc(labelOf(server)),
     call({ server, ms, outcome }) {
-      const tally = tallyOf(server);
-      tally.calls++;
-      if (outcome !== "ok") tally.errors++;
-      duration.observe(tally.label, ms / 1000);
+      const label = labelOf(server);
+      calls.inc(label);
+      if (outcome !== "ok") errors.inc(label);
+      duration.observe(label, ms / 1000);
     },
   };
 }

@@ -2,6 +2,7 @@ import {
   defaultTextMapGetter,
   defaultTextMapSetter,
   ROOT_CONTEXT,
+  type Span,
   SpanKind,
   SpanStatusCode,
   trace,
@@ -10,14 +11,17 @@ import { W3CTraceContextPropagator } from "@opentelemetry/core";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
-import type { Hub } from "../mounts/hub.js";
+import type { Logger } from "pino";
+import type { Call } from "../mounts/calls/call.js";
+import type { Events } from "../mounts/events.js";
+import { NO_SESSION } from "../mounts/sessions/mount-set.js";
 import { Json } from "../protocol/json/json.js";
-import { withMeta } from "../protocol/translation.js";
 import { withTimeout } from "../util/async.js";
+import { logFailure } from "../util/log.js";
 import { VERSION } from "../util/version.js";
 
 /** Makes a span of each call, as the child of its caller's and the parent of its server's. Returns what flushes them. */
-export function traceCalls(hub: Hub, url: string): () => Promise<unknown> {
+export function traceCalls(url: string, events: Events, log: Logger): () => Promise<unknown> {
   const provider = new BasicTracerProvider({
     resource: resourceFromAttributes({ "service.name": "patchbay" }).merge(
       detectResources({ detectors: [envDetector] }),
@@ -27,8 +31,9 @@ export function traceCalls(hub: Hub, url: string): () => Promise<unknown> {
   const tracer = provider.getTracer("patchbay", VERSION);
   const propagator = new W3CTraceContextPropagator();
 
-  hub.events.on("begin", (call) => {
-    const { method, target, params, caller, session } = call;
+  const spans = new WeakMap<Call, Span>();
+  events.on("begin", (call) => {
+    const { method, target, params, caller, set } = call;
     const meta = params.get("_meta");
     const carrier = meta?.get("traceparent")
       ? { traceparent: meta.get("traceparent")?.string, tracestate: meta.get("tracestate")?.string }
@@ -38,7 +43,7 @@ export function traceCalls(hub: Hub, url: string): () => Promise<unknown> {
       "mcp.method.name": method,
       "gen_ai.tool.name": method === "tools/call" ? target.name : undefined,
       "patchbay.server": target.mount.entry.name,
-      "patchbay.session": session.id,
+      "patchbay.session": set.sessionId ?? NO_SESSION,
     };
     const span = tracer.startSpan(
       target.route ? `${method} ${target.exposed}` : method,
@@ -48,14 +53,13 @@ export function traceCalls(hub: Hub, url: string): () => Promise<unknown> {
     if (!span.isRecording()) return;
     const onward: Record<string, string> = {};
     propagator.inject(trace.setSpan(parent, span), onward, defaultTextMapSetter);
-    call.params = withMeta(
-      params,
-      Object.fromEntries(Object.entries(onward).map(([key, value]) => [key, Json.of(value)])),
-    );
-    call.ended = (outcome) => {
-      if (outcome !== "ok") span.setAttribute("error.type", outcome).setStatus({ code: SpanStatusCode.ERROR });
-      span.end();
-    };
+    call.addMeta(Object.fromEntries(Object.entries(onward).map(([key, value]) => [key, Json.of(value)])));
+    spans.set(call, span);
   });
-  return () => withTimeout(provider.shutdown(), 2000).catch(() => {});
+  events.on("call", ({ outcome }, call) => {
+    const span = spans.get(call);
+    if (outcome !== "ok") span?.setAttribute("error.type", outcome).setStatus({ code: SpanStatusCode.ERROR });
+    span?.end();
+  });
+  return () => withTimeout(provider.shutdown(), 2000).catch(logFailure(log, "spans were not exported"));
 }

@@ -15,3 +15,14 @@ export async function orTimeout(work: Promise<void>, ms: number, reason: string,
   const done = work.then(() => true);
   if (!(await withTimeout(done, ms, clock))) throw new Fault("timeout", reason);
 }
+
+/** A promise, and the function that resolves it. */
+export interface Deferred {
+  promise: Promise<void>;
+  resolve: () => void;
+}
+
+export function deferred(): Deferred {
+  let resolve!: () => void;
+  return { promise: new Promise((done) => (resolve = done)), resolve };
+}

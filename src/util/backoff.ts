@@ -40,5 +40,3 @@ export class Backoff {
     this.#failures = 0;
   }
 }
-
-export const backoff = (failures: number): number => (failures < 2 ? 0 : Math.min(250 * 2 ** (failures - 2), 30_000));

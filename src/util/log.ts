@@ -30,5 +30,6 @@ export function createLog(level: string): Logger {
 /** A `catch` handler for a failure that needs no handling: it leaves a debug line. */
 export const logFailure =
   (log: Logger, what: string) =>
-  (error: unknown): undefined =>
-    void log.debug({ error: messageOf(error) }, what);
+  (error: unknown): undefined => {
+    log.debug({ error: messageOf(error) }, what);
+  };

@@ -43,3 +43,9 @@ export function stampOf(path: string): string {
     return "";
   }
 }
+
+/** The real path of a workspace that a request names. */
+export function workspaceOf(path: string): string {
+  if (isAbsolute(path)) return realFolder(path);
+  throw new Fault("workspace_not_found", `the workspace must be an absolute path, not ${JSON.stringify(path)}`);
+}

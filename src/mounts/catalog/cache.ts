@@ -35,17 +35,17 @@ const checkFile = checker(
 const UNSTORED = "unstored";
 const UNUSED_MS = 30 * 86_400_000;
 
-/** Where a catalog is filed, and the state of the files that it came from. */
-export interface Address {
+/** `key` names a catalog's file. `stamp` is the state of the program files that the catalog came from. */
+export interface CacheKey {
   key: string;
   stamp: string;
 }
 
-/** Catalogs on disk. Anything wrong with one only means that it is fetched again. */
+/** Catalogs on disk. A catalog that cannot be read or written is simply fetched again. */
 export class CatalogCache {
   private readonly folder: string;
-  /** Sessions reconciled in one turn share the look at an entry's files. */
-  private readonly addresses = new Map<string, Address>();
+  /** Cleared after each turn of the event loop, so that the sessions of one reconcile share their file system calls. */
+  private readonly keys = new Map<string, CacheKey>();
 
   constructor(
     settings: Settings,
@@ -57,25 +57,25 @@ export class CatalogCache {
     });
   }
 
-  addressOf({ name, key, launch, fields }: Entry, offer: Json, root: string | undefined): Address {
-    const id = `${name} ${key} ${root} ${offer.text}`;
-    let address = this.addresses.get(id);
-    if (address) return address;
+  keyOf({ name, key, launch, fields }: Entry, capabilities: Json, root: string | undefined): CacheKey {
+    const id = `${name} ${key} ${root} ${capabilities.text}`;
+    let cacheKey = this.keys.get(id);
+    if (cacheKey) return cacheKey;
     if (launch.transport === "stdio") {
       const { launcher: _, module: _module, ...own } = launch;
       const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
       const files = launch.args.map((arg) => resolve(launch.cwd, arg.replace(/^-[\w-]+=/, "")));
-      address = {
-        key: digest([name, own, program, fields.era, root, offer.text]),
+      cacheKey = {
+        key: digest([name, own, program, fields.era, root, capabilities.text]),
         stamp: digest([program, ...files].map(stampOf)),
       };
-    } else address = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };
-    if (!this.addresses.size) setImmediate(() => this.addresses.clear());
-    this.addresses.set(id, address);
-    return address;
+    } else cacheKey = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };
+    if (!this.keys.size) setImmediate(() => this.keys.clear());
+    this.keys.set(id, cacheKey);
+    return cacheKey;
   }
 
-  read({ key, stamp }: Address, mask: Mask): { catalog: Catalog; fetchedAt: number } | undefined {
+  read({ key, stamp }: CacheKey, mask: Mask): { catalog: Catalog; fetchedAt: number } | undefined {
     const file = join(this.folder, `${key}.json`);
     try {
       const found = load(file, checkFile);
@@ -86,17 +86,17 @@ export class CatalogCache {
       const lists = eachKind((kind) => toList(kind, json.get(kind)?.items ?? []));
       const capabilities = json.get("capabilities") ?? Json.EMPTY;
       return {
-        catalog: { verdict: found.verdict, capabilities, instructions: json.get("instructions")?.string, lists },
+        catalog: { detected: found.verdict, capabilities, instructions: json.get("instructions")?.string, lists },
         fetchedAt: found.fetchedAt,
       };
     } catch {
       this.log.warn(`the cached catalog ${file} is damaged, and is fetched anew`);
-      this.attempt(() => rmSync(file, { force: true }));
+      this.remove({ key, stamp });
       return undefined;
     }
   }
 
-  write({ key, stamp }: Address, catalog: Catalog, mask: Mask): void {
+  write({ key, stamp }: CacheKey, catalog: Catalog, mask: Mask): void {
     if (stamp === UNSTORED || catalog.partial) return;
     const lists = eachKind((kind) => Json.array(catalog.lists[kind].items.map((item) => new Json(item.text))));
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
@@ -110,8 +110,12 @@ export class CatalogCache {
         )
       : "";
     if (mask.text(decoded) !== decoded) return;
-    const file = { stamp, fetchedAt: Date.now(), verdict: catalog.verdict, content, sum: digest(whole) };
+    const file = { stamp, fetchedAt: Date.now(), verdict: catalog.detected, content, sum: digest(whole) };
     this.attempt(() => store(join(this.folder, `${key}.json`), file, false));
+  }
+
+  remove({ key }: CacheKey): void {
+    this.attempt(() => rmSync(join(this.folder, `${key}.json`), { force: true }));
   }
 
   private attempt(action: () => void): void {

@@ -1,17 +1,17 @@
 import { join } from "node:path";
-import { checker, listOf, mapOf, open, text } from "../../util/schema.js";
-import { load, store } from "../../state/store.js";
 import { toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
+import { load, store } from "../../state/store.js";
+import { checker, listOf, mapOf, open, text } from "../../util/schema.js";
 import type { Item } from "../catalog/catalog.js";
-import type { Mount, Session } from "../session.js";
+import type { Mount } from "../upstreams/mount.js";
 
 const checkFile = checker(
   open({ servers: mapOf(listOf(open({ name: text, definition: text }, "name", "definition"))) }, "servers"),
 );
 
-/** A tool that is withheld: its definition now, and the one approved before, as indented JSON. */
-export interface Change {
+/** A withheld tool, with its current definition and the one approved before, both as indented JSON. */
+export interface PinChange {
   name: string;
   before?: string;
   after: string;
@@ -32,10 +32,10 @@ function indented(value: Json, indent: string): string {
 }
 
 /** Approvals belong to an entry's place and name, so that they hold against a new version of its server. */
-const keyOf = ({ workspace }: Session, { entry }: Mount) =>
+const keyOf = (workspace: string | undefined, { entry }: Mount) =>
   JSON.stringify([entry.group, entry.name, entry.group === "global" ? "" : (workspace ?? "")]);
 
-/** A model reads the instructions as it does the descriptions, so they are approved alike, under a name that no tool has. */
+/** A model reads instructions as it reads descriptions, so they are pinned too, as an item with an empty name. */
 function instructionsItem({ upstream }: Mount): Item[] {
   const text = upstream.catalog?.instructions;
   return text ? [{ name: "", text: Json.of(text).text }] : [];
@@ -54,33 +54,30 @@ export class Pins {
     this.servers = load(this.file, checkFile)?.servers ?? {};
   }
 
-  approves(session: Session, mount: Mount, item: Item): boolean {
-    return this.approved(session, mount, item) === this.definitionOf(item);
+  approves(workspace: string | undefined, mount: Mount, item: Item): boolean {
+    return this.approved(workspace, mount, item) === this.definitionOf(item);
   }
 
   /** A server's instructions, unless they wait for approval. */
-  instructionsOf(session: Session, mount: Mount): string | undefined {
+  instructionsOf(workspace: string | undefined, mount: Mount): string | undefined {
     const waiting =
-      mount.entry.fields.pin && instructionsItem(mount).some((item) => !this.approves(session, mount, item));
+      mount.entry.fields.pin && instructionsItem(mount).some((item) => !this.approves(workspace, mount, item));
     return waiting ? undefined : mount.upstream.catalog?.instructions;
   }
 
-  /** What waits for approval. A tool that the entry leaves out needs none. */
-  changes(session: Session, mount: Mount): Change[] {
-    const routes = [...session.view.table("tools").routes.values()].filter(
-      ({ mountId, excluded }) => mountId === mount.id && !excluded,
-    );
-    return [...instructionsItem(mount), ...routes.map(({ item }) => item)]
-      .filter((item) => !this.approves(session, mount, item))
+  /** Which of these tools, and of the server's instructions, wait for approval. */
+  changes(workspace: string | undefined, mount: Mount, tools: Item[]): PinChange[] {
+    return [...instructionsItem(mount), ...tools]
+      .filter((item) => !this.approves(workspace, mount, item))
       .map((item) => ({
         name: item.name,
-        before: this.approved(session, mount, item),
+        before: this.approved(workspace, mount, item),
         after: this.definitionOf(item),
       }));
   }
 
-  approve(session: Session, mount: Mount, changes: Change[]): void {
-    const key = keyOf(session, mount);
+  approve(workspace: string | undefined, mount: Mount, changes: PinChange[]): void {
+    const key = keyOf(workspace, mount);
     const kept = this.servers[key]?.filter((tool) => !changes.some(({ name }) => name === tool.name)) ?? [];
     const servers = {
       ...this.servers,
@@ -91,8 +88,8 @@ export class Pins {
     this.revision++;
   }
 
-  private approved(session: Session, mount: Mount, item: Item): string | undefined {
-    return this.servers[keyOf(session, mount)]?.find(({ name }) => name === item.name)?.definition;
+  private approved(workspace: string | undefined, mount: Mount, item: Item): string | undefined {
+    return this.servers[keyOf(workspace, mount)]?.find(({ name }) => name === item.name)?.definition;
   }
 
   /** All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count. */

@@ -6,7 +6,7 @@ const MAX_GLOBS = 1000;
 const MAX_STARS = 4;
 
 /** Globs over exposed tool names. An empty list allows nothing. */
-export class Allowance {
+export class ToolGlobs {
   readonly allows: (exposed: string) => boolean;
 
   constructor(readonly globs: string[]) {
@@ -21,12 +21,12 @@ export class Allowance {
   }
 }
 
-/** What a client's URL says about its tools. It can only take away from what its session has. */
-export class Narrowing {
-  static readonly NONE = new Narrowing("");
-  /** The part of the query that counts, which gives this narrowing again. */
+/** What a client's URL says about its tools. A filter can hide tools, and never show one that is hidden. */
+export class ToolFilter {
+  static readonly NONE = new ToolFilter("");
+  /** The parameters that make this filter. */
   readonly query: string;
-  readonly tools: Allowance | undefined;
+  readonly tools: ToolGlobs | undefined;
   readonly readOnly: boolean;
   readonly search: boolean;
 
@@ -48,7 +48,7 @@ export class Narrowing {
       ?.split(/,(?![^{]*\})/)
       .map((glob) => glob.trim());
     this.query = params.toString();
-    this.tools = globs && new Allowance(globs);
+    this.tools = globs && new ToolGlobs(globs);
     this.readOnly = choice("readonly", /^(?:true|1|)$/i, /^(?:false|0)$/i, "true or false");
     this.search = choice("mode", /^search$/, /^list$/, "search or list");
   }

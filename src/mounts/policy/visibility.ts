@@ -1,52 +1,77 @@
-import { shellWord } from "../../util/fix.js";
+import type { Fix } from "../../util/fix.js";
 import { digest } from "../../util/hash.js";
-import type { Session } from "../session.js";
-import type { Route } from "../view/table.js";
-import { enableCommand, turnsOff } from "./switches.js";
-import type { Narrowing } from "./tool-filter.js";
+import type { Item } from "../catalog/catalog.js";
+import { fixFor, type Mount } from "../upstreams/mount.js";
+import type { Pins } from "./pins.js";
+import { isOff, type Off, type Switches } from "./switches.js";
+import type { ToolFilter, ToolGlobs } from "./tool-filter.js";
+
+/** The session, or the gateway itself, for which visibility is decided. */
+export interface Viewer {
+  readonly sessionId: string | undefined;
+  readonly config: { readonly workspace: string | undefined; readonly off: Off };
+  /** The `allowTools` of the session's running mark. */
+  readonly allowedTools: ToolGlobs | undefined;
+  readonly mounts: ReadonlyMap<string, Mount>;
+}
+
+interface ExposedTool {
+  item: Item;
+  exposed: string;
+  excluded: boolean;
+}
 
 export type Withheld = "excluded" | "disabled" | "narrowed" | "unapproved";
 
-/** The one decision on what a client may see and call, for MCP, REST and search alike: why not, if not. */
-export function withheld(
-  session: Session,
-  route: Route,
-  narrowing: Narrowing,
-  mount = session.mounts.get(route.mountId),
-): Withheld | undefined {
-  const { hub, mark } = session;
-  const { item, exposed } = route;
-  if (route.excluded || !mount) return "excluded";
-  const { name, fields } = mount.entry;
-  if (turnsOff(session.off, name, route) || turnsOff(hub.switches.off, name, route)) return "disabled";
-  if (narrowing.readOnly && !item.readOnly) return "narrowed";
-  if (narrowing.tools?.allows(exposed) === false || mark?.allowance?.allows(exposed) === false) return "narrowed";
-  return fields.pin && !hub.pins.approves(session, mount, item) ? "unapproved" : undefined;
+/** A switch that was set while its server had no catalog may hold the tool's exposed name. */
+const turnsOff = (off: Off, server: string, { item, exposed }: ExposedTool) =>
+  off.length > 0 && (isOff(off, server, item.name) || isOff(off, server, exposed));
+
+/** Decides which tools a client may see and call, for MCP, REST and search alike. */
+export class Visibility {
+  constructor(
+    readonly switches: Switches,
+    readonly pins: Pins,
+  ) {}
+
+  /** Why a tool is hidden, if it is. */
+  withheld(viewer: Viewer, mount: Mount, tool: ExposedTool, filter: ToolFilter): Withheld | undefined {
+    const { name, fields } = mount.entry;
+    const { item, exposed } = tool;
+    if (tool.excluded) return "excluded";
+    if (turnsOff(viewer.config.off, name, tool) || turnsOff(this.switches.off, name, tool)) return "disabled";
+    if (filter.readOnly && !item.readOnly) return "narrowed";
+    if (filter.tools?.allows(exposed) === false || viewer.allowedTools?.allows(exposed) === false) return "narrowed";
+    return fields.pin && !this.pins.approves(viewer.config.workspace, mount, item) ? "unapproved" : undefined;
+  }
+
+  /** Equal for two viewers with the same tools if `withheld` decides alike for both. */
+  signature({ config, mounts, allowedTools }: Viewer): string {
+    const entries = [...mounts.values()].map(({ entry }) => entry);
+    const switches = [...this.switches.off, ...config.off].filter(
+      ({ server, tool }) => tool !== undefined && entries.some(({ name }) => name === server),
+    );
+    const pinned = entries
+      .filter(({ fields }) => fields.pin)
+      .map(({ group, name }) => [group, name, config.workspace, this.pins.revision]);
+    return switches.length || pinned.length || allowedTools ? digest([switches, pinned, allowedTools?.globs], 16) : "";
+  }
 }
 
-/** Equal for two sessions with one table if `withheld` decides alike in both. Empty if nothing but the table counts. */
-export function sightOf(session: Session): string {
-  const { hub, mark, off, mounts, workspace } = session;
-  const entries = [...mounts.values()].map(({ entry }) => entry);
-  const switches = [...hub.switches.off, ...off].filter(
-    ({ server, tool }) => tool !== undefined && entries.some(({ name }) => name === server),
-  );
-  const pinned = entries
-    .filter(({ fields }) => fields.pin)
-    .map(({ group, name }) => [group, name, workspace, hub.pins.revision]);
-  return switches.length || pinned.length || mark?.allowance
-    ? digest([switches, pinned, mark?.allowance?.globs], 16)
-    : "";
-}
-
-export const sessionFlag = (session: Session, group: string | undefined): string =>
-  session.isAgent && group !== "global" ? ` --session ${shellWord(session.id)}` : "";
-
-/** The reason in words, with the command that mends it. */
-export function explainWithheld(session: Session, { mountId, item }: Route, code: Withheld): string {
-  const { name = "", group } = session.mounts.get(mountId)?.entry ?? {};
-  if (code === "excluded") return `its entry's "includeTools" or "excludeTools" leave it out`;
-  if (code === "narrowed") return "this client's URL or its session's running mark leaves it out";
-  if (code === "disabled") return `it is switched off; run: ${enableCommand(session, name, item.name)}`;
-  return `it is new or changed since its server was pinned; run: patchbay approve ${shellWord(name)}${sessionFlag(session, group)}`;
+export function explainWithheld(
+  viewer: Viewer,
+  { entry }: Mount,
+  tool: string,
+  code: Withheld,
+): { reason: string; fix?: Fix } {
+  const { sessionId, config } = viewer;
+  if (code === "excluded") return { reason: `its entry's "includeTools" or "excludeTools" leave it out` };
+  if (code === "narrowed") return { reason: "this client's URL or its session's running mark leaves it out" };
+  if (code === "unapproved")
+    return {
+      reason: "it is new or changed since its server was pinned",
+      fix: fixFor(entry, sessionId, "approve", entry.name),
+    };
+  const session = isOff(config.off, entry.name, tool) ? sessionId : undefined;
+  return { reason: "it is switched off", fix: { args: ["enable", entry.name, tool], session } };
 }

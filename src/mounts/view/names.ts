@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { digest } from "../../util/hash.js";
 import type { Group } from "../../config/entry.js";
 
-/** What makes a mount name a session's own. */
-export function suffixOf(group: Group, sessionId: string): string {
-  if (group === "global") return "";
+/** What a mount name adds to its entry's name. */
+export function suffixOf(group: Group, sessionId: string | undefined): string {
+  if (group === "global" || sessionId === undefined) return "";
   return `_${createHash("sha1").update(sessionId).digest("hex").slice(0, 12)}${group === "manual" ? "u" : ""}`;
 }
 
@@ -23,7 +23,7 @@ const SHORTEST_SERVER = 12;
 function clean(text: string): string {
   const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
   const cleaned = plain.replace(/[^\w-]+/g, "_");
-  // Other scripts leave nothing to tell two names apart by.
+  // Cleaning leaves nothing of a name in a non-Latin script, so a hash tells such names apart.
   return /[^\P{L}a-zA-Z]/u.test(plain)
     ? `${cleaned.replace(/^_+|_+$/g, "")}_${digest(text, 6)}`.replace(/^_/, "")
     : cleaned;
@@ -31,10 +31,10 @@ function clean(text: string): string {
 
 /** The name as the template gives it, before any cleaning. */
 export function plainName({ template, server, suffix, prefix }: Naming, own: string): string {
-  return prefix === "" ? own : fill(template, prefix ?? server, suffix, own);
+  return prefix === "" ? own : fillTemplate(template, prefix ?? server, suffix, own);
 }
 
-const fill = (template: string, server: string, suffix: string, tool: string) =>
+const fillTemplate = (template: string, server: string, suffix: string, tool: string) =>
   template.replace(/\{(server|mount|tool)\}/g, (_, part) =>
     part === "tool" ? tool : part === "mount" ? server + suffix : server,
   );

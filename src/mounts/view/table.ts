@@ -1,11 +1,10 @@
-import { digest } from "../../util/hash.js";
 import type { Prepared } from "../../protocol/json/json.js";
+import { digest } from "../../util/hash.js";
 import type { Item, Kind, List } from "../catalog/catalog.js";
 import { matcher } from "../policy/globs.js";
 import { aliasOf, exposedName, type Naming, outlineOf, plainName } from "./names.js";
-import type { Ranking } from "../builtin/search/ranking.js";
 
-/** One mount's share of a table. */
+/** One mount's list, and how its items are named and filtered. */
 export interface Part {
   mountId: string;
   naming: Naming;
@@ -14,13 +13,14 @@ export interface Part {
   exclude?: string[] | undefined;
 }
 
+/** Leads from an exposed name or URI to the mount that owns it. */
 export interface Route {
   mountId: string;
   item: Item;
   exposed: string;
-  /** What it is called unless another has that name. */
+  /** The name that the item gets unless another item has it. */
   wanted: string;
-  /** Its entry's `includeTools` or `excludeTools` leave it out. */
+  /** The entry's `includeTools` or `excludeTools` hide the tool. */
   excluded: boolean;
 }
 
@@ -31,15 +31,16 @@ export interface Table {
   partsId: string;
   /** By exposed name, in a stable order. */
   routes: Map<string, Route>;
+  /** Two items wanted the same name. */
   contested: boolean;
   /** The tools that name an app. */
   apps: Route[];
-  /** Its serialised lists, by what shaped them. */
+  /** The serialised list results, by everything else that they depend on. */
   lists: Map<string, Prepared>;
-  ranking?: Promise<Ranking>;
 }
 
-const RESERVED = ["patchbay__status", "patchbay__search", "patchbay__call"];
+/** The gateway's own tools. No server's tool gets these names. */
+export const BUILTIN = { status: "patchbay__status", search: "patchbay__search", call: "patchbay__call" } as const;
 
 export const partsIdOf = (kind: Kind, parts: Part[]): string =>
   digest([kind, parts.map(({ list, ...rest }) => [list.hash, rest])]);
@@ -88,7 +89,10 @@ function assign(kind: Kind, parts: Part[], previous?: Table, links: [string, str
   const claimOf = (exposed: string) => (kind === "resourceTemplates" ? outlineOf(exposed) : exposed);
   const identify = ({ mountId, item, wanted }: Route) => `${mountId}\0${item.name}\0${wanted}`;
   const before = new Map([...(previous?.routes.values() ?? [])].map((route) => [identify(route), route.exposed]));
-  const owners = new Map([...links, ...(kind === "tools" ? RESERVED : []).map((name) => [name, ""] as const)]);
+  const owners = new Map([
+    ...links,
+    ...(kind === "tools" ? Object.values(BUILTIN) : []).map((name) => [name, ""] as const),
+  ]);
 
   const claims = parts.flatMap(({ mountId, naming, list, include, exclude = [] }) => {
     const [included, excluded] = [include && matcher(include), matcher(exclude)];
@@ -102,7 +106,7 @@ function assign(kind: Kind, parts: Part[], previous?: Table, links: [string, str
         excluded: excluded(item.name) || included?.(item.name) === false,
       };
       const held = route.excluded ? undefined : before.get(identify(route));
-      // Who had the name comes first, then who needs no cleaning to bear it; a hidden tool comes last.
+      // A name's previous owner comes first, then an item whose name needed no cleaning. A hidden tool comes last.
       const rank = held ? 0 : route.excluded ? 3 : !named || wanted === plainName(naming, item.name) ? 1 : 2;
       return { route, naming, held, rank };
     });

@@ -1,138 +1,130 @@
-import { digest } from "../../util/hash.js";
-import { legacyTool, mapAppUri } from "../../protocol/content.js";
-import { stamp } from "../../protocol/translation.js";
-import { Json, Prepared } from "../../protocol/json/json.js";
+import type { Groups } from "../../config/config.js";
+import type { Runtime } from "../../config/runtime.js";
+import { mapAppUri } from "../../protocol/content.js";
+import { Json } from "../../protocol/json/json.js";
 import { withTimeout } from "../../util/async.js";
 import { type Kind, KINDS } from "../catalog/catalog.js";
+import type { PinChange } from "../policy/pins.js";
+import type { ToolFilter } from "../policy/tool-filter.js";
+import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
+import type { Mount } from "../upstreams/mount.js";
 import { showsMounts } from "./names.js";
-import type { Narrowing } from "../policy/tool-filter.js";
-import { rankingOf, searchTools } from "../builtin/search/tools.js";
-import type { Session } from "../session.js";
-import { sightOf, withheld } from "../policy/visibility.js";
-import { needsStatus, STATUS_TOOL } from "../status.js";
-import { type Part, partsIdOf, type Route, type Table } from "./table.js";
+import { ResourceRoutes } from "./resources.js";
+import { type Part, partsIdOf, type Route, type Table, type Tables } from "./table.js";
 
-const LISTS_KEPT = 16;
+/** The mounts that a view shows. */
+export interface ViewSource extends Viewer {
+  /** The config that the mounts were made from. */
+  readonly groups: Groups | undefined;
+  linksChanged(): void;
+}
 
-/** What a session's clients see: its mounts' catalogs, merged. */
+/** What the views of all sessions share. */
+export interface ViewParts {
+  readonly tables: Tables;
+  readonly visibility: Visibility;
+  readonly runtime: Runtime;
+}
+
+/** What clients see of a set of mounts: their catalogs, merged and named. */
 export class View {
-  private tables: Partial<Record<Kind, Table>> = {};
-  private current: Partial<Record<Kind, Table>> = {};
-  private signatures: Record<string, string> = {};
+  readonly resources: ResourceRoutes;
+  /** The latest table of each kind. The next one keeps its names for their owners. */
+  #tables: Partial<Record<Kind, Table>> = {};
+  /** Those of `#tables` that are up to date. */
+  #current: Partial<Record<Kind, Table>> = {};
 
-  constructor(private readonly session: Session) {}
-
-  invalidate(): void {
-    this.current = {};
+  constructor(
+    readonly source: ViewSource,
+    private readonly parts: ViewParts,
+  ) {
+    this.resources = new ResourceRoutes(source, (kind) => this.table(kind));
   }
 
-  /** Lets go of the tables, but for those that hold who owns a contested name. */
+  invalidate(): void {
+    this.#current = {};
+  }
+
+  /** Frees the tables, except those that record who owns a contested name. */
   release(): void {
-    this.current = {};
-    this.tables = Object.fromEntries(Object.entries(this.tables).filter(([, table]) => table.contested));
+    this.#tables = Object.fromEntries(Object.entries(this.#tables).filter(([, table]) => table.contested));
   }
 
   table(kind: Kind): Table {
-    const { hub, resources } = this.session;
-    return (this.current[kind] ??= this.tables[kind] =
-      hub.tables.get(kind, this.parts(kind), this.tables[kind], kind === "resources" ? resources.links : undefined));
+    const links = kind === "resources" ? this.resources.links : undefined;
+    return (this.#current[kind] ??= this.#tables[kind] =
+      this.parts.tables.get(kind, this.#partsOf(kind), this.#tables[kind], links));
   }
 
-  /** What a client may see. */
-  routes(kind: Kind, narrowing: Narrowing): Route[] {
-    return [...this.table(kind).routes.values()].filter(
-      (route) => kind !== "tools" || !withheld(this.session, route, narrowing),
-    );
+  /** A mount's tools, hidden ones included. */
+  toolsOf(mountId: string): Route[] {
+    return [...this.table("tools").routes.values()].filter((route) => route.mountId === mountId);
+  }
+
+  withheld(route: Route, filter: ToolFilter, mount = this.source.mounts.get(route.mountId)): Withheld | undefined {
+    return mount ? this.parts.visibility.withheld(this.source, mount, route, filter) : "excluded";
+  }
+
+  /** What a client with this filter may see. */
+  visible(kind: Kind, filter: ToolFilter): Route[] {
+    return [...this.table(kind).routes.values()].filter((route) => kind !== "tools" || !this.withheld(route, filter));
+  }
+
+  /** Changes whenever `withheld` may decide otherwise for the same table and filter. */
+  get visibilitySignature(): string {
+    return this.parts.visibility.signature(this.source);
+  }
+
+  /** Changes whenever a table does, and needs no table to be built. */
+  signature(kind: Kind): string {
+    return partsIdOf(kind, this.#partsOf(kind));
   }
 
   /** A definition as clients get it. */
   define(kind: Kind, { item, exposed, mountId }: Route): Json {
     const own = new Json(item.text);
     const named = exposed === item.name ? own : own.with({ [KINDS[kind].key]: Json.of(exposed) });
-    return item.hasApp ? mapAppUri(named, (uri) => this.session.resources.expose(mountId, uri)) : named;
+    return item.hasApp ? mapAppUri(named, (uri) => this.resources.expose(mountId, uri)) : named;
   }
 
-  /** What to wait for until the catalogs are as complete as they will be in time; nothing if they are. */
-  settled(kind?: Kind, limit = this.session.hub.settings.listTimeout): Promise<unknown> | undefined {
-    const { mounts } = this.session;
-    const awaited = [];
-    for (const { upstream } of mounts.values()) {
-      const promise = upstream.awaited(kind);
-      if (promise) awaited.push(promise);
-    }
-    if (!awaited.length || limit <= 0) return undefined;
-    const deadline = Date.now() + limit;
-    return withTimeout(Promise.all(awaited), limit).then(
-      () => this.session.mounts === mounts || this.settled(undefined, deadline - Date.now()),
-    );
+  /** What waits for approval in a pinned mount. A tool that the entry excludes needs none. */
+  pinChanges(mount: Mount): PinChange[] {
+    const tools = this.toolsOf(mount.id).flatMap(({ item, excluded }) => (excluded ? [] : [item]));
+    return this.parts.visibility.pins.changes(this.source.config.workspace, mount, tools);
   }
 
-  /** A list's result, serialised once for all who see the same. */
-  list(kind: Kind, modern: boolean, narrowing: Narrowing): Prepared {
-    const { session } = this;
-    const table = this.table(kind);
-    const tools = kind === "tools";
-    const status = tools && needsStatus(session);
-    // The URI of an app depends on what else this session has mounted.
-    const apps = table.apps.map((route) => this.define(kind, route).get("_meta")?.text);
-    const key = tools ? `${modern} ${status} ${sightOf(session)} ${narrowing.query} ${apps.join()}` : `${modern}`;
-    let list = table.lists.get(key);
-    if (list) return list;
-    const routes = this.routes(kind, narrowing);
-    let definitions: Json[];
-    if (tools && narrowing.search) {
-      definitions = searchTools(session, routes, narrowing.readOnly);
-      void rankingOf(table);
-    } else {
-      definitions = routes.map((route) =>
-        tools && !modern ? legacyTool(this.define(kind, route)) : this.define(kind, route),
-      );
-      if (tools && (status || !routes.length)) definitions.push(STATUS_TOOL);
-    }
-    const result = Json.object({ [kind]: Json.array(definitions) });
-    list = new Prepared((modern ? stamp(result, KINDS[kind].method) : result).text);
-    if (table.lists.size === LISTS_KEPT) table.lists.delete(table.lists.keys().next().value!);
-    table.lists.set(key, list);
-    return list;
-  }
-
-  /** The servers' instructions, each under its name. */
+  /** The servers' instructions, each under a heading of its name. */
   instructions(): string | undefined {
-    const sections = [...this.session.mounts.values()].flatMap((mount) => {
-      const text = this.session.hub.pins.instructionsOf(this.session, mount);
+    const sections = [...this.source.mounts.values()].flatMap((mount) => {
+      const text = this.parts.visibility.pins.instructionsOf(this.source.config.workspace, mount);
       return text?.trim() ? [`# ${mount.entry.name}\n\n${text}`] : [];
     });
     return sections.join("\n\n") || undefined;
   }
 
-  /** The list-changed notices that are due since the last call. */
-  notices(): string[] {
-    const idOf = (kind: Kind) => partsIdOf(kind, this.parts(kind));
-    const now = {
-      tools: digest([idOf("tools"), needsStatus(this.session), sightOf(this.session)], 12),
-      prompts: idOf("prompts"),
-      resources: idOf("resources") + idOf("resourceTemplates"),
-    };
-    const due = Object.entries(now).filter(([list, signature]) => (this.signatures[list] ?? signature) !== signature);
-    this.signatures = now;
-    return due.map(([list]) => `notifications/${list}/list_changed`);
+  /**
+   * Resolves once the catalogs have loaded, or after `limit`. Returns no promise if there is nothing to wait for. Give
+   * `kind` when a client is listing.
+   */
+  whenLoaded(kind?: Kind, limit = this.parts.runtime.settings.listTimeout): Promise<unknown> | undefined {
+    const { mounts } = this.source;
+    const { clock } = this.parts.runtime;
+    const pending = [...mounts.values()].flatMap(({ upstream }) => upstream.pendingLists(kind) ?? []);
+    if (!pending.length || limit <= 0) return undefined;
+    const deadline = clock.now() + limit;
+    return withTimeout(Promise.all(pending), limit, clock).then(
+      () => this.source.mounts === mounts || this.whenLoaded(undefined, deadline - clock.now()),
+    );
   }
 
-  private parts(kind: Kind): Part[] {
-    const template = this.session.hub.settings.toolNames;
-    const parts: Part[] = [];
-    for (const { id, entry, suffix, upstream } of this.session.mounts.values()) {
+  #partsOf(kind: Kind): Part[] {
+    const template = this.parts.runtime.settings.toolNames;
+    return [...this.source.mounts.values()].flatMap(({ id, entry, suffix, upstream }) => {
       const list = upstream.catalog?.lists[kind];
-      if (!list?.items.length) continue;
-      const { prefix, includeTools, excludeTools } = entry.fields;
+      if (!list?.items.length) return [];
+      const { prefix, includeTools: include, excludeTools: exclude } = entry.fields;
       const naming = { template, server: entry.name, prefix, suffix: showsMounts(template) ? suffix : "" };
-      parts.push({
-        mountId: id,
-        naming,
-        list,
-        ...(kind === "tools" && { include: includeTools, exclude: excludeTools }),
-      });
-    }
-    return parts;
+      return [{ mountId: id, naming, list, ...(kind === "tools" && { include, exclude }) }];
+    });
   }
 }

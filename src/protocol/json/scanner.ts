@@ -1,6 +1,5 @@
-import { type Bytes, toText } from "./bytes.js";
 import { Fault } from "../../util/fault.js";
-import { COMMON_KEYS } from "../meta-keys.js";
+import { type Bytes, toText } from "./bytes.js";
 import { byteAt, fail, pastScalar, pastSpace, pastString, QUOTE } from "./lexer.js";
 
 const COMMA = 0x2c;
@@ -15,9 +14,6 @@ const isOpened = (key: string) =>
   key === "params" || key === "result" || key === "_meta" || key === "content" || key === "contents";
 const OPENED_DEPTH = 4;
 const MAX_MEMBERS = 10_000;
-
-/** The common keys by length. Finding a key here spares its copy, and makes comparing it a pointer's work. */
-const KNOWN = Array.from({ length: 64 }, (_, length) => COMMON_KEYS.filter((key) => key.length === length));
 
 export type Build<T> = (text: Bytes, keys?: string[], values?: T[]) => T;
 
@@ -67,7 +63,7 @@ export class Scanner<T> {
       let open = depth + 1 < OPENED_DEPTH;
       if (bracket === OPEN_OBJECT) {
         const end = byteAt(bytes, at) === QUOTE ? pastString(bytes, at, strict) : fail(bytes, at);
-        if (keys) open = isOpened((keys[keys.length] = this.key(at, end))) && open;
+        if (keys) open = isOpened((keys[keys.length] = decodeString(this.text.slice(at, end)))) && open;
         at = pastSpace(bytes, end);
         at = byteAt(bytes, at) === COLON ? pastSpace(bytes, at + 1) : fail(bytes, at);
       }
@@ -77,16 +73,6 @@ export class Scanner<T> {
       at = pastSpace(bytes, values ? this.end : this.past(at, depth + 1, undefined, undefined));
       if (byteAt(bytes, at) !== COMMA) return byteAt(bytes, at) === bracket + TO_CLOSE ? at + 1 : fail(bytes, at);
     }
-  }
-
-  private key(start: number, end: number): string {
-    const length = end - start - 2;
-    for (const key of KNOWN[length < KNOWN.length ? length : 0]!) {
-      let same = 0;
-      while (same < length && key.charCodeAt(same) === this.bytes[start + 1 + same]) same++;
-      if (same === length) return key;
-    }
-    return decodeString(this.text.slice(start, end));
   }
 }
 

@@ -1,196 +1,256 @@
 import type { Entry } from "../../config/entry.js";
+import type { Runtime } from "../../config/runtime.js";
 import { errorData } from "../../protocol/errors.js";
 import { Json } from "../../protocol/json/json.js";
-import { type Message, notification, type Outcome, readMessage, salvageId } from "../../protocol/messages.js";
+import { notification, type Outcome, readMessage, salvageId } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
 import { withMeta } from "../../protocol/translation.js";
-import type { Era } from "../../protocol/versions.js";
-import { Fault } from "../../util/fault.js";
-import { TimedRoster } from "../../util/in-flight.js";
+import { type Era, GATEWAY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.js";
+import { orTimeout } from "../../util/async.js";
+import type { CancelTimer } from "../../util/clock.js";
+import { Fault, messageOf } from "../../util/fault.js";
+import { InFlight } from "../../util/in-flight.js";
 import type { ServerLog } from "../server-log.js";
-import type { Services } from "./services.js";
 import { type Receiver, startTimeout, type Transport } from "../transport.js";
-import { Exchange } from "./pending-request.js";
-import type { Job, Peer } from "./request.js";
-import { Questions } from "./server-requests.js";
+import { PendingRequest, type RequestChannel } from "./pending-request.js";
+import type { UpstreamRequest } from "./request.js";
+import { type ServerRequestHost, ServerRequests } from "./server-requests.js";
+import { SubscriptionState } from "./subscription-state.js";
 
 /** The upstream that a connection serves. */
-export interface Host {
+export interface ConnectionHost extends ServerRequestHost {
   readonly entry: Entry;
-  /** The client capabilities that the server is offered. */
-  readonly offer: Json;
-  /** Its root, where the client has none of its own. */
-  readonly workspace: string | undefined;
-  readonly tail: ServerLog;
-  /** On any of its connections. */
-  readonly calls: { all(): { exchange: Exchange | undefined }[] };
-  /** The one client that can be meant when no call is in flight, if there is such. */
-  owner(): Peer | undefined;
+  readonly serverLog: ServerLog;
+  /** Whether a call other than `except` is running on any of the upstream's connections. */
+  hasRunningCall(except: UpstreamRequest | undefined): boolean;
   /** A list changed, or a resource was updated. */
-  notice(method: string, params: Json): void;
-  /** The connection ended by itself. */
+  notification(method: string, params: Json): void;
+  missedNotifications(): void;
+  /** The connection ended without being closed. */
   lost(connection: Connection, fault: Fault): void;
 }
 
+/** How often a connection that needs a login looks whether its last call has ended. */
 const DRAIN_MS = 50;
 const JSON_START = /^(?:\xef\xbb\xbf)?\s*(?=[{[])/;
 
-/** One open line to a server: matches replies to requests. Closing it settles every job. */
-export class Connection implements Receiver {
-  era: Era = "legacy";
-  /** The server's answer to `initialize` or `server/discover`. */
-  greeting = Json.EMPTY;
-  /** Why it is closed, once it is. */
-  fault: Fault | undefined;
-  /** Makes a new session with a server that forgot the old one. */
-  renewSession = (): Promise<void> => Promise.resolve();
-  missedNotifications = (): void => {};
-  /** A `subscriptions/listen` request was acknowledged. */
-  acknowledged = (_id: number): void => {};
+/** A JSON-RPC connection to a server. It matches replies to requests, and closing it settles every request. */
+export class Connection implements Receiver, RequestChannel {
   readonly transport: Transport;
-  readonly exchanges = new TimedRoster<Exchange>();
-  readonly questions = new Questions(this);
-  private draining: NodeJS.Timeout | undefined;
+  readonly pending: InFlight<PendingRequest>;
+  readonly serverRequests: ServerRequests;
+  readonly subscriptions: SubscriptionState;
+  #era: Era = "legacy";
+  /** The result of `initialize` or `server/discover`. */
+  #initializeResult = Json.EMPTY;
+  #fault: Fault | undefined;
+  #cancelDrain: CancelTimer | undefined;
 
   constructor(
-    readonly host: Host,
-    readonly services: Services,
-    open: (receiver: Receiver) => Transport,
+    private readonly host: ConnectionHost,
+    createTransport: (receiver: Receiver) => Transport,
+    private readonly runtime: Runtime,
   ) {
-    this.transport = open(this);
-    this.exchanges.last = this.transport.firstId ?? 0;
+    this.serverRequests = new ServerRequests(host, this, runtime);
+    this.subscriptions = new SubscriptionState(this, runtime);
+    this.transport = createTransport(this);
+    this.pending = new InFlight(this.transport.firstId);
   }
 
-  /** Starts a job, which may be settled before this returns. */
-  start(job: Job, era = this.era): Exchange {
-    const exchange = new Exchange(this, job, era === "modern");
-    exchange.send();
-    return exchange;
+  get era(): Era {
+    return this.#era;
   }
 
-  /** A request of the gateway's own. */
-  request(method: string, params = Json.EMPTY, era = this.era): Promise<Json> {
-    const timeout = startTimeout(this.host.entry, this.services.settings);
-    return new Promise((resolve, reject) => {
-      const settle = (outcome: Outcome) => (outcome instanceof Fault ? reject(outcome) : resolve(outcome));
-      this.start({ method, params, timeout, settle }, era);
-    });
+  get clientCapabilities(): Json {
+    return this.host.clientCapabilities;
   }
 
-  async notify(method: string, params?: Json): Promise<void> {
-    if (!this.fault)
-      await this.transport.send({
-        text: notification(method, params),
-        method,
-        cancels: params?.get("requestId")?.number,
-      });
+  get serverCapabilities(): Json {
+    return this.#initializeResult.get("capabilities") ?? Json.EMPTY;
+  }
+
+  get instructions(): string | undefined {
+    return this.#initializeResult.get("instructions")?.string;
+  }
+
+  get fault(): Fault | undefined {
+    return this.#fault;
   }
 
   get inFlight(): number {
-    return this.exchanges.size;
+    return this.pending.size;
+  }
+
+  /** Opens the connection in the legacy era. */
+  async initialize(): Promise<this> {
+    const { transport, runtime } = this;
+    transport.version = undefined;
+    const params = {
+      protocolVersion: Json.of(NEWEST_LEGACY),
+      capabilities: this.clientCapabilities,
+      clientInfo: GATEWAY,
+    };
+    const result = await this.request("initialize", Json.object(params), "legacy");
+    const version = result.get("protocolVersion")?.string ?? "";
+    if (!/^\d{4}-\d\d-\d\d$/.test(version))
+      throw new Fault("upstream_failed", `the server's initialize result names no protocol version: ${result.excerpt}`);
+    transport.version = version;
+    this.#era = "legacy";
+    this.#initializeResult = result;
+    const late = `the server did not take notifications/initialized in time (the entry's "startTimeout", or --start-timeout)`;
+    await orTimeout(this.notify("notifications/initialized"), this.#ownTimeout, late, runtime.clock);
+    await transport.listen?.();
+    return this;
+  }
+
+  /** Opens the connection in the modern era. */
+  async discover(): Promise<this> {
+    this.transport.version = MODERN;
+    const result = await this.request("server/discover", Json.EMPTY, "modern");
+    if (!result.get("supportedVersions")?.items.some((version) => version.string === MODERN))
+      throw new Fault("upstream_error", `the server does not speak ${MODERN}: ${result.excerpt}`);
+    // `initialize` may have overtaken this request.
+    if (this.transport.version !== MODERN) return this;
+    this.#era = "modern";
+    this.#initializeResult = result;
+    return this;
+  }
+
+  /** Sends a request, which may be settled before this returns. */
+  start(request: UpstreamRequest, era = this.#era): PendingRequest {
+    const pending = new PendingRequest(request, era === "modern", this, this.runtime);
+    pending.send();
+    return pending;
+  }
+
+  /** Sends a request of the gateway's own. */
+  request(method: string, params = Json.EMPTY, era = this.#era): Promise<Json> {
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Outcome) => (outcome instanceof Fault ? reject(outcome) : resolve(outcome));
+      this.start({ method, params, timeout: this.#ownTimeout, settle }, era);
+    });
+  }
+
+  async notify(method: string): Promise<void> {
+    if (!this.#fault) await this.transport.send({ text: notification(method), method });
   }
 
   awaits(id: number): boolean {
-    return this.exchanges.get(id) !== undefined;
-  }
-
-  forget(id: number): void {
-    this.exchanges.take(id);
-    this.transport.abort?.(id);
+    return this.pending.get(id) !== undefined;
   }
 
   receive(bytes: Buffer, carrier?: number): boolean {
-    if (this.fault) return true;
+    if (this.#fault) return true;
+    const start = bytes[0] === 0x7b ? 0 : JSON_START.exec(bytes.toString("latin1", 0, 1000))?.[0].length;
+    if (start === undefined) return this.#logStrayOutput(bytes);
+    let json: Json;
     try {
-      const start = bytes[0] === 0x7b ? 0 : JSON_START.exec(bytes.toString("latin1", 0, 1000))?.[0].length;
-      if (start === undefined) return this.noise(bytes);
-      const json = Json.parse(start ? bytes.subarray(start) : bytes, this.services.settings.maxDepth, false);
-      if (json.isObject) return this.dispatch(readMessage(json), carrier) || this.noise(bytes);
-      return json.items.filter((item) => this.dispatch(readMessage(item), carrier)).length > 0 || this.noise(bytes);
+      json = Json.parse(start ? bytes.subarray(start) : bytes, this.runtime.settings.maxDepth, false);
     } catch (error) {
       const id = salvageId(bytes.toString("latin1"));
-      if (id === undefined) return this.noise(bytes);
-      this.undelivered(
-        id,
-        new Fault("upstream_failed", `the server's reply is unreadable: ${Fault.from(error).message}`),
-      );
+      if (id === undefined) return this.#logStrayOutput(bytes);
+      this.undelivered(id, new Fault("upstream_failed", `the server's reply is unreadable: ${messageOf(error)}`));
       return true;
     }
+    const understood = json.isObject
+      ? this.#dispatch(json, carrier)
+      : json.items.filter((item) => this.#dispatch(item, carrier)).length > 0;
+    return understood || this.#logStrayOutput(bytes);
   }
 
   undelivered(id: number, fault: Fault): void {
-    this.answer(id, fault);
+    this.#answer(id, fault);
   }
-  needsLogin(id: number | undefined, fault: Fault, mended: () => boolean): void {
-    clearTimeout(this.draining);
-    if (this.fault) return;
-    // The stream of notices may have ended for want of the login.
-    if (mended()) return void (this.era === "legacy" && this.transport.listen?.());
-    const refused = id === undefined ? undefined : this.exchanges.get(id);
-    const running = this.host.calls.all().some(({ exchange }) => exchange && exchange !== refused && !exchange.over);
-    if (!running) return this.lost(fault);
-    this.draining = setTimeout(() => this.needsLogin(undefined, fault, mended), DRAIN_MS).unref();
-    if (id !== undefined) this.undelivered(id, fault);
+
+  async renewSession(): Promise<void> {
+    await this.initialize();
+    this.subscriptions.restore();
+    this.missedNotifications();
+  }
+
+  missedNotifications(): void {
+    this.host.missedNotifications();
+  }
+
+  needsLogin(id: number | undefined, fault: Fault, loggedIn: () => boolean): void {
+    this.#cancelDrain?.();
+    if (this.#fault) return;
+    // The notification stream may have ended for lack of the login.
+    if (loggedIn()) return void (this.#era === "legacy" && this.transport.listen?.());
+    if (!this.host.hasRunningCall(id === undefined ? undefined : this.pending.get(id)?.request))
+      return this.lost(fault);
+    this.#cancelDrain = this.runtime.clock.after(DRAIN_MS, () => this.needsLogin(undefined, fault, loggedIn));
+    if (id !== undefined) this.#answer(id, fault);
   }
 
   lost(fault: Fault): void {
-    if (this.fault) return;
-    this.fault = fault;
+    if (this.#fault) return;
+    this.#fault = fault;
     this.host.lost(this, fault);
     void this.close();
   }
 
   close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
-    this.fault ??= fault;
-    this.questions.close();
-    this.exchanges.stop();
-    for (const { id } of this.exchanges.all()) this.answer(id, this.fault);
+    this.#fault ??= fault;
+    this.serverRequests.close();
+    for (const { id } of this.pending.all()) this.#answer(id, this.#fault);
     return this.transport.close();
   }
 
-  private dispatch({ id, method, params, outcome }: Message, carrier: number | undefined): boolean {
-    if (outcome) {
+  get #ownTimeout(): number {
+    return startTimeout(this.host.entry, this.runtime.settings);
+  }
+
+  /** Returns false if the value is no message. An error in handling one message does not affect the next. */
+  #dispatch(json: Json, carrier: number | undefined): boolean {
+    try {
+      const { id, method, params, outcome } = readMessage(json);
       // Some servers answer with the id as a string.
-      if (id) this.answer(id.number ?? Number(id.string), outcome);
-      return id !== undefined;
+      if (outcome && id) this.#answer(id.number ?? Number(id.string), outcome);
+      else if (method === undefined) return false;
+      else if (id) this.serverRequests.request(id, method, params, carrier);
+      else this.#notification(method, params, carrier);
+    } catch (error) {
+      this.runtime.log.error({ err: error }, "a server's message failed unexpectedly");
     }
-    if (method === undefined) return false;
-    if (id) this.questions.request(id, method, params, carrier);
-    else this.notice(method, params, carrier);
     return true;
   }
 
-  private answer(id: number, outcome: Outcome): void {
-    const exchange = this.exchanges.take(id);
-    if (!exchange) return;
-    const { caller } = exchange.job;
-    if (caller && outcome instanceof Fault) {
-      for (const elicitation of errorData(outcome, "elicitations")?.items ?? [])
-        this.questions.expect(elicitation, caller);
+  /** Settles a request. If its outcome cannot be handled, the request gets that error instead. */
+  #answer(id: number, outcome: Outcome): void {
+    const pending = this.pending.take(id);
+    const caller = pending?.request.caller;
+    try {
+      if (caller && outcome instanceof Fault) {
+        for (const elicitation of errorData(outcome, "elicitations")?.items ?? [])
+          this.serverRequests.rememberElicitation(elicitation, caller);
+      }
+      pending?.answered(outcome);
+    } catch (error) {
+      this.runtime.log.error({ err: error }, "a server's reply failed unexpectedly");
+      pending?.fail(Fault.from(error));
     }
-    exchange.answered(outcome);
   }
 
-  private notice(method: string, params: Json, carrier: number | undefined): void {
+  #notification(method: string, params: Json, carrier: number | undefined): void {
     if (method === "notifications/progress") {
       const token = params.get("progressToken");
-      this.exchanges.get(token?.number ?? Number(token?.string))?.progress(params);
+      this.pending.get(token?.number ?? Number(token?.string))?.progress(params);
     } else if (method === "notifications/cancelled") {
       const id = params.get("requestId") ?? Json.NULL;
-      if (this.era === "legacy") this.questions.withdraw(id);
-      else this.undelivered(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
+      if (this.#era === "legacy") this.serverRequests.withdraw(id);
+      else this.#answer(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
     } else if (method === "notifications/subscriptions/acknowledged") {
-      this.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? carrier ?? 0);
+      this.subscriptions.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? carrier ?? 0);
     } else if (method.endsWith("/list_changed") || method === "notifications/resources/updated") {
-      this.host.notice(method, withMeta(params, { [META.subscription]: undefined }));
-    } else if (!this.questions.notice(method, params, carrier)) {
-      this.host.tail.push(`${params.text}\n`);
+      this.host.notification(method, withMeta(params, { [META.subscription]: undefined }));
+    } else if (!this.serverRequests.notification(method, params, carrier)) {
+      this.host.serverLog.push(`${params.text}\n`);
     }
   }
 
-  /** A banner or a stray print goes to the server's log. */
-  private noise(bytes: Buffer): false {
-    this.host.tail.push(`${bytes.toString("latin1")}\n`);
+  #logStrayOutput(bytes: Buffer): false {
+    this.host.serverLog.push(`${bytes.toString("latin1")}\n`);
     return false;
   }
 }

@@ -2,36 +2,39 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
 import type { ParamHeader } from "../../protocol/param-headers.js";
+import type { Fault } from "../../util/fault.js";
 
-/** A client, as far as a server's own messages need to know it. */
-export interface Peer {
+/** A client, as the messages of a server reach it. */
+export interface Client {
   readonly capabilities: Json;
-  /** Progress, a log line or any other notice. The peer drops what it did not ask for. */
+  /** The client drops the notifications that it did not ask for. */
   notify(method: string, params: Json): void;
-  /** Puts a server's question. Rejects with a Fault. */
+  /** Relays a server request, such as an elicitation. Rejects with a Fault. */
   ask(method: string, params: Json, signal: AbortSignal): Promise<Json>;
 }
 
-/** The client behind one request. */
-export interface Caller extends Peer {
-  /** Equal for all requests that are one client's. */
+/** One request of a client. What is sent through it travels with the reply to that request. */
+export interface ClientRequest extends Client {
+  /** Equal for all requests of one client. */
   readonly identity: object | string;
-  /** Takes `input_required` results. */
+  /** The client takes `input_required` results. */
   readonly modern: boolean;
   readonly info?: Json | undefined;
-  /** The least severe log level that it asked for. */
+  /** The least severe log level that the client asked for. */
   readonly level?: number | undefined;
   readonly headers: IncomingHttpHeaders;
 }
 
-/** A request for a server, in the one form that is free of eras. Without a caller it is the gateway's own. */
-export interface Job {
+/** A request to a server, in a form that belongs to neither era. Without a caller it is the gateway's own. */
+export interface UpstreamRequest {
   readonly method: string;
   readonly params: Json;
-  readonly caller?: Caller;
-  readonly mirrors?: ParamHeader[] | undefined;
-  /** Milliseconds without progress before it is given up. */
+  readonly caller?: ClientRequest;
+  readonly paramHeaders?: ParamHeader[] | undefined;
+  /** Milliseconds without progress before the request is given up. */
   readonly timeout: number;
-  /** Called once, unless the job is cancelled first. */
+  /** Called once, unless the request is cancelled first. */
   settle(outcome: Outcome): void;
+  /** If present, called instead of `settle` when the server refused the `Mcp-Param-*` headers and ran nothing. */
+  headersRefused?(fault: Fault): void;
 }

@@ -1,121 +1,139 @@
+import type { Runtime } from "../../config/runtime.js";
 import { LISTS } from "../../protocol/capabilities.js";
-import { rpcCodeOf } from "../../protocol/errors.js";
+import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { Json } from "../../protocol/json/json.js";
 import { LEVELS } from "../../protocol/log-levels.js";
 import type { Outcome } from "../../protocol/messages.js";
+import type { Era } from "../../protocol/versions.js";
 import { withTimeout } from "../../util/async.js";
-import { backoff } from "../../util/backoff.js";
+import { Backoff } from "../../util/backoff.js";
 import { Fault } from "../../util/fault.js";
-import type { Connection } from "./connection.js";
-import { initialize } from "./handshake.js";
+import { logFailure } from "../../util/log.js";
+import type { PendingRequest } from "./pending-request.js";
+import type { UpstreamRequest } from "./request.js";
 
 const ACKNOWLEDGE_MS = 2000;
+/** A listen request that stayed open this long was not failing in a loop. */
+const STABLE_MS = 10_000;
 
-/** What a server must keep in mind for the gateway (subscriptions, the log level), in the terms of its era. */
-export class Standing {
-  /** By URI: the server's acceptance, and how to end the subscription. */
-  private readonly subscriptions = new Map<string, { accepted: Promise<unknown>; end: () => void }>();
-  private readonly acknowledgements = new Map<number, () => void>();
-  private level: number | undefined;
-  private levelSet: Promise<unknown> | undefined;
+/** The connection, as subscriptions use it. */
+interface SubscriptionChannel {
+  readonly era: Era;
+  readonly serverCapabilities: Json;
+  readonly fault: Fault | undefined;
+  start(request: UpstreamRequest): PendingRequest;
+  request(method: string, params: Json): Promise<Json>;
+  missedNotifications(): void;
+}
 
-  /** `missed` is called when notices may have been lost. */
+interface Subscription {
+  accepted: Promise<unknown>;
+  end(): void;
+}
+
+/** The subscriptions and the log level that a server holds for the gateway, in the terms of the server's era. */
+export class SubscriptionState {
+  readonly #byUri = new Map<string, Subscription>();
+  /** By the id of a listen request: what to call when the server acknowledges it. */
+  readonly #acknowledgements = new Map<number, () => void>();
+  #level: number | undefined;
+  #settingLevel: Promise<unknown> | undefined;
+
   constructor(
-    private readonly connection: Connection,
-    private readonly missed: () => void,
-  ) {
-    connection.acknowledged = (id) => this.acknowledgements.get(id)?.();
-    connection.missedNotifications = missed;
-    connection.renewSession = async () => {
-      await initialize(connection);
-      this.restore();
-    };
-  }
+    private readonly channel: SubscriptionChannel,
+    private readonly runtime: Runtime,
+  ) {}
 
-  /** A modern server reports list changes only to a listener. */
+  /** A modern server reports list changes only on a listen request. */
   async watchLists(): Promise<void> {
-    const { era, greeting } = this.connection;
-    const kinds = LISTS.filter((kind) => greeting.get("capabilities")?.get(kind)?.get("listChanged")?.text === "true");
-    if (era === "legacy" || !kinds.length) return;
-    await this.listen(
-      Object.fromEntries(kinds.map((kind) => [`${kind}ListChanged`, true])),
-      this.missed,
-    ).accepted.catch(() => {});
+    const { channel } = this;
+    const lists = LISTS.filter((list) => channel.serverCapabilities.get(list)?.get("listChanged")?.text === "true");
+    if (channel.era === "legacy" || !lists.length) return;
+    const filter = Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true]));
+    await this.#listen(filter, () => channel.missedNotifications()).accepted.catch(this.#logFailure("listen"));
   }
 
   subscribe(uri: string): Promise<unknown> {
-    const { connection, subscriptions } = this;
+    const { channel } = this;
     const params = Json.of({ uri });
     const subscription =
-      subscriptions.get(uri) ??
-      (connection.era === "modern"
-        ? this.listen({ resourceSubscriptions: [uri] })
+      this.#byUri.get(uri) ??
+      (channel.era === "modern"
+        ? this.#listen({ resourceSubscriptions: [uri] })
         : {
-            accepted: connection.request("resources/subscribe", params),
-            end: () => void connection.request("resources/unsubscribe", params).catch(() => {}),
+            accepted: channel.request("resources/subscribe", params),
+            end: () => void channel.request("resources/unsubscribe", params).catch(this.#logFailure("unsubscribe")),
           });
-    subscriptions.set(uri, subscription);
+    this.#byUri.set(uri, subscription);
     return subscription.accepted;
   }
 
   unsubscribe(uri: string): void {
-    this.subscriptions.get(uri)?.end();
-    this.subscriptions.delete(uri);
+    this.#byUri.get(uri)?.end();
+    this.#byUri.delete(uri);
+  }
+
+  acknowledged(id: number): void {
+    this.#acknowledgements.get(id)?.();
   }
 
   /**
-   * A legacy server has one log level for all, so it gets the most verbose that anyone wants. A client that chose none
-   * wants every line. Returns what to wait for before the server can be relied on to know.
+   * A legacy server has one log level for all clients, so it gets the most verbose that any has asked for. A client
+   * that set none wants every message. Returns a promise while the server has yet to confirm its level.
    */
-  want(level: number | undefined): Promise<unknown> | undefined {
-    const { connection } = this;
-    if (this.level === undefined ? level === undefined : (level ?? 0) >= this.level) return this.levelSet;
-    if (connection.era === "modern" || !connection.greeting.get("capabilities")?.get("logging")) return undefined;
-    this.level = level ?? 0;
-    const request = connection.request("logging/setLevel", Json.of({ level: LEVELS[this.level] }));
-    const set = withTimeout(request, ACKNOWLEDGE_MS)
-      .catch(() => {})
+  setLogLevel(level: number | undefined): Promise<unknown> | undefined {
+    const { channel } = this;
+    if (this.#level === undefined ? level === undefined : (level ?? 0) >= this.#level) return this.#settingLevel;
+    if (channel.era === "modern" || !channel.serverCapabilities.get("logging")) return undefined;
+    this.#level = level ?? 0;
+    const request = channel.request("logging/setLevel", Json.of({ level: LEVELS[this.#level] }));
+    const setting = withTimeout(request, ACKNOWLEDGE_MS, this.runtime.clock)
+      .catch(this.#logFailure("set the log level"))
       .then(() => {
-        if (this.levelSet === set) this.levelSet = undefined;
+        if (this.#settingLevel === setting) this.#settingLevel = undefined;
       });
-    return (this.levelSet = set);
+    return (this.#settingLevel = setting);
   }
 
-  private restore(): void {
-    const { level } = this;
-    const uris = [...this.subscriptions.keys()];
-    this.level = undefined;
-    this.subscriptions.clear();
-    void this.want(level);
-    for (const uri of uris) this.subscribe(uri).catch(() => {});
-    this.missed();
+  /** Tells a server with a new session, or a new process, all of it again, and subscribes to `uris` too. */
+  restore(uris: Iterable<string> = []): void {
+    const level = this.#level;
+    const all = new Set([...this.#byUri.keys(), ...uris]);
+    this.#level = undefined;
+    this.#byUri.clear();
+    void this.setLogLevel(level);
+    for (const uri of all) this.subscribe(uri).catch(this.#logFailure("subscribe again"));
   }
 
-  /** Holds a listen request open, and opens it again whenever it ends. */
-  private listen(filter: object, reopened?: () => void) {
-    const { connection } = this;
+  /** Keeps a listen request open, and sends it again whenever it ends. */
+  #listen(filter: object, reopened?: () => void): Subscription {
+    const { clock } = this.runtime;
     const params = Json.of({ notifications: filter });
-    let end = () => {};
-    let failures = 0;
+    const backoff = new Backoff(clock, STABLE_MS);
+    let end: () => void;
     const open = (accept: () => void, refuse?: (fault: Fault) => void): void => {
-      const since = Date.now();
-      const settle = (outcome: Outcome) => {
-        this.acknowledgements.delete(id);
-        if (outcome instanceof Fault) refuse?.(outcome);
-        if (connection.fault || (outcome instanceof Fault && [-32601, -32602].includes(rpcCodeOf(outcome)))) return;
-        failures = Date.now() - since > 10_000 ? 1 : failures + 1;
-        const timer = setTimeout(() => open(() => reopened?.()), backoff(failures)).unref();
-        end = () => clearTimeout(timer);
-      };
       let id = 0;
-      const exchange = connection.start({ method: "subscriptions/listen", params, timeout: Infinity, settle });
-      if (exchange.over) return;
-      this.acknowledgements.set((id = exchange.id), accept);
+      const settle = (outcome: Outcome) => {
+        const code = outcome instanceof Fault && rpcCodeOf(outcome);
+        this.#acknowledgements.delete(id);
+        if (outcome instanceof Fault) refuse?.(outcome);
+        if (this.channel.fault || code === RpcCode.MethodNotFound || code === RpcCode.InvalidParams) return;
+        backoff.failed();
+        end = clock.after(backoff.delay(), () => open(() => reopened?.()));
+      };
+      backoff.started();
+      const pending = this.channel.start({ method: "subscriptions/listen", params, timeout: Infinity, settle });
+      if (!pending.isOpen) return;
+      this.#acknowledgements.set((id = pending.id), accept);
       end = () => {
-        this.acknowledgements.delete(id);
-        exchange.cancel("no client is subscribed");
+        this.#acknowledgements.delete(id);
+        pending.cancel("no client is subscribed");
       };
     };
-    return { accepted: withTimeout(new Promise<void>(open), ACKNOWLEDGE_MS), end: () => end() };
+    return { accepted: withTimeout(new Promise<void>(open), ACKNOWLEDGE_MS, clock), end: () => end?.() };
+  }
+
+  #logFailure(action: string) {
+    return logFailure(this.runtime.log, `could not ${action}`);
   }
 }

@@ -1,29 +1,32 @@
-import { toText } from "../../../protocol/json/bytes.js";
 import { textBlock } from "../../../protocol/content.js";
+import { toText } from "../../../protocol/json/bytes.js";
 import { Json } from "../../../protocol/json/json.js";
-import type { Narrowing } from "../../policy/tool-filter.js";
+import type { ToolFilter } from "../../policy/tool-filter.js";
+import { hasProblems } from "../../view/problems.js";
+import { BUILTIN, type Route, type Table } from "../../view/table.js";
+import type { View } from "../../view/view.js";
 import type { Ranking } from "./ranking.js";
-import type { Session } from "../../session.js";
-import { withheld } from "../../policy/visibility.js";
-import { needsStatus, STATUS_NAME } from "../../status.js";
-import type { Route, Table } from "../../view/table.js";
-
-export const SEARCH_NAME = "patchbay__search";
-export const CALL_NAME = "patchbay__call";
 
 const DEFAULT_LIMIT = 5;
 const MAX_LIMIT = 50;
 const SERVERS_NAMED = 200;
 
-/** The index is built when a client first needs it, and lives as long as its table. */
-export const rankingOf = (table: Table): Promise<Ranking> =>
-  (table.ranking ??= import("./ranking.js").then(({ Ranking }) => Ranking.of(table)));
+const rankings = new WeakMap<Table, Promise<Ranking>>();
 
-/** The list of a client in search mode, given the tools that it may use. */
-export function searchTools(session: Session, routes: Route[], readOnly: boolean): Json[] {
-  const names = [...new Set(routes.map(({ mountId }) => session.mounts.get(mountId)?.entry.name))];
+/** The index is built when a client first needs it, and lives as long as its table. */
+function rankingOf(view: View): Promise<Ranking> {
+  const table = view.table("tools");
+  const ranking = rankings.get(table) ?? import("./ranking.js").then(({ Ranking }) => Ranking.of(table));
+  rankings.set(table, ranking);
+  return ranking;
+}
+
+/** The list of a client in search mode, given the tools that it may use. Starts building the index. */
+export function searchTools(view: View, routes: Route[], readOnly: boolean): Json[] {
+  void rankingOf(view);
+  const names = [...new Set(routes.map(({ mountId }) => view.source.mounts.get(mountId)?.entry.name))];
   const more = names.length > SERVERS_NAMED ? ` and ${names.length - SERVERS_NAMED} more` : "";
-  const offer = names.length
+  const servers = names.length
     ? `Servers: ${names.slice(0, SERVERS_NAMED).join(", ")}${more}.`
     : "No server has tools for you yet.";
   const query = {
@@ -39,62 +42,56 @@ export function searchTools(session: Session, routes: Route[], readOnly: boolean
   const given = { type: "object", description: "As the tool's inputSchema asks", additionalProperties: true };
   return [
     Json.of({
-      name: SEARCH_NAME,
-      description: `Finds the best of ${routes.length} tools for a task, with their schemas. Run one with ${CALL_NAME}. ${offer}`,
+      name: BUILTIN.search,
+      description: `Finds the best of ${routes.length} tools for a task, with their schemas. Run one with ${BUILTIN.call}. ${servers}`,
       inputSchema: { type: "object", properties: { query, limit }, required: ["query"] },
       annotations: { readOnlyHint: true },
     }),
     Json.of({
-      name: CALL_NAME,
-      description: `Runs a tool that ${SEARCH_NAME} found, and returns its result.`,
+      name: BUILTIN.call,
+      description: `Runs a tool that ${BUILTIN.search} found, and returns its result.`,
       inputSchema: { type: "object", properties: { name: { type: "string" }, arguments: given }, required: ["name"] },
       annotations: readOnly ? { readOnlyHint: true } : undefined,
     }),
   ];
 }
 
-/** A tool result that says what to do differently. Models read these, where many clients hide a protocol error. */
+/** A tool result that says what to do differently. Many clients hide a protocol error from the model, but show this. */
 export const correction = (text: string): Json =>
   Json.object({ content: Json.array([textBlock(text)]), isError: Json.of(true) });
 
-async function find(
-  session: Session,
-  narrowing: Narrowing,
-  query: string,
-  limit: number,
-  fuzzy: boolean,
-): Promise<Route[]> {
-  await session.view.settled();
-  const ranking = await rankingOf(session.view.table("tools"));
-  return ranking.search(query, limit, (route) => !withheld(session, route, narrowing), fuzzy);
+async function find(view: View, filter: ToolFilter, query: string, limit: number, fuzzy: boolean): Promise<Route[]> {
+  await view.whenLoaded();
+  const ranking = await rankingOf(view);
+  return ranking.search(query, limit, (route) => !view.withheld(route, filter), fuzzy);
 }
 
-export async function search(session: Session, narrowing: Narrowing, given: Json | undefined): Promise<Json> {
+export async function search(view: View, filter: ToolFilter, given: Json | undefined): Promise<Json> {
   const query = given?.get("query")?.string;
   const asked = given?.get("limit");
   const limit = !asked || asked.text === "null" ? DEFAULT_LIMIT : (asked.number ?? Number(asked.string));
   if (!query?.trim()) return correction('"query" must be a string that says what you want to do.');
   if (!Number.isInteger(limit) || limit < 1)
     return correction(`"limit" must be a whole number from 1 to ${MAX_LIMIT}.`);
-  const routes = await find(session, narrowing, query, Math.min(limit, MAX_LIMIT), false);
+  const routes = await find(view, filter, query, Math.min(limit, MAX_LIMIT), false);
   const notes = [
     ...(routes.length ? [] : ["No tool matches. Try other words, or a server's name."]),
-    ...(needsStatus(session)
-      ? [`Some tools are unavailable; ${CALL_NAME} with the name ${STATUS_NAME} says why.`]
+    ...(hasProblems(view)
+      ? [`Some tools are unavailable; ${BUILTIN.call} with the name ${BUILTIN.status} says why.`]
       : []),
   ];
   const tools = Json.array(
-    routes.map((route) => session.view.define("tools", route).with({ icons: undefined, _meta: undefined })),
+    routes.map((route) => view.define("tools", route).with({ icons: undefined, _meta: undefined })),
   );
   const found = Json.object({ tools, note: notes.length ? Json.of(notes.join(" ")) : undefined });
   return Json.object({ content: Json.array([textBlock(toText(found.text))]), structuredContent: found });
 }
 
-/** The answer to a name that the client has no tool of. */
-export async function suggest(session: Session, narrowing: Narrowing, name: string): Promise<Json> {
-  const near = (await find(session, narrowing, name, DEFAULT_LIMIT, true)).map(({ exposed }) => exposed);
+/** The answer to a call of an unknown tool. */
+export async function suggest(view: View, filter: ToolFilter, name: string): Promise<Json> {
+  const near = (await find(view, filter, name, DEFAULT_LIMIT, true)).map(({ exposed }) => exposed);
   return correction(
-    `There is no tool ${JSON.stringify(name.slice(0, 200))}. ${near.length ? `The nearest are ${near.join(", ")}. ` : ""}${SEARCH_NAME} finds tools and their schemas.`,
+    `There is no tool ${JSON.stringify(name.slice(0, 200))}. ${near.length ? `The nearest are ${near.join(", ")}. ` : ""}${BUILTIN.search} finds tools and their schemas.`,
   );
 }
 

@@ -1,0 +1,52 @@
+import { textBlock } from "../../protocol/content.js";
+import { Json } from "../../protocol/json/json.js";
+import type { CallRequest } from "../calls/call.js";
+import { findNamed, rename, type Router } from "../calls/router.js";
+import type { MountSet } from "../sessions/mount-set.js";
+import { BUILTIN } from "../view/table.js";
+import { checkArguments, correction, search, suggest } from "./search/tools.js";
+import { statusReport } from "./status.js";
+
+const NAMES = new Set<unknown>(Object.values(BUILTIN));
+
+export const isBuiltinCall = (method: string, params: Json): boolean =>
+  method === "tools/call" && NAMES.has(params.get("name")?.string);
+
+/** Runs one of the gateway's own tools. Resolves to its result, or to nothing if the router has taken the request over. */
+export async function callBuiltin(
+  router: Router,
+  set: MountSet,
+  params: Json,
+  request: CallRequest,
+): Promise<Json | undefined> {
+  const { view } = set;
+  const tool = params.get("name")?.string;
+  const given = params.get("arguments");
+  if (tool === BUILTIN.search) return search(view, request.filter, given);
+  if (tool === BUILTIN.status) {
+    await view.whenLoaded();
+    return Json.object({ content: Json.array([textBlock(statusReport(set))]) });
+  }
+  const name = given?.get("name")?.string;
+  const inner = given?.get("arguments");
+  const call = params.with({
+    name: given?.get("name"),
+    arguments: inner && inner.text !== "null" ? inner : Json.EMPTY,
+  });
+  if (name === undefined) return correction(`"name" must be the name of a tool that ${BUILTIN.search} found.`);
+  if (name === BUILTIN.status || name === BUILTIN.search) return callBuiltin(router, set, call, request);
+  // A hidden tool's schema must not be shown. The router's checks still decide whether the call runs.
+  const findVisible = () => {
+    const target = findNamed(set, "tools", name);
+    return target && !view.withheld(target.route, request.filter) ? target : undefined;
+  };
+  if (!findVisible()) await view.whenLoaded();
+  const route = findVisible()?.route;
+  const wrongArguments = route && (await checkArguments(route, call.get("arguments")!));
+  // The mounts may have changed meanwhile.
+  const target = findVisible();
+  if (wrongArguments || !target) return wrongArguments ?? suggest(view, request.filter, name);
+  if (!request.abandoned)
+    router.call(set, { ...target, viaSearch: true }, "tools/call", rename(call, "name", target.name), request);
+  return undefined;
+}

@@ -1,0 +1,243 @@
+import type { Runtime } from "../../config/runtime.js";
+import { mapUris } from "../../protocol/content.js";
+import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
+import { type Edits, Json } from "../../protocol/json/json.js";
+import type { Outcome } from "../../protocol/messages.js";
+import type { ParamHeader } from "../../protocol/param-headers.js";
+import { withMeta } from "../../protocol/translation.js";
+import type { PendingRequest } from "../../transports/rpc/pending-request.js";
+import type { ClientRequest } from "../../transports/rpc/request.js";
+import type { Emitter } from "../../util/events.js";
+import { Fault } from "../../util/fault.js";
+import type { Item } from "../catalog/catalog.js";
+import type { ToolFilter } from "../policy/tool-filter.js";
+import { type MountedCall, type MountSet, NO_SESSION } from "../sessions/mount-set.js";
+import { type Mount, shownFault } from "../upstreams/mount.js";
+import type { Route } from "../view/table.js";
+
+const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
+
+/** A client's request, as the edges hand it to the router. */
+export interface CallRequest extends ClientRequest {
+  /** Set once the request is routed. */
+  call?: Call | undefined;
+  readonly filter: ToolFilter;
+  /** The client no longer wants the result. */
+  readonly abandoned: boolean;
+  /** `item` is the tool that answered. */
+  settle(outcome: Outcome, item?: Item): void;
+}
+
+/** Where a request goes. */
+export interface Target {
+  mount: Mount;
+  /** The server's own name for the tool or the prompt, or its URI. */
+  name: string;
+  exposed: string;
+  /** Of a tool or a prompt. */
+  route?: Route | undefined;
+  /** The client called `patchbay__call`, so its headers do not describe this call. */
+  viaSearch?: boolean;
+}
+
+export interface CallEvent {
+  sessionId: string;
+  server: string;
+  method: string;
+  /** The server's own name for the tool. */
+  tool: string | undefined;
+  /** The same for a prompt, or the URI. */
+  name: string | undefined;
+  ms: number;
+  /** `ok`, `tool_error`, or the code of a Fault. */
+  outcome: string;
+}
+
+export type CallEvents = {
+  /** A call has passed its checks. A listener may still add to its `_meta`. */
+  begin: [Call];
+  /** A call that began has ended. */
+  call: [CallEvent, Call];
+};
+
+/** The router, as a call sees it. */
+interface CallOwner {
+  readonly events: Emitter<CallEvents>;
+  readonly runtime: Runtime;
+  /** Why a call may not run although it passed its checks, now that its tool's definition may have changed. */
+  recheck(call: Call): Fault | undefined;
+}
+
+/** docs/architecture.md draws these states. */
+type CallState =
+  | { name: "waiting" | "settled"; pending?: undefined }
+  | { name: "sent"; pending: PendingRequest }
+  /** A server that is still starting can ask for roots, so a call may be parked before it is sent. */
+  | { name: "parked"; pending: PendingRequest | undefined };
+
+/** A request on its way through one mount. It stays with the upstream that it was routed to, whatever changes. */
+export class Call implements MountedCall {
+  readonly since: number;
+  readonly timeout: number;
+  #state: CallState = { name: "waiting" };
+  #target: Target;
+  #params: Json;
+  readonly #numberInSet: number;
+  #numberInUpstream: number | undefined;
+  #resent = false;
+
+  constructor(
+    readonly set: MountSet,
+    target: Target,
+    readonly method: string,
+    params: Json,
+    readonly caller: CallRequest,
+    private readonly owner: CallOwner,
+  ) {
+    const { clock, settings } = owner.runtime;
+    this.since = clock.now();
+    this.timeout = target.mount.entry.fields.timeout ?? settings.callTimeout;
+    this.#target = target;
+    this.#params = params;
+    this.#numberInSet = set.calls.add(this);
+    caller.call = this;
+  }
+
+  get state(): CallState["name"] {
+    return this.#state.name;
+  }
+
+  get target(): Readonly<Target> {
+    return this.#target;
+  }
+
+  get params(): Json {
+    return this.#params;
+  }
+
+  get paramHeaders(): ParamHeader[] | undefined {
+    return this.#target.route?.item.paramHeaders;
+  }
+
+  get atServer(): boolean {
+    return this.#state.pending?.isOpen ?? false;
+  }
+
+  addMeta(members: Edits): void {
+    this.#params = withMeta(this.#params, members);
+  }
+
+  /** Hands the call to its upstream. */
+  begin(): void {
+    const { upstream } = this.#target.mount;
+    this.owner.events.emit("begin", this);
+    this.#numberInUpstream = upstream.accept(this);
+    upstream.send(this);
+  }
+
+  recheck(): boolean {
+    const { mount, name, route } = this.#target;
+    const tools = this.method === "tools/call" ? mount.upstream.catalog?.lists.tools.items : undefined;
+    const item = tools?.find((tool) => tool.name === name);
+    if (!item || !route) return true;
+    this.#target = { ...this.#target, route: { ...route, item } };
+    const fault = this.owner.recheck(this);
+    if (fault) this.settle(fault);
+    return !fault;
+  }
+
+  sent(pending: PendingRequest): void {
+    this.#enter(this.state === "parked" ? { name: "parked", pending } : { name: "sent", pending });
+  }
+
+  /** The call waits for a modern client to come back with an answer, and does not count as running meanwhile. */
+  park(): void {
+    this.#enter({ name: "parked", pending: this.#state.pending });
+    this.set.blockerEnded();
+  }
+
+  unpark(): void {
+    const { pending } = this.#state;
+    this.#enter(pending ? { name: "sent", pending } : { name: "waiting" });
+  }
+
+  /** The tool's schema may have changed, so the call is sent once more after its tools are listed again. */
+  headersRefused(fault: Fault): void {
+    if (this.#resent || !this.#target.route) return this.settle(fault);
+    this.#resent = true;
+    this.#enter({ name: "waiting" });
+    void this.#target.mount.upstream.resend(this, fault);
+  }
+
+  /** Answers the client with what the server said, or with why it said nothing. Only the first outcome counts. */
+  settle(outcome: Outcome): void {
+    const answered =
+      this.#state.pending !== undefined && (!(outcome instanceof Fault) || outcome.code === "upstream_error");
+    this.#end(answered, () => this.#forClient(outcome));
+  }
+
+  /** Answers the client with a check's refusal. */
+  refuse(fault: Fault): void {
+    this.#end(false, () => fault);
+  }
+
+  /** The client gave up, and gets no reply. */
+  cancel(reason: string): void {
+    this.#end(false, reason);
+  }
+
+  /** The only place where the state changes. Nothing follows `settled`. */
+  #enter(next: CallState): void {
+    if (this.state !== "settled") this.#state = next;
+  }
+
+  #forClient(outcome: Outcome): Outcome {
+    const { mount, route, name, exposed } = this.#target;
+    const { view, sessionId } = this.set;
+    if (!(outcome instanceof Fault))
+      return mapUris(outcome, (uri) => (uri === name && !route ? exposed : view.resources.expose(mount.id, uri)));
+    // The gateway advertises completions for all of its servers.
+    const lacksCompletions = this.method === "completion/complete" && rpcCodeOf(outcome) === RpcCode.MethodNotFound;
+    return lacksCompletions ? NO_COMPLETIONS : shownFault(outcome, mount.entry, sessionId);
+  }
+
+  /** `reply` makes the client's answer, or is the reason why the client wants none. */
+  #end(answered: boolean, reply: (() => Outcome) | string): void {
+    if (this.state === "settled") return;
+    const { pending } = this.#state;
+    const { mount, route } = this.#target;
+    this.#enter({ name: "settled" });
+    let outcome: Outcome;
+    try {
+      outcome = typeof reply === "string" ? new Fault("cancelled", reply) : reply();
+      if (typeof reply !== "string") this.caller.settle(outcome, route?.item);
+    } catch (error) {
+      this.owner.runtime.log.error({ err: error, server: mount.entry.name }, "a reply failed unexpectedly");
+      this.caller.settle((outcome = new Fault("internal", "the gateway could not relay the server's reply")));
+    }
+    if (outcome instanceof Fault) pending?.cancel(outcome.reason);
+    this.set.calls.take(this.#numberInSet);
+    this.set.blockerEnded();
+    if (this.#numberInUpstream !== undefined) mount.upstream.finish(this.#numberInUpstream, answered);
+    this.#report(outcome);
+  }
+
+  #report(outcome: Outcome): void {
+    const { events, runtime } = this.owner;
+    const { name, mount } = this.#target;
+    const isTool = this.method === "tools/call";
+    const event = {
+      sessionId: this.set.sessionId ?? NO_SESSION,
+      server: mount.entry.name,
+      method: this.method,
+      tool: isTool ? name : undefined,
+      name: isTool ? undefined : mount.entry.mask.text(name),
+      ms: Math.round((runtime.clock.now() - this.since) * 1000) / 1000,
+      outcome: outcome instanceof Fault ? outcome.code : outcome.get("isError")?.text === "true" ? "tool_error" : "ok",
+    };
+    const began = this.#numberInUpstream !== undefined;
+    const error = outcome instanceof Fault ? mount.entry.mask.text(outcome.message) : undefined;
+    if (event.outcome !== "ok") runtime.log.debug({ ...event, error }, began ? "call failed" : "call refused");
+    if (began) events.emit("call", event, this);
+  }
+}

@@ -1,0 +1,108 @@
+import type { Runtime } from "../../config/runtime.js";
+import { Json } from "../../protocol/json/json.js";
+import { required } from "../../protocol/messages.js";
+import type { Emitter } from "../../util/events.js";
+import { Fault } from "../../util/fault.js";
+import type { MountSet } from "../sessions/mount-set.js";
+import { unknownResource } from "../view/resources.js";
+import type { Route } from "../view/table.js";
+import { Call, type CallEvents, type CallRequest, type Target } from "./call.js";
+import { CHECKS, recheckVisibility, unknownTool } from "./checks.js";
+
+/** The methods that go to one server. */
+export const CALL_METHODS = new Set(["tools/call", "prompts/get", "resources/read", "completion/complete"]);
+
+/** Takes a request to the mount that owns its name or URI, through the checks. */
+export class Router {
+  readonly recheck = recheckVisibility;
+
+  constructor(
+    readonly events: Emitter<CallEvents>,
+    readonly runtime: Runtime,
+    private readonly checks = CHECKS,
+  ) {}
+
+  /** Never throws. The request is settled exactly once, unless its client cancels it. */
+  route(set: MountSet, method: string, params: Json, request: CallRequest, hasWaited = false): void {
+    try {
+      const isCompletion = method === "completion/complete";
+      const subject = isCompletion ? (params.get("ref") ?? Json.EMPTY) : params;
+      const byUri = method === "resources/read" || (isCompletion && subject.get("type")?.string === "ref/resource");
+      const key = byUri ? "uri" : "name";
+      const exposed = required(subject, key);
+      const kind = method === "tools/call" ? "tools" : "prompts";
+      const target = byUri ? findResource(set, exposed) : findNamed(set, kind, exposed);
+      if (target) {
+        const renamed = rename(subject, key, target.name);
+        return this.call(set, target, method, isCompletion ? params.with({ ref: renamed }) : renamed, request);
+      }
+      // The name may belong to a server whose catalog is still on its way.
+      const loading = hasWaited ? undefined : set.view.whenLoaded();
+      if (loading) return void loading.then(() => request.abandoned || this.route(set, method, params, request, true));
+      if (byUri) throw unknownResource(exposed);
+      throw kind === "tools"
+        ? unknownTool(exposed)
+        : new Fault("unknown_prompt", `unknown prompt ${JSON.stringify(exposed.slice(0, 200))}`);
+    } catch (error) {
+      const fault = Fault.from(error);
+      this.runtime.log.debug({ sessionId: set.sessionId, method, outcome: fault.code }, "call was not routed");
+      request.settle(fault);
+    }
+  }
+
+  /** Makes a call to a known target. `params` already hold the server's own name for it. */
+  call(set: MountSet, target: Target, method: string, params: Json, request: CallRequest): void {
+    this.#check(new Call(set, target, method, params, request, this), 0);
+  }
+
+  #check(call: Call, from: number): void {
+    try {
+      for (let index = from; index < this.checks.length; index++) {
+        const verdict = this.checks[index]!(call, this.runtime.settings);
+        if (verdict instanceof Promise) return void this.#awaitCheck(call, verdict, index + 1);
+        if (verdict) return call.refuse(verdict);
+      }
+      call.begin();
+    } catch (error) {
+      this.runtime.log.error({ err: error }, "a call failed unexpectedly");
+      call.refuse(Fault.from(error));
+    }
+  }
+
+  async #awaitCheck(call: Call, verdict: Promise<Fault | undefined>, next: number): Promise<void> {
+    const fault = await verdict.catch((error: unknown) => Fault.from(error));
+    if (fault) call.refuse(fault);
+    else if (!call.target.mount.upstream.holderCount) call.refuse(new Fault("cancelled", "the server was unmounted"));
+    else if (call.state !== "settled") this.#check(call, next);
+  }
+}
+
+/**
+ * Sets the name that was checked, and drops whatever else a server might read in its place: a repeated key, or one in
+ * another case. `task` is dropped too, since the gateway does not advertise tasks.
+ */
+export function rename(subject: Json, key: "name" | "uri", name: string): Json {
+  let found = false;
+  return subject.map((value, member) => {
+    if (member.length > 4) return value;
+    if (member !== key) return member === "task" || member.toLowerCase() === key ? undefined : value;
+    if (found) return undefined;
+    found = true;
+    return Json.of(name);
+  });
+}
+
+export function findNamed(
+  { view, mounts }: MountSet,
+  kind: "tools" | "prompts",
+  exposed: string,
+): (Target & { route: Route }) | undefined {
+  const route = view.table(kind).routes.get(exposed);
+  const mount = route && mounts.get(route.mountId);
+  return mount && { mount, name: route.item.name, exposed, route };
+}
+
+function findResource({ view }: MountSet, exposed: string): Target | undefined {
+  const found = view.resources.locate(exposed);
+  return found && { mount: found.mount, name: found.uri, exposed };
+}

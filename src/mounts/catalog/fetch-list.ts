@@ -1,0 +1,67 @@
+import { PeerError, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
+import { Json } from "../../protocol/json/json.js";
+import { paramHeadersOf } from "../../protocol/param-headers.js";
+import type { Connection } from "../../transports/rpc/connection.js";
+import { messageOf } from "../../util/fault.js";
+import { type Kind, KINDS, type List, NO_ITEMS, toList } from "./catalog.js";
+
+const withoutNulls = (object: Json) => object.map((value) => (value.text === "null" ? undefined : value));
+
+/** Repairs those common mistakes of servers that have only one meaning. */
+function repair(kind: Kind, definition: Json): Json {
+  const repaired = withoutNulls(definition)
+    .edit("annotations", withoutNulls)
+    .edit("arguments", (all) => all.map(withoutNulls))
+    .edit("icons", (all) => all.map(withoutNulls));
+  if (kind !== "tools") return repaired;
+  const schema = (repaired.get("inputSchema") ?? Json.EMPTY).map((value, key) =>
+    value.text === "null" && /^(?:type|properties|required)$/.test(key) ? undefined : value,
+  );
+  return repaired.with({ inputSchema: schema.with({ type: schema.get("type") ?? Json.of("object") }) });
+}
+
+const MAX_PAGES = 10_000;
+
+/** Reads every page of a list. A malformed item costs that item alone, and `warn` is told why. */
+export async function fetchList(
+  connection: Connection,
+  kind: Kind,
+  maxBytes: number,
+  warn: (message: string) => void,
+): Promise<List> {
+  const { method, capability, key, check } = KINDS[kind];
+  const declared = connection.serverCapabilities.get(capability);
+  // Some servers have tools without declaring so.
+  if (!declared && (kind !== "tools" || connection.era === "modern")) return NO_ITEMS;
+  const definitions = new Map<string | undefined, Json>();
+  const cursors = new Set<string>();
+  let size = 0;
+  for (let params = Json.EMPTY; ;) {
+    const page = await connection.request(method, params).catch((error: unknown) => {
+      if (error instanceof PeerError && !cursors.size && (!declared || rpcCodeOf(error) === RpcCode.MethodNotFound))
+        return Json.EMPTY;
+      throw error;
+    });
+    for (const written of page.get(kind)?.items ?? []) {
+      try {
+        const definition = repair(kind, written);
+        check(definition.value);
+        paramHeadersOf(definition.get("inputSchema") ?? Json.EMPTY);
+        const id = definition.get(key)?.string;
+        if (!definitions.has(id)) definitions.set(id, definition);
+      } catch (error) {
+        warn(`${method}: left out ${written.get(key)?.excerpt ?? "an item"}: ${messageOf(error)}`);
+      }
+    }
+    const cursor = page.get("nextCursor");
+    if (!cursor || cursor.text === "null") break;
+    size += page.text.length;
+    if (cursors.has(cursor.text) || cursors.size === MAX_PAGES || size > maxBytes) {
+      warn(`${method}: its pages do not end; stopped after ${cursors.size + 1}`);
+      break;
+    }
+    cursors.add(cursor.text);
+    params = Json.object({ cursor });
+  }
+  return toList(kind, [...definitions.values()]);
+}

@@ -1,0 +1,171 @@
+import type { Entry } from "../../config/entry.js";
+import type { Runtime } from "../../config/runtime.js";
+import type { Mask } from "../../config/secrets/mask.js";
+import type { Json } from "../../protocol/json/json.js";
+import { type Deferred, deferred } from "../../util/async.js";
+import { Backoff } from "../../util/backoff.js";
+import { type CancelTimer, fromEpoch } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import type { CacheKey, CatalogCache } from "./cache.js";
+import type { Catalog } from "./catalog.js";
+
+/** An upstream, as the store sees it. */
+export interface CatalogSource {
+  readonly entry: Entry;
+  readonly clientCapabilities: Json;
+  readonly workspace: string | undefined;
+  /** Has the server publish its catalog. Resolves without a catalog if this source cannot; the next one is then asked. */
+  fetchCatalog(): Promise<void>;
+  catalogChanged(): void;
+}
+
+/** docs/architecture.md draws these states. */
+type CatalogState =
+  /** `fault`: why the last fetch failed. */
+  | { name: "missing"; fault?: Fault | undefined }
+  /** `catalog` and `fault` are those of the state before. Lists wait for `wait`, while there is one. */
+  | { name: "fetching"; catalog: Catalog | undefined; fault: Fault | undefined; wait?: Deferred | undefined }
+  /** `checkAt`: from then on, a list has the catalog fetched again in the background. */
+  | { name: "fresh" | "stale"; catalog: Catalog; checkAt: number };
+
+/** How often a server that fails is started again without being asked. */
+const MAX_RETRIES = 5;
+
+/** Whether to try again unasked. A missing login does not come by itself. */
+export const retriesByItself = (fault: Fault, backoff: Backoff): boolean =>
+  fault.code !== "needs_login" && backoff.failures <= MAX_RETRIES;
+
+/** Whether a list has a failed server tried once more, however often it has failed. */
+export const retriesOnList = (fault: Fault, backoff: Backoff): boolean =>
+  fault.code !== "needs_login" && !backoff.delay(2);
+
+/** The catalog of all upstreams that would start the same server. However many of them need it, one fetches it. */
+export class SharedCatalog {
+  readonly sources = new Set<CatalogSource>();
+  #state: CatalogState = { name: "missing" };
+  #cancelRetry: CancelTimer | undefined;
+  readonly #backoff: Backoff;
+
+  constructor(
+    readonly cacheKey: CacheKey,
+    private readonly mask: Mask,
+    private readonly cache: CatalogCache,
+    private readonly runtime: Runtime,
+  ) {
+    const cached = cache.read(cacheKey, mask);
+    this.#backoff = new Backoff(runtime.clock);
+    if (cached) this.#enter(this.#fresh(cached.catalog, fromEpoch(runtime.clock, cached.fetchedAt)));
+  }
+
+  get state(): CatalogState["name"] {
+    return this.#state.name;
+  }
+
+  get catalog(): Catalog | undefined {
+    return "catalog" in this.#state ? this.#state.catalog : undefined;
+  }
+
+  /** Why there is no catalog, if a fetch has failed. */
+  get fault(): Fault | undefined {
+    return "fault" in this.#state ? this.#state.fault : undefined;
+  }
+
+  /** What a list waits for, if anything. It resolves within `--list-timeout`. */
+  get pending(): Promise<void> | undefined {
+    return this.#state.name === "fetching" ? this.#state.wait?.promise : undefined;
+  }
+
+  /** Fetches the catalog if it has never been tried. */
+  ensure(): void {
+    if (this.#state.name === "missing" && !this.fault) this.#fetch(true);
+  }
+
+  /** Called for each list. An old catalog is checked, and a failed fetch is tried again, without making the list wait. */
+  listed(): void {
+    const state = this.#state;
+    if (state.name === "missing" && state.fault) {
+      if (retriesOnList(state.fault, this.#backoff)) this.#fetch(false);
+    } else if ("checkAt" in state && this.runtime.clock.now() >= state.checkAt) {
+      this.#enter({ ...state, name: "stale" });
+      this.#fetch(false);
+    } else this.ensure();
+  }
+
+  refresh(): void {
+    this.#backoff.reset();
+    this.#fetch(true);
+  }
+
+  /** The catalog is out of date, and the upstream that knows it may not replace it. The next list has it checked. */
+  expire(): void {
+    this.cache.remove(this.cacheKey);
+    if (this.#state.name === "fresh") this.#enter({ name: "stale", catalog: this.#state.catalog, checkAt: -Infinity });
+  }
+
+  publish(catalog: Catalog): void {
+    this.#backoff.reset();
+    this.cache.write(this.cacheKey, catalog, this.mask);
+    this.#enter(this.#fresh(catalog, this.runtime.clock.now()));
+    this.#tellSources();
+  }
+
+  /** The only place where the state changes. */
+  #enter(next: CatalogState): void {
+    const old = this.#state;
+    this.#state = next;
+    this.#cancelRetry?.();
+    if (old.name === "fetching") old.wait?.resolve();
+  }
+
+  #fresh(catalog: Catalog, fetchedAt: number): CatalogState {
+    return { name: "fresh", catalog, checkAt: fetchedAt + this.runtime.settings.catalogAge };
+  }
+
+  #fetch(listsWait: boolean): void {
+    const old = this.#state;
+    const state =
+      old.name === "fetching"
+        ? old
+        : { name: "fetching" as const, catalog: this.catalog, fault: listsWait ? undefined : this.fault };
+    if (listsWait) this.#makeListsWait(state);
+    if (state === old) return;
+    this.#enter(state);
+    void this.#askSources(state);
+  }
+
+  #makeListsWait(state: Extract<CatalogState, { name: "fetching" }>): void {
+    if (state.wait) return;
+    const wait = (state.wait = deferred());
+    const { clock, settings } = this.runtime;
+    const cancel = clock.after(settings.listTimeout, () => {
+      state.wait = undefined;
+      wait.resolve();
+      this.#tellSources();
+    });
+    void wait.promise.then(cancel);
+  }
+
+  async #askSources(fetching: CatalogState): Promise<void> {
+    const { clock, settings } = this.runtime;
+    let fault: Fault | undefined;
+    for (const source of this.sources) {
+      fault = await source.fetchCatalog().then(
+        () => undefined,
+        (error: unknown) => Fault.from(error),
+      );
+      if (this.#state !== fetching) return;
+      if (fault) break;
+    }
+    const { catalog } = this;
+    if (fault) this.#backoff.failed();
+    const checkAt = clock.now() + (fault ? settings.catalogAge : 0);
+    this.#enter(catalog ? { name: "stale", catalog, checkAt } : { name: "missing", fault });
+    if (!catalog && fault && retriesByItself(fault, this.#backoff))
+      this.#cancelRetry = clock.after(this.#backoff.delay(2), () => this.#fetch(false));
+    this.#tellSources();
+  }
+
+  #tellSources(): void {
+    for (const source of this.sources) source.catalogChanged();
+  }
+}

@@ -1,0 +1,83 @@
+import type { Runtime } from "../../config/runtime.js";
+import { type CacheKey, CatalogCache } from "./cache.js";
+import type { Catalog } from "./catalog.js";
+import { type CatalogSource, SharedCatalog } from "./shared-catalog.js";
+
+/** What one upstream has in the store. */
+interface Holding {
+  shared: SharedCatalog;
+  /** The lists of its running server. */
+  live?: Catalog | undefined;
+  /** The catalog of the upstream that it replaced, by which calls are routed until it has its own. */
+  inherited?: Catalog | undefined;
+}
+
+/** The home of every catalog. Upstreams that would start the same server share one, which is also kept on disk. */
+export class CatalogStore {
+  readonly #holdings = new Map<CatalogSource, Holding>();
+  readonly #shared = new Map<string, SharedCatalog>();
+  readonly #cache: CatalogCache;
+
+  constructor(private readonly runtime: Runtime) {
+    this.#cache = new CatalogCache(runtime.settings, runtime.log);
+  }
+
+  /** What an upstream shows now. */
+  catalogOf(source: CatalogSource): Catalog | undefined {
+    const holding = this.#holdings.get(source);
+    return holding?.live ?? holding?.shared.catalog ?? (holding?.shared.fault ? undefined : holding?.inherited);
+  }
+
+  sharedBy(source: CatalogSource): SharedCatalog | undefined {
+    return this.#holdings.get(source)?.shared;
+  }
+
+  /**
+   * Gives an upstream the shared catalog that fits its program files as they are now. The upstream must be removed when
+   * it is dropped.
+   */
+  add(source: CatalogSource, predecessor = source): void {
+    const { entry, clientCapabilities, workspace } = source;
+    const cacheKey = this.#cache.keyOf(entry, clientCapabilities, workspace);
+    const old = this.sharedBy(source);
+    if (old && old === this.#shared.get(idOf(cacheKey))) return;
+    const before = this.#holdings.get(predecessor);
+    this.remove(source);
+    const shared =
+      this.#shared.get(idOf(cacheKey)) ?? new SharedCatalog(cacheKey, entry.mask, this.#cache, this.runtime);
+    this.#shared.set(idOf(cacheKey), shared);
+    shared.sources.add(source);
+    const inherited = shared.catalog ? undefined : (before?.shared.catalog ?? before?.inherited);
+    this.#holdings.set(source, { shared, inherited });
+    if (old) source.catalogChanged();
+  }
+
+  remove(source: CatalogSource): void {
+    const shared = this.sharedBy(source);
+    this.#holdings.delete(source);
+    if (shared?.sources.delete(source) && !shared.sources.size) this.#shared.delete(idOf(shared.cacheKey));
+  }
+
+  /**
+   * Takes the lists of an upstream's running server. Once a server has served a call its lists may show what one client
+   * did, so they are shared only if `servedCall` is false.
+   */
+  publish(source: CatalogSource, catalog: Catalog, servedCall: boolean): void {
+    const holding = this.#holdings.get(source);
+    if (!holding) return;
+    holding.live = catalog;
+    holding.inherited = undefined;
+    if (!servedCall) return holding.shared.publish(catalog);
+    if (holding.shared.catalog?.partial) holding.shared.expire();
+    source.catalogChanged();
+  }
+
+  /** An upstream's server has ended. If it failed, the upstream no longer stands in for its predecessor. */
+  serverEnded(source: CatalogSource, failed: boolean): void {
+    const holding = this.#holdings.get(source);
+    if (holding) holding.live = undefined;
+    if (holding && failed) holding.inherited = undefined;
+  }
+}
+
+const idOf = ({ key, stamp }: CacheKey) => key + stamp;

@@ -1,0 +1,38 @@
+import { legacyTool } from "../protocol/content.js";
+import { Json, Prepared } from "../protocol/json/json.js";
+import { stamp } from "../protocol/translation.js";
+import { searchTools } from "./builtin/search/tools.js";
+import { STATUS_TOOL } from "./builtin/status.js";
+import { type Kind, KINDS } from "./catalog/catalog.js";
+import type { ToolFilter } from "./policy/tool-filter.js";
+import { hasProblems } from "./view/problems.js";
+import type { View } from "./view/view.js";
+
+const LISTS_KEPT = 16;
+
+/** The result of a list request, with the gateway's own tools. It is serialised once for all clients that see the same. */
+export function listResult(view: View, kind: Kind, modern: boolean, filter: ToolFilter): Prepared {
+  const table = view.table(kind);
+  const showsStatus = kind === "tools" && hasProblems(view);
+  // The URI of an app depends on what else the session has mounted.
+  const apps = table.apps.map((route) => view.define(kind, route).get("_meta")?.text);
+  const key =
+    kind === "tools"
+      ? `${modern} ${showsStatus} ${view.visibilitySignature} ${filter.query} ${apps.join()}`
+      : `${modern}`;
+  let list = table.lists.get(key);
+  if (list) return list;
+  const routes = view.visible(kind, filter);
+  const isSearch = kind === "tools" && filter.search;
+  const definitions = isSearch
+    ? searchTools(view, routes, filter.readOnly)
+    : routes.map((route) => view.define(kind, route));
+  if (kind === "tools" && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);
+  const result = Json.object({
+    [kind]: Json.array(kind === "tools" && !modern ? definitions.map(legacyTool) : definitions),
+  });
+  list = new Prepared((modern ? stamp(result, KINDS[kind].method) : result).text);
+  if (table.lists.size === LISTS_KEPT) table.lists.delete(table.lists.keys().next().value!);
+  table.lists.set(key, list);
+  return list;
+}

@@ -1,0 +1,183 @@
+import { EventEmitter } from "node:events";
+import type { Config, Groups } from "../config/config.js";
+import type { Resolved } from "../config/entry.js";
+import type { Runtime } from "../config/runtime.js";
+import type { Json } from "../protocol/json/json.js";
+import type { LoginUsers } from "../transports/oauth/flow.js";
+import { loginKey } from "../transports/oauth/logins.js";
+import type { OpenTransport } from "../transports/transport.js";
+import { withTimeout } from "../util/async.js";
+import { Fault } from "../util/fault.js";
+import { workspaceOf } from "../util/paths.js";
+import { callBuiltin, isBuiltinCall } from "./builtin/tools.js";
+import type { CallRequest } from "./calls/call.js";
+import { Router } from "./calls/router.js";
+import type { Events } from "./events.js";
+import { type Listing, listingOf } from "./listing.js";
+import { Pins } from "./policy/pins.js";
+import { Switches } from "./policy/switches.js";
+import { Visibility } from "./policy/visibility.js";
+import { Permissions } from "./reconcile/permissions.js";
+import { Reconciler } from "./reconcile/reconciler.js";
+import type { Registered, Registration } from "./reconcile/registration.js";
+import { cannotRegister, Registry } from "./reconcile/registry.js";
+import { GuardedWrites } from "./reconcile/writes.js";
+import { type MountConfig, MountSet } from "./sessions/mount-set.js";
+import type { Session } from "./sessions/session.js";
+import { SessionStore } from "./sessions/store.js";
+import { Pool } from "./upstreams/pool.js";
+import { Tables } from "./view/table.js";
+
+/** The facade that `server/` and `routes/` use. It puts the parts of this folder together, and none of them imports it. */
+export class Mounts {
+  readonly events: Events = new EventEmitter();
+  readonly sessions: SessionStore;
+  readonly writes: GuardedWrites;
+  readonly permissions: Permissions;
+  /** The global entries, for REST requests that name no session. */
+  readonly global: MountSet;
+  readonly #reconciler: Reconciler;
+  readonly #router: Router;
+  readonly #registry: Registry;
+  readonly #pool: Pool;
+  #state: "running" | "closing" = "running";
+
+  /** Throws if a stored file is damaged, and has then opened nothing. No server runs before `start`. */
+  constructor(
+    private readonly config: Config,
+    openTransport: OpenTransport,
+    private readonly runtime: Runtime,
+  ) {
+    const events = this.events.setMaxListeners(0);
+    const { folders, workspace } = runtime.settings;
+    const visibility = new Visibility(new Switches(folders.state), new Pins(folders.state));
+    const reconcile = (cause: string, set: MountSet) => reconciler.reconcile(cause, set);
+    const parts = { tables: new Tables(), visibility, runtime, events, reconcile };
+    this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
+    this.#registry = new Registry(config);
+    const reconciler = (this.#reconciler = new Reconciler(this.#registry, visibility.switches, this.#pool, runtime));
+    this.#router = new Router(events, runtime);
+    this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
+    this.sessions = new SessionStore(parts);
+    this.writes = new GuardedWrites(this.sessions, reconciler, config, runtime);
+    this.permissions = new Permissions(config, visibility, reconciler);
+    config.onChange((folder) => {
+      if (this.isClosing) return;
+      const sets = reconciler.active.filter((set) => folder === undefined || set.config.workspace === folder);
+      for (const set of sets) reconcile("a file changed", set);
+    });
+  }
+
+  /** Mounts the global entries. */
+  start(): void {
+    this.#reconciler.reconcile("the daemon started", this.global);
+  }
+
+  get isClosing(): boolean {
+    return this.#state === "closing";
+  }
+
+  /** Throws once shutdown has begun. */
+  checkRunning(): void {
+    if (this.isClosing) throw new Fault("unavailable", "the daemon is shutting down; try again shortly");
+  }
+
+  /** The global mounts, and those of every active session. */
+  get active(): MountSet[] {
+    return this.#reconciler.active;
+  }
+
+  /** The mounts of the session that a REST request names, or else the global ones. An idle session stays idle. */
+  find(sessionId: string | undefined): MountSet {
+    return sessionId === undefined ? this.global : this.sessions.get(sessionId).mountSet;
+  }
+
+  /** Like `find`, and makes the session active. */
+  use(sessionId: string | undefined): MountSet {
+    if (sessionId !== undefined) this.sessions.get(sessionId).activate();
+    return this.find(sessionId);
+  }
+
+  /** Opens a named session, or gives one a new `env`. A session that is not active stays so. */
+  open(id: string, path: string | undefined, write: Pick<MountConfig, "env"> | undefined): Session {
+    const session = this.sessions.named(id, path === undefined ? undefined : workspaceOf(path), write);
+    this.reread(session.mountSet);
+    this.#reconciler.reconcile("the session was opened again", session.mountSet);
+    return session;
+  }
+
+  /** Runs `look` on a session in this workspace that lasts only that long. */
+  async visit<T>(workspace: string, look: (set: MountSet) => T | Promise<T>): Promise<T> {
+    const session = this.sessions.private(workspace);
+    try {
+      this.reread(session.mountSet);
+      session.activate();
+      return await look(session.mountSet);
+    } finally {
+      this.sessions.end(session);
+    }
+  }
+
+  /** Reads a set's files again, without waiting for the watcher. */
+  reread({ config: { workspace } }: MountSet): void {
+    for (const folder of new Set([undefined, workspace])) this.config.reread(folder);
+  }
+
+  /** Serves one of `CALL_METHODS`. Never throws: the request is settled once, unless its client cancels it. */
+  call(set: MountSet, method: string, params: Json, request: CallRequest): void {
+    if (!isBuiltinCall(method, params)) return this.#router.route(set, method, params, request);
+    callBuiltin(this.#router, set, params, request).then(
+      (result) => result && request.settle(result),
+      (error: unknown) => request.settle(Fault.from(error)),
+    );
+  }
+
+  /** A set's config as the files have it now. */
+  currentGroups(set: MountSet): Groups {
+    return this.#reconciler.currentGroups(set);
+  }
+
+  listing(set: MountSet): Listing {
+    return listingOf(set, this.#reconciler);
+  }
+
+  /** Returns the listing once the set's catalogs have loaded. */
+  async loadedListing(set: MountSet): Promise<Listing> {
+    await set.view.whenLoaded();
+    return this.listing(set);
+  }
+
+  get loginUsers(): LoginUsers {
+    const usersOf = (key: string | undefined) => this.#pool.all().filter(({ entry }) => loginKey(entry.launch) === key);
+    return {
+      stop: (key, fault) => Promise.all(usersOf(key).map((upstream) => upstream.stop(fault))),
+      refresh: (key) => Promise.all(usersOf(key).map((upstream) => upstream.refresh())),
+    };
+  }
+
+  register(registration: Registration): Registered {
+    const reconcileAll = (cause: string, revoked?: (entry: Resolved) => boolean) => {
+      for (const set of this.active) this.#reconciler.reconcile(cause, set, { revoked });
+    };
+    if (this.isClosing) throw cannotRegister(registration.id, "the gateway is closed");
+    const entry = this.#registry.add(registration, this.currentGroups(this.global).global);
+    reconcileAll("a server was registered");
+    const dispose = () => {
+      if (this.#registry.remove(entry)) reconcileAll("its registration was disposed of", (each) => each === entry);
+    };
+    return { dispose, [Symbol.dispose]: dispose };
+  }
+
+  /** Lets calls in flight finish, within `--drain-timeout`, and then stops every server. */
+  async close(): Promise<void> {
+    const { clock, settings } = this.runtime;
+    this.#state = "closing";
+    const drain = async (set: MountSet) => {
+      while (set.runningCalls().length) await set.whenIdle();
+    };
+    await withTimeout(Promise.all(this.active.map(drain)), settings.drainTimeout, clock);
+    this.sessions.close();
+    await this.#reconciler.close();
+    await this.#registry.close();
+  }
+}

@@ -1,0 +1,102 @@
+import type { Config } from "../../config/config.js";
+import type { Resolved } from "../../config/entry.js";
+import { Fault } from "../../util/fault.js";
+import type { PinChange } from "../policy/pins.js";
+import { isOff, type Off } from "../policy/switches.js";
+import type { Visibility } from "../policy/visibility.js";
+import type { MountedCall, MountSet } from "../sessions/mount-set.js";
+import type { Session } from "../sessions/session.js";
+import { type Mount, mountIdOf } from "../upstreams/mount.js";
+import type { Reconciler } from "./reconciler.js";
+
+type Switch = Off[number];
+
+/** Changes to what may run: trust, switches and pins. They take effect at once, whoever is running. */
+export class Permissions {
+  constructor(
+    private readonly config: Config,
+    private readonly visibility: Visibility,
+    private readonly reconciler: Reconciler,
+  ) {}
+
+  /**
+   * Approves a workspace's entries as they are written now, or only `server`. `digest` names the entries that the user
+   * was shown.
+   */
+  async trust(
+    workspace: string,
+    { always = false, server, digest }: { always?: boolean; server?: string; digest?: string },
+  ): Promise<void> {
+    const { config, reconciler } = this;
+    const { source, entries, digest: current } = config.approvable(workspace);
+    const chosen = source.error ? [] : entries.filter(({ name }) => name === (server ?? name));
+    const refuse = (reason: string) => new Fault("invalid_config", reason);
+    if (source.error && !always) throw refuse(`${source.error}; fix the file, then approve it`);
+    if (server !== undefined && !chosen.length) throw refuse(`${source.file} has no server ${JSON.stringify(server)}`);
+    if ((digest ?? current) !== current)
+      throw refuse(`${source.file} changed since it was shown, so nothing was approved; look at it again`);
+    config.trust.approve(workspace, chosen, always);
+    config.invalidate();
+    for (const set of reconciler.active) reconciler.reconcile("trust was granted", set);
+    await Promise.all(
+      reconciler.active.flatMap((set) => (set.config.workspace === workspace && set.view.whenLoaded()) || []),
+    );
+  }
+
+  revokeTrust(folder: string): void {
+    const { config, reconciler } = this;
+    config.trust.revoke(folder);
+    config.invalidate();
+    for (const set of reconciler.active) {
+      const { workspace } = set.config;
+      const isTrusted = workspace === undefined ? undefined : config.trust.judge(workspace);
+      const revoked = (entry: Resolved) => entry.group === "workspace" && !isTrusted?.(entry);
+      reconciler.reconcile("trust in its workspace was taken back", set, { revoked });
+    }
+  }
+
+  approvePins(set: MountSet, mount: Mount, changes: PinChange[]): void {
+    this.visibility.pins.approve(set.config.workspace, mount, changes);
+    for (const each of this.reconciler.active) each.changed();
+  }
+
+  /** Switches a server or a tool on or off, in one session or for everyone. */
+  toggle(session: Session | undefined, named: Switch, enabled: boolean): void {
+    const { switches } = this.visibility;
+    const sets = session ? [session.mountSet] : this.reconciler.active;
+    const old = session ? session.config.off : switches.off;
+    // A switch outlives its entry, and can still be removed.
+    const found: Switch & { exposed?: string } =
+      enabled && isOff(old, named.server, named.tool) ? named : resolveSwitch(sets, named);
+    const { server, tool, exposed = tool } = found;
+    if (enabled && session && isOff(switches.off, server, tool)) {
+      const fix = { args: ["enable", server, ...(tool === undefined ? [] : [tool])] };
+      throw new Fault("invalid_request", "it is switched off for everyone, which a session cannot undo", { fix });
+    }
+    const others = old.filter((each) => each.server !== server || (each.tool !== tool && each.tool !== exposed));
+    const off = enabled ? others : [...others, { server, tool }];
+    if (session) session.update({ off });
+    else switches.set(off);
+    const isConcerned = ({ target, method }: MountedCall) =>
+      target.mount.entry.name === server && (tool === undefined || (method === "tools/call" && target.name === tool));
+    for (const set of sets) {
+      if (!enabled) set.cancelCalls(`${tool ?? "the server"} was switched off`, isConcerned);
+      this.reconciler.reconcile("a switch changed", set);
+    }
+  }
+}
+
+/** The names under which a switch is kept, from a server's name or mount name and a tool's own or exposed name. */
+function resolveSwitch(sets: MountSet[], named: Switch): Switch & { exposed?: string } {
+  const found = sets.flatMap((set) => set.entriesNamed(named.server).map((entry) => ({ set, entry })));
+  const server = found[0]?.entry.name;
+  const { tool } = named;
+  if (server === undefined)
+    throw new Fault("unknown_server", `no session has a server ${JSON.stringify(named.server)}; see patchbay status`);
+  if (tool === undefined) return { server };
+  const routes = found.flatMap(({ set, entry }) => set.view.toolsOf(mountIdOf(entry)));
+  const route = routes.find(({ item }) => item.name === tool) ?? routes.find(({ exposed }) => exposed === tool);
+  // The tool's name cannot be checked while its server has no catalog.
+  if (route || !routes.length) return { server, tool: route?.item.name ?? tool, exposed: route?.exposed };
+  throw new Fault("unknown_tool", `${server} has no tool ${JSON.stringify(tool)}; see patchbay tools`);
+}

@@ -1,0 +1,107 @@
+import type { GroupConfig, Groups, SessionConfig } from "../../config/config.js";
+import type { Entry, Resolved } from "../../config/entry.js";
+import type { Runtime } from "../../config/runtime.js";
+import type { Switches } from "../policy/switches.js";
+import type { MountSet } from "../sessions/mount-set.js";
+import type { Mount } from "../upstreams/mount.js";
+import type { Pool } from "../upstreams/pool.js";
+import { suffixOf } from "../view/names.js";
+import { plan, type Planned, specOf } from "./plan.js";
+
+/** Where entries come from. `watch` keeps a config's files watched until `unwatch`. */
+export interface EntrySource {
+  groups(config: SessionConfig): Groups;
+  watch(config: SessionConfig): void;
+  unwatch(config: SessionConfig): void;
+}
+
+interface ReconcileOptions {
+  /** Changes the mounts of a session with a running mark too. */
+  force?: boolean;
+  /** Entries that must go at once, even from a session with a running mark. The calls on them are cancelled. */
+  revoked?: (entry: Resolved) => boolean;
+}
+
+/** Mounts change in one way only: `reconcile` works out what a set should hold, and moves it there in one step. */
+export class Reconciler {
+  readonly #active = new Set<MountSet>();
+  #closed = false;
+
+  constructor(
+    private readonly entries: EntrySource,
+    private readonly switches: Switches,
+    private readonly pool: Pool,
+    private readonly runtime: Runtime,
+  ) {}
+
+  /** The sets that hold mounts: the global one, and those of active sessions. */
+  get active(): MountSet[] {
+    return [...this.#active];
+  }
+
+  /** The config that a set has, or would get now if it were active and had no running mark. */
+  currentGroups(set: MountSet): Groups {
+    return (!set.session?.mark && set.groups) || this.entries.groups(set.config);
+  }
+
+  plan(set: MountSet, groups: Groups): Planned[] {
+    return plan(groups, [...this.switches.off, ...set.config.off], this.runtime.settings.toolNames);
+  }
+
+  /** Call this after anything that may change a set's mounts. An upstream that is still wanted keeps its process. */
+  reconcile(cause: string, set: MountSet, { force, revoked }: ReconcileOptions = {}): void {
+    const isActive = !this.#closed && (set.session?.state ?? "active") === "active";
+    if (!isActive && !set.groups) return;
+    if (revoked) set.cancelCalls(cause, ({ target }) => revoked(target.mount.entry));
+    if (isActive) {
+      this.#active.add(set);
+      this.entries.watch(set.config);
+    } else {
+      this.#active.delete(set);
+      this.entries.unwatch(set.config);
+    }
+    const held = set.session?.mark && !force && set.groups;
+    const groups = isActive ? (held ? without(held, revoked) : this.entries.groups(set.config)) : undefined;
+    const old = set.mounts;
+    const mounts = new Map(
+      groups &&
+        this.plan(set, groups)
+          .filter(({ off }) => !off)
+          .map(({ id, entry }) => [id, this.#mount(set, id, entry)]),
+    );
+    set.replace(groups, mounts);
+    const changed = (from: typeof old, to: typeof old) =>
+      [...from.values()].filter(({ id, upstream }) => to.get(id)?.upstream !== upstream);
+    const [added, removed] = [changed(mounts, old), changed(old, mounts)];
+    const idsOf = (list: Mount[]) => list.map(({ id }) => id);
+    this.runtime.log.debug(
+      { sessionId: set.sessionId, cause, added: idsOf(added), removed: idsOf(removed) },
+      "reconciled",
+    );
+    // An entry that moved to another group may have kept its upstream.
+    const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
+    for (const { upstream } of removed) if (!kept.has(upstream)) upstream.release(set);
+    for (const { entry, upstream } of mounts.values()) upstream.update(entry);
+  }
+
+  /** Unmounts everything, and stops every server. */
+  close(): Promise<void> {
+    this.#closed = true;
+    for (const set of this.active) this.reconcile("the daemon is stopping", set);
+    return this.pool.close();
+  }
+
+  #mount(set: MountSet, id: string, entry: Entry): Mount {
+    const old = set.mounts.get(id);
+    const spec = specOf(set, entry);
+    // A server that may hold state is not restarted only to be told of more client capabilities.
+    const keeps = old?.upstream.inUse && old.entry.key === entry.key && old.upstream.lineage === spec.lineage;
+    const upstream = keeps ? old.upstream : this.pool.hold(spec, set, old?.upstream);
+    return { id, entry, upstream, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
+  }
+}
+
+function without(groups: Groups, revoked: ReconcileOptions["revoked"]): Groups {
+  const rest = (group: GroupConfig) => ({ ...group, entries: group.entries.filter((entry) => !revoked?.(entry)) });
+  return { ...groups, global: rest(groups.global), workspace: rest(groups.workspace) };
+}

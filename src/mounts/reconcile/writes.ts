@@ -1,0 +1,132 @@
+import type { Config } from "../../config/config.js";
+import type { Group } from "../../config/entry.js";
+import { type Declared, parseConfig, showNote } from "../../config/file/parse.js";
+import type { Runtime } from "../../config/runtime.js";
+import { type Settings, showLimit } from "../../config/settings.js";
+import { withTimeout } from "../../util/async.js";
+import { Fault } from "../../util/fault.js";
+import type { MountConfig, MountSet } from "../sessions/mount-set.js";
+import type { SessionStore } from "../sessions/store.js";
+import { guarded, type GuardOptions } from "./guard.js";
+import type { Reconciler } from "./reconciler.js";
+
+export type ServerAction = "connect" | "disconnect" | "restart";
+
+/** The writes that the running guard covers. */
+export class GuardedWrites {
+  constructor(
+    private readonly sessions: SessionStore,
+    private readonly reconciler: Reconciler,
+    private readonly config: Config,
+    private readonly runtime: Runtime,
+  ) {}
+
+  /** Rereads the files, restores unloaded workspaces and fetches catalogs anew: in one session, or in all. */
+  async refresh(id: string | undefined, options: GuardOptions): Promise<void> {
+    const { sessions, reconciler, config, runtime } = this;
+    const targets = () => (id === undefined ? reconciler.active : [sessions.get(id).mountSet]);
+    const fetches = await this.#guarded(targets, options, () => {
+      for (const session of id === undefined ? sessions.all() : [sessions.get(id)]) {
+        if (session.config.unloaded) session.update({ unloaded: false });
+      }
+      for (const workspace of new Set([undefined, ...targets().map((set) => set.config.workspace)]))
+        config.reread(workspace);
+      config.invalidate();
+      for (const set of targets()) reconciler.reconcile("refresh", set, { force: true });
+      if (id !== undefined) sessions.get(id).activate();
+      const upstreams = new Set(
+        targets().flatMap(({ mounts }) => [...mounts.values()].map(({ upstream }) => upstream)),
+      );
+      return [...upstreams].map((upstream) => upstream.refresh());
+    });
+    await withTimeout(Promise.all(fetches), runtime.settings.listTimeout, runtime.clock);
+  }
+
+  /** Mounts an uploaded `.mcp.json`. A server of the same name as an earlier upload replaces it. */
+  add(id: string, fileName: string, content: string, options: GuardOptions): Promise<void> {
+    const { settings } = this.runtime;
+    const servers = readUploadedFile(fileName, content, settings);
+    return this.#update(id, "add", options, ({ uploads: earlier }) => {
+      const uploads = [...new Map([...earlier, ...servers].map((server) => [server.name, server])).values()];
+      if (JSON.stringify(uploads.map(({ written }) => written)).length <= settings.maxConfig) return { uploads };
+      throw new Fault(
+        "too_large",
+        `the session's uploads together would be larger than ${showLimit(settings, "maxConfig")}`,
+      );
+    });
+  }
+
+  unload(id: string, group: Group, options: GuardOptions): Promise<void> {
+    if (group === "global")
+      throw new Fault("invalid_request", `the global group cannot be unloaded; edit ${this.runtime.settings.config}`);
+    return this.#update(id, "unload", options, () => (group === "manual" ? { uploads: [] } : { unloaded: true }));
+  }
+
+  endSession(id: string, options: GuardOptions): Promise<void> {
+    const { sessions } = this;
+    return guarded(
+      this.runtime.clock,
+      () => [sessions.get(id).mountSet],
+      options,
+      () => sessions.end(sessions.get(id)),
+    );
+  }
+
+  /** Starts a server, stops it until its next call, or does both. A failure to start shows in the listing. */
+  async controlServer(set: MountSet, server: string, action: ServerAction, options: GuardOptions): Promise<void> {
+    const { clock, settings } = this.runtime;
+    const users = () => {
+      const { upstream } = set.requireMount(server);
+      return this.reconciler.active.filter((each) => upstream.isHeldBy(each));
+    };
+    const steps = await guarded(clock, users, options, () => {
+      const { upstream } = set.requireMount(server);
+      const stopped = new Fault("cancelled", `the server was stopped by a ${action}`);
+      upstream.forgetFailures();
+      if (action === "restart") return [upstream.restart(stopped)];
+      return [action === "connect" ? upstream.connect() : upstream.stop(stopped)];
+    });
+    await withTimeout(Promise.allSettled(steps), settings.listTimeout, clock);
+  }
+
+  #update(
+    id: string,
+    cause: string,
+    options: GuardOptions,
+    changeOf: (config: MountConfig) => Partial<MountConfig>,
+  ): Promise<void> {
+    const affected = () => {
+      const session = this.sessions.get(id);
+      // Bad input is reported before the guard.
+      changeOf(session.config);
+      return [session.mountSet];
+    };
+    return this.#guarded(affected, options, () => {
+      const session = this.sessions.get(id);
+      session.update(changeOf(session.config));
+      this.reconciler.reconcile(cause, session.mountSet, { force: true });
+      session.activate();
+    });
+  }
+
+  /** With `--guard any`, every running agent blocks the write, and not only the affected ones. */
+  #guarded<T>(affected: () => MountSet[], options: GuardOptions, change: () => T): Promise<T> {
+    const { settings, clock } = this.runtime;
+    const concerned = () => {
+      const sets = affected();
+      return settings.guard === "any" ? this.reconciler.active : sets;
+    };
+    return guarded(clock, concerned, options, change);
+  }
+}
+
+function readUploadedFile(name: string, content: string, settings: Settings): Declared[] {
+  if (Buffer.byteLength(content) > settings.maxUpload)
+    throw new Fault("too_large", `${name} is larger than ${showLimit(settings, "maxUpload")}`);
+  const { servers, error } = parseConfig(content.replace(/^\uFEFF/, ""));
+  const [first] = servers;
+  if (error) throw new Fault("invalid_config", showNote(name, error));
+  if (servers.some(({ fields }) => fields)) return servers;
+  if (!first?.problem) throw new Fault("invalid_config", `${name} has no servers`);
+  throw new Fault("invalid_config", `${showNote(name, first.problem)} (in ${first.name}), and it has no usable server`);
+}

@@ -1,0 +1,202 @@
+import type { Groups, SessionConfig } from "../../config/config.js";
+import { GROUPS, type Resolved } from "../../config/entry.js";
+import type { Json } from "../../protocol/json/json.js";
+import type { Client } from "../../transports/rpc/request.js";
+import { type Deferred, deferred } from "../../util/async.js";
+import { toEpoch } from "../../util/clock.js";
+import type { Emitter } from "../../util/events.js";
+import { Fault } from "../../util/fault.js";
+import { digest } from "../../util/hash.js";
+import { InFlight } from "../../util/in-flight.js";
+import type { Off } from "../policy/switches.js";
+import type { ToolGlobs } from "../policy/tool-filter.js";
+import type { UpstreamCall } from "../upstreams/instance.js";
+import { type Mount, mountIdOf } from "../upstreams/mount.js";
+import type { Holder } from "../upstreams/spec.js";
+import { suffixOf } from "../view/names.js";
+import { hasProblems } from "../view/problems.js";
+import { View, type ViewParts, type ViewSource } from "../view/view.js";
+
+/** How events, the audit log and refusals name a REST call that has no session. */
+export const NO_SESSION = "~daemon";
+
+/** What a set of mounts is made from, besides the files. */
+export interface MountConfig extends SessionConfig {
+  /** The session's own switches. */
+  off: Off;
+}
+
+/** The session that a set of mounts belongs to. */
+export interface MountOwner {
+  readonly id: string;
+  readonly state: "locating" | "active" | "idle" | "ended";
+  readonly clientCapabilities: Json | undefined;
+  /** Set while an agent has marked its turn. `since` is on the runtime's clock. */
+  readonly mark: { readonly since: number; readonly allowedTools: ToolGlobs | undefined } | undefined;
+  soleClient(): Client | undefined;
+  /** The mounts or their catalogs have changed, and these notifications are due. */
+  announce(notifications: Set<string>): void;
+  seen(): void;
+  saveSoon(): void;
+}
+
+/** A call, as its set of mounts sees it. */
+export interface MountedCall extends UpstreamCall {
+  readonly since: number;
+  readonly target: { mount: Mount; name: string; exposed: string };
+}
+
+/** A reason why an agent counts as running. */
+export interface Blocker {
+  sessionId: string;
+  tool?: string | undefined;
+  since: string;
+}
+
+export interface MountSetParts extends ViewParts {
+  readonly events: Emitter<{ mounts: [{ sessionId?: string | undefined }] }>;
+}
+
+/**
+ * Mounts, their merged view and the calls on them. Each session has a set. The gateway has one more, of the global
+ * entries alone: it keeps shared servers running, and serves REST requests that name no session.
+ */
+export class MountSet implements Holder, ViewSource {
+  readonly view: View;
+  readonly calls = new InFlight<MountedCall>();
+  #groups: Groups | undefined;
+  #mounts: ReadonlyMap<string, Mount> = new Map();
+  /** The state of each list when clients were last told. */
+  #announced: Record<string, string> = {};
+  /** The notifications to send in the next turn of the event loop. */
+  #due: Set<string> | undefined;
+  #idle: Deferred | undefined;
+
+  constructor(
+    readonly config: Readonly<MountConfig>,
+    readonly session: MountOwner | undefined,
+    private readonly parts: MountSetParts,
+  ) {
+    this.view = new View(this, parts);
+  }
+
+  get sessionId(): string | undefined {
+    return this.session?.id;
+  }
+
+  get clientCapabilities(): Json | undefined {
+    return this.session?.clientCapabilities;
+  }
+
+  get allowedTools(): ToolGlobs | undefined {
+    return this.session?.mark?.allowedTools;
+  }
+
+  /** `undefined` unless the session is active. */
+  get groups(): Groups | undefined {
+    return this.#groups;
+  }
+
+  /** The map is replaced, never changed. */
+  get mounts(): ReadonlyMap<string, Mount> {
+    return this.#mounts;
+  }
+
+  /** For the reconciler alone. */
+  replace(groups: Groups | undefined, mounts: ReadonlyMap<string, Mount>): void {
+    const wasEmpty = !this.#groups;
+    this.#groups = groups;
+    this.#mounts = mounts;
+    this.changed();
+    if (!groups) this.view.release();
+    // A new session's first list must be what later changes are measured from.
+    else if (wasEmpty) for (const method of this.#changedLists()) this.changed(method);
+  }
+
+  /** The entries with this name or mount name, mounted or not. */
+  entriesNamed(server: string): Resolved[] {
+    const isNamed = ({ name, group }: Resolved) =>
+      name === server || (server.startsWith(name) && name + suffixOf(group, this.sessionId) === server);
+    return GROUPS.flatMap((group) => this.#groups?.[group].entries.filter(isNamed) ?? []);
+  }
+
+  mountNamed(server: string): Mount | undefined {
+    return this.entriesNamed(server).flatMap((entry) => this.#mounts.get(mountIdOf(entry)) ?? [])[0];
+  }
+
+  requireMount(server: string): Mount {
+    const mount = this.mountNamed(server);
+    if (mount) return mount;
+    const names = [...this.#mounts.values()].map(({ entry }) => entry.name).join(", ") || "none";
+    const hint = this.session ? "" : "; a workspace's server needs its session's id";
+    throw new Fault("unknown_server", `no server ${JSON.stringify(server)} is mounted (mounted: ${names})${hint}`);
+  }
+
+  /** Fails the calls that match. Their servers are told to stop them. */
+  cancelCalls(reason: string, matches: (call: MountedCall) => boolean = () => true): void {
+    for (const call of this.calls.all()) if (matches(call)) call.settle(new Fault("cancelled", reason));
+  }
+
+  /** The calls that count as running. A parked call waits for the user's answer, and does not. */
+  runningCalls(): MountedCall[] {
+    return this.calls.all().filter(({ state }) => state !== "parked");
+  }
+
+  blockers(): Blocker[] {
+    const blocker = (since: number, tool?: string) => ({
+      sessionId: this.sessionId ?? NO_SESSION,
+      tool,
+      since: new Date(toEpoch(this.parts.runtime.clock, since)).toISOString(),
+    });
+    const calls = this.runningCalls().map(({ since, target }) => blocker(since, target.exposed));
+    return this.session?.mark ? [blocker(this.session.mark.since), ...calls] : calls;
+  }
+
+  /** Resolves when a call ends or is parked, or the running mark is cleared. Check `blockers()` again. */
+  whenIdle(): Promise<void> {
+    return (this.#idle ??= deferred()).promise;
+  }
+
+  blockerEnded(): void {
+    this.session?.seen();
+    this.#idle?.resolve();
+    this.#idle = undefined;
+  }
+
+  soleClient(): Client | undefined {
+    return this.session?.soleClient();
+  }
+
+  linksChanged(): void {
+    this.session?.saveSoon();
+  }
+
+  /** The changes of one turn of the event loop are announced together. */
+  changed(notification?: string): void {
+    this.view.invalidate();
+    if (!this.#due) setImmediate(() => this.#announce());
+    this.#due ??= new Set();
+    if (notification) this.#due.add(notification);
+  }
+
+  #announce(): void {
+    const due = new Set(this.#groups ? [...this.#due!, ...this.#changedLists()] : []);
+    this.#due = undefined;
+    this.session?.announce(due);
+    if (this.#groups) this.parts.events.emit("mounts", { sessionId: this.sessionId });
+  }
+
+  #changedLists(): string[] {
+    const { view } = this;
+    const now = {
+      tools: digest([view.signature("tools"), hasProblems(view), view.visibilitySignature], 12),
+      prompts: view.signature("prompts"),
+      resources: view.signature("resources") + view.signature("resourceTemplates"),
+    };
+    const changed = Object.entries(now).filter(
+      ([list, signature]) => (this.#announced[list] ?? signature) !== signature,
+    );
+    this.#announced = now;
+    return changed.map(([list]) => `notifications/${list}/list_changed`);
+  }
+}

@@ -1,0 +1,249 @@
+import { relayed, union } from "../../protocol/capabilities.js";
+import { detached, toBytes, toText } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import type { Client } from "../../transports/rpc/request.js";
+import { type CancelTimer, fromEpoch, toEpoch } from "../../util/clock.js";
+import type { Emitter } from "../../util/events.js";
+import { Fault } from "../../util/fault.js";
+import type { ToolGlobs } from "../policy/tool-filter.js";
+import { SessionClients } from "./clients.js";
+import { configFromRecord, configToRecord, type SessionFiles, type SessionRecord } from "./files.js";
+import { type MountConfig, type MountOwner, MountSet, type MountSetParts } from "./mount-set.js";
+import { ResourceSubscriptions } from "./subscriptions.js";
+
+/** A session's client capabilities stop growing at this size. */
+const MAX_CAPABILITIES = 65_536;
+
+/** docs/architecture.md draws these states. */
+type SessionState =
+  | { name: "locating" | "active" | "ended" }
+  /** `isNew`: the session has never been active. */
+  | { name: "idle"; isNew: boolean };
+
+export type SessionEvent = { sessionId: string; state: "opened" | "idle" | "resumed" | "ended" };
+
+export interface SessionParts extends MountSetParts {
+  readonly events: Emitter<{ mounts: [{ sessionId?: string | undefined }]; session: [SessionEvent] }>;
+  /** Gives a set the mounts that its session's state and config call for. */
+  reconcile(cause: string, set: MountSet): void;
+}
+
+/** One agent's context: a workspace, uploaded entries and clients. It holds mounts only while it is active. */
+export class Session implements MountOwner {
+  readonly id: string;
+  /** `named`: anyone with a token may join. `private`: one legacy client's. `shared`: a workspace's unnamed modern clients'. */
+  readonly kind: SessionRecord["kind"];
+  readonly mountSet: MountSet;
+  readonly clients: SessionClients;
+  readonly subscriptions: ResourceSubscriptions;
+  #state: SessionState;
+  readonly #config: MountConfig;
+  #clientCapabilities: Json | undefined;
+  #lastDeclared = "";
+  #mark: { since: number; allowedTools: ToolGlobs | undefined; cancelTimer: CancelTimer } | undefined;
+  #lastSeen: number;
+  #streams = 0;
+  #attachments = 0;
+  /** The session was opened to end with the requests that attach to it. */
+  #transient: boolean;
+
+  constructor(
+    record: SessionRecord,
+    isNew: boolean,
+    private readonly files: SessionFiles,
+    private readonly parts: SessionParts,
+  ) {
+    const { clock, log } = parts.runtime;
+    this.id = record.id;
+    this.kind = record.kind;
+    this.#state = record.located ? { name: "idle", isNew } : { name: "locating" };
+    this.#config = configFromRecord(record);
+    this.#clientCapabilities =
+      record.offer === undefined ? undefined : Json.parse(toBytes(record.offer), Infinity, true);
+    this.#lastSeen = fromEpoch(clock, record.lastSeen);
+    this.#transient = record.transient ?? false;
+    this.mountSet = new MountSet(this.#config, this, parts);
+    this.clients = new SessionClients(clock);
+    this.subscriptions = new ResourceSubscriptions(this.mountSet.view, log);
+    for (const [id, client] of Object.entries(record.clients)) this.clients.add(id, client);
+    for (const { uri, mount } of record.links) this.mountSet.view.resources.links.set(uri, mount);
+  }
+
+  get state(): SessionState["name"] {
+    return this.#state.name;
+  }
+
+  get config(): Readonly<MountConfig> {
+    return this.#config;
+  }
+
+  /** Every capability that the session's clients have declared. */
+  get clientCapabilities(): Json | undefined {
+    return this.#clientCapabilities;
+  }
+
+  get mark(): MountOwner["mark"] {
+    return this.#mark;
+  }
+
+  /** In milliseconds since 1970. */
+  get lastSeen(): number {
+    return toEpoch(this.parts.runtime.clock, this.#lastSeen);
+  }
+
+  /** How long the session has had no request, or `undefined` while it has a stream, a call or a running mark. */
+  get silence(): number | undefined {
+    const isBusy = this.#streams > 0 || this.mountSet.calls.size > 0 || this.#mark;
+    return isBusy ? undefined : this.parts.runtime.clock.now() - this.#lastSeen;
+  }
+
+  /** Whether the session is kept for resuming once it is idle. */
+  get isResumable(): boolean {
+    return !this.#transient || this.#attachments > 0;
+  }
+
+  get holdsWrites(): boolean {
+    const { uploads, unloaded, off } = this.#config;
+    return uploads.length > 0 || unloaded || off.length > 0;
+  }
+
+  /** Fixes the workspace, unless it is fixed already. */
+  locate(workspace = this.parts.runtime.settings.workspace): void {
+    if (this.state !== "locating") return;
+    this.#config.workspace = workspace;
+    this.#enter({ name: "idle", isNew: true });
+    this.save();
+  }
+
+  /** Notes a request, and makes the session active if it is not. Throws if it has ended. */
+  activate(): void {
+    this.seen();
+    if (this.state === "active") return;
+    if (this.state === "ended") throw new Fault("unknown_session", "the session has ended");
+    this.locate();
+    const resumes = this.#state.name === "idle" && !this.#state.isNew;
+    this.#enter({ name: "active" });
+    if (resumes) this.parts.events.emit("session", { sessionId: this.id, state: "resumed" });
+  }
+
+  /** Gives up the session's processes and watched files. */
+  deactivate(): void {
+    if (this.state !== "active") return;
+    this.#enter({ name: "idle", isNew: false });
+    this.saveSoon();
+    this.parts.events.emit("session", { sessionId: this.id, state: "idle" });
+  }
+
+  /** Cancels the session's calls and closes its clients. Its file is the store's to keep or remove. */
+  end(reason: string): void {
+    this.#mark?.cancelTimer();
+    this.#mark = undefined;
+    this.#enter({ name: "ended" });
+    this.mountSet.cancelCalls(reason);
+    this.mountSet.blockerEnded();
+    this.clients.closeAll();
+  }
+
+  seen(): void {
+    this.#lastSeen = this.parts.runtime.clock.now();
+  }
+
+  /** Stores a change, and only then makes it. A change of `workspace` is only for a session that is locating. */
+  update(change: Partial<MountConfig>): void {
+    const locates = "workspace" in change;
+    const located = locates || this.state !== "locating";
+    this.files.write({ ...this.toRecord(), ...configToRecord({ ...this.#config, ...change }), located });
+    Object.assign(this.#config, change);
+    if (locates) this.#enter({ name: "idle", isNew: true });
+  }
+
+  /** Adds a client's capabilities. They only grow, so that clients taking turns do not restart the session's servers. */
+  declare(capabilities: Json): void {
+    // A modern client declares them with every request.
+    if (capabilities.text === this.#lastDeclared) return;
+    const own = new Json(detached(capabilities.text));
+    const all = union(this.#clientCapabilities ?? Json.EMPTY, relayed(own));
+    this.#lastDeclared = own.text;
+    if (all.text === this.#clientCapabilities?.text || all.text.length > MAX_CAPABILITIES) return;
+    this.#clientCapabilities = all;
+    this.parts.reconcile("client capabilities changed", this.mountSet);
+  }
+
+  /** Marks an agent's turn. Until the mark ends, the session counts as running and changes to its files wait. */
+  setMark(ms: number, allowedTools: ToolGlobs | undefined): void {
+    const { clock } = this.parts.runtime;
+    const old = this.#mark;
+    this.activate();
+    old?.cancelTimer();
+    this.#mark = {
+      since: old?.since ?? clock.now(),
+      allowedTools,
+      cancelTimer: clock.after(ms, () => this.clearMark()),
+    };
+    if (allowedTools ?? old?.allowedTools) this.mountSet.changed();
+  }
+
+  clearMark(): void {
+    if (!this.#mark) return;
+    this.#mark.cancelTimer();
+    this.#mark = undefined;
+    this.parts.reconcile("running mark ended", this.mountSet);
+    this.mountSet.blockerEnded();
+  }
+
+  /** An open notification stream keeps the session active. Returns the function to call when the stream closes. */
+  openStream(): () => void {
+    this.#streams++;
+    return () => {
+      this.#streams--;
+      this.seen();
+    };
+  }
+
+  /** Notes a request that holds the session. Returns the function to call at its end, which says whether to end it. */
+  attach(keep: boolean): () => boolean {
+    this.#transient = !keep && (this.#transient || !this.#attachments);
+    this.#attachments++;
+    this.save();
+    return () => --this.#attachments === 0 && this.#transient;
+  }
+
+  soleClient(): Client | undefined {
+    return this.clients.sole();
+  }
+
+  announce(notifications: Set<string>): void {
+    this.subscriptions.rebind();
+    for (const method of notifications) this.clients.notifyAll(method);
+  }
+
+  save(): void {
+    if (this.#streams) this.seen();
+    if (this.state !== "ended") this.files.save(this);
+  }
+
+  saveSoon(): void {
+    if (this.state !== "ended") this.files.saveSoon(this);
+  }
+
+  toRecord(): SessionRecord {
+    return {
+      id: this.id,
+      kind: this.kind,
+      ...configToRecord(this.#config),
+      located: this.state !== "locating",
+      lastSeen: this.lastSeen,
+      transient: this.#transient || undefined,
+      offer: this.#clientCapabilities && toText(this.#clientCapabilities.text),
+      clients: Object.fromEntries(this.clients.records),
+      links: [...this.mountSet.view.resources.links].map(([uri, mount]) => ({ uri, mount })),
+    };
+  }
+
+  /** The only place where the state changes. */
+  #enter(next: SessionState): void {
+    this.parts.runtime.log.debug({ sessionId: this.id, from: this.state, to: next.name }, "session state changed");
+    this.#state = next;
+    this.parts.reconcile(`session is ${next.name}`, this.mountSet);
+  }
+}

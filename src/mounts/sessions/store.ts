@@ -1,0 +1,178 @@
+import { showLimit } from "../../config/settings.js";
+import { type CancelTimer, every } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { digest, randomId } from "../../util/hash.js";
+import { type ClientRecord, SessionFiles } from "./files.js";
+import type { MountConfig } from "./mount-set.js";
+import { Session, type SessionParts } from "./session.js";
+
+/** The ids of unnamed sessions start with `~`. No name may, so nobody can join such a session. */
+const NAME = /^[^~\p{C}][^\p{C}]{0,199}$/u;
+const MAX_CLIENTS = 1000;
+/** How often active sessions are saved, which bounds how far their stored `lastSeen` lags. */
+const SAVE_ALL_MS = 3_600_000;
+
+/** Every session: the store opens, finds and ends them, and lets silent ones go idle. */
+export class SessionStore {
+  readonly #byId = new Map<string, Session>();
+  readonly #byClient = new Map<string, Session>();
+  readonly #files: SessionFiles;
+  readonly #timers: CancelTimer[];
+
+  constructor(private readonly parts: SessionParts) {
+    const { clock, settings } = parts.runtime;
+    this.#files = new SessionFiles(parts.runtime);
+    for (const session of this.#files.loadAll((record) => new Session(record, false, this.#files, parts))) {
+      this.#byId.set(session.id, session);
+      for (const clientId of session.clients.records.keys()) this.#byClient.set(clientId, session);
+    }
+    this.#timers = [
+      every(clock, Math.min(settings.sessionIdle / 4, 30_000), () => this.#sweep()),
+      every(clock, SAVE_ALL_MS, () => this.#saveActive()),
+    ];
+  }
+
+  all(): Session[] {
+    return [...this.#byId.values()];
+  }
+
+  get(id: string): Session {
+    const session = this.#byId.get(id);
+    if (session) return session;
+    this.#files.checkReadable(id);
+    const advice = "GET /api/sessions lists them, and POST /api/mount opens one";
+    throw new Fault("unknown_session", `there is no session ${JSON.stringify(id.slice(0, 200))}; ${advice}`);
+  }
+
+  ofClient(clientId: string): Session | undefined {
+    return this.#byClient.get(clientId);
+  }
+
+  /**
+   * Returns the session of this name, and opens it if there is none. `workspace` is a real path. `write` is a REST
+   * request's change, which fixes the workspace and is stored before anything else changes.
+   */
+  named(id: string, workspace: string | undefined, write?: Partial<MountConfig>): Session {
+    if (!NAME.test(id))
+      throw new Fault(
+        "invalid_request",
+        'a session name has 1 to 200 characters, no control characters and no leading "~"',
+      );
+    const known = this.#byId.get(id);
+    const session = known ?? this.#open(id, "named", undefined, false);
+    const own = session.config.workspace;
+    const isLocating = session.state === "locating";
+    if (workspace !== undefined && !isLocating && own !== workspace) {
+      const has = own === undefined ? "no workspace" : `the workspace ${own}`;
+      throw new Fault(
+        "workspace_mismatch",
+        `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`,
+      );
+    }
+    try {
+      if (write)
+        session.update(
+          isLocating ? { ...write, workspace: workspace ?? this.parts.runtime.settings.workspace } : write,
+        );
+      else if (workspace !== undefined) session.locate(workspace);
+    } catch (error) {
+      if (!known) this.end(session);
+      throw error;
+    }
+    return session;
+  }
+
+  private(workspace: string | undefined): Session {
+    return this.#open(`~${randomId(8)}`, "private", workspace, workspace !== undefined);
+  }
+
+  shared(workspace = this.parts.runtime.settings.workspace): Session {
+    const id = `~shared-${digest(workspace ?? "", 12)}`;
+    return this.#byId.get(id) ?? this.#open(id, "shared", workspace, true);
+  }
+
+  /** Returns the new client's `Mcp-Session-Id`. */
+  addClient(session: Session, record: ClientRecord): string {
+    const id = randomId();
+    const [oldest] = session.clients.records.keys();
+    if (oldest && session.clients.records.size >= MAX_CLIENTS) this.removeClient(session, oldest);
+    session.clients.add(id, record);
+    this.#byClient.set(id, session);
+    session.save();
+    return id;
+  }
+
+  removeClient(session: Session, id: string): void {
+    this.#byClient.delete(id);
+    session.clients.remove(id);
+    if (session.kind === "private") this.end(session);
+    else session.save();
+  }
+
+  /** Ends a session for good. Does nothing if it has ended. */
+  end(session: Session): void {
+    if (session.state === "ended") return;
+    this.#files.remove(session);
+    this.#byId.delete(session.id);
+    for (const clientId of session.clients.records.keys()) this.#byClient.delete(clientId);
+    session.end("the session was ended");
+    this.parts.events.emit("session", { sessionId: session.id, state: "ended" });
+  }
+
+  /** Ends every session for this run of the daemon. Their files stay, so that the next run resumes them. */
+  close(): void {
+    for (const cancel of this.#timers) cancel();
+    this.#saveActive();
+    this.#files.flush();
+    for (const session of this.#byId.values()) session.end("the server was stopped");
+  }
+
+  #saveActive(): void {
+    for (const session of this.#byId.values()) if (session.state === "active") session.save();
+  }
+
+  #open(id: string, kind: Session["kind"], workspace: string | undefined, located: boolean): Session {
+    this.#files.checkReadable(id);
+    this.#makeRoom();
+    const record = {
+      id,
+      kind,
+      workspace,
+      located,
+      lastSeen: Date.now(),
+      unloaded: false,
+      uploads: [],
+      clients: {},
+      links: [],
+    };
+    const session = new Session(record, true, this.#files, this.parts);
+    this.#byId.set(id, session);
+    this.parts.runtime.log.debug({ sessionId: id, workspace }, "session opened");
+    this.parts.events.emit("session", { sessionId: id, state: "opened" });
+    return session;
+  }
+
+  /** At the limit, ends the unnamed session that has been silent longest. */
+  #makeRoom(): void {
+    const { settings } = this.parts.runtime;
+    if (this.#byId.size < settings.maxSessions) return;
+    const spare = this.all().filter(
+      ({ kind, silence, holdsWrites }) => kind !== "named" && silence !== undefined && !holdsWrites,
+    );
+    if (!spare.length)
+      throw new Fault(
+        "limit_reached",
+        `there are ${showLimit(settings, "maxSessions")} sessions; end one with DELETE /api/sessions/:id`,
+      );
+    this.end(spare.reduce((longest, each) => (each.silence! > longest.silence! ? each : longest)));
+  }
+
+  #sweep(): void {
+    const { sessionIdle, sessionKeep } = this.parts.runtime.settings;
+    for (const session of this.#byId.values()) {
+      const { silence = 0, isResumable } = session;
+      if (silence > sessionIdle + (isResumable ? sessionKeep : 0)) this.end(session);
+      else if (silence > sessionIdle) session.deactivate();
+    }
+  }
+}

@@ -1,0 +1,277 @@
+import { once } from "node:events";
+import type { Runtime } from "../../config/runtime.js";
+import { toBytes } from "../../protocol/json/bytes.js";
+import type { Json } from "../../protocol/json/json.js";
+import type { Connection, ConnectionHost } from "../../transports/rpc/connection.js";
+import { Handshake } from "../../transports/rpc/handshake.js";
+import type { PendingRequest } from "../../transports/rpc/pending-request.js";
+import type { ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
+import type { ServerRequestHost } from "../../transports/rpc/server-requests.js";
+import { entryLog, type ServerLog } from "../../transports/server-log.js";
+import { type OpenTransport, startTimeout } from "../../transports/transport.js";
+import { sleep } from "../../util/async.js";
+import { Fault } from "../../util/fault.js";
+import { folderId } from "../../util/paths.js";
+import { showAmount } from "../../util/units.js";
+import { ALL_KINDS, type Catalog, type Kind, KINDS, type List } from "../catalog/catalog.js";
+import type { CatalogSource } from "../catalog/shared-catalog.js";
+import type { CatalogStore } from "../catalog/store.js";
+import { ListFetcher, type ListHost } from "./list-fetcher.js";
+import type { Evictable, StartLimiter } from "./start-limiter.js";
+
+/** A server that asks for roots as it starts gives no sign of having applied them, so waiting calls leave it this long. */
+const ROOTS_SETTLE_MS = 100;
+/** The least time between two fetches of a list. Each session that must be told adds a millisecond. */
+const REFETCH_MS = 20;
+
+/** A call, as its upstream sees it. */
+export interface UpstreamCall extends UpstreamRequest {
+  readonly caller: ClientRequest;
+  readonly state: "waiting" | "sent" | "parked" | "settled";
+  /** The server has the call, and has not answered it. */
+  readonly atServer: boolean;
+  sent(pending: PendingRequest): void;
+  /** The call had to wait for its server. Returns false if it may not run under the catalog that the server has now. */
+  recheck(): boolean;
+}
+
+/** The upstream, as its running server sees it. The instance reports nothing once it has been stopped. */
+export interface InstanceOwner extends CatalogSource, ServerRequestHost {
+  readonly serverLog: ServerLog;
+  readonly calls: UpstreamCall[];
+  readonly holderCount: number;
+  /** There is more reason to keep the server running than its catalog. */
+  readonly needed: boolean;
+  started(instance: ServerInstance): void;
+  failed(fault: Fault): void;
+  resourceUpdated(params: Json): void;
+  listChanged(method: string): void;
+  stop(): Promise<unknown>;
+}
+
+/** What it takes to run a server. */
+export interface Launcher {
+  readonly catalogs: CatalogStore;
+  readonly limiter: StartLimiter;
+  readonly openTransport: OpenTransport;
+}
+
+/** One life of an upstream's server, from its start to its end. */
+export class ServerInstance implements Evictable, ListHost {
+  /** Rejects if the start fails, or if the instance is stopped first. */
+  readonly ready: Promise<Connection>;
+  #state: { name: "starting" | "ready" } | { name: "stopped"; gone: Promise<void> } = { name: "starting" };
+  #connection: Connection | undefined;
+  /**
+   * A remote server of both eras may be able to send legacy clients its requests only in a legacy session, so their
+   * calls use one. `null` if the server keeps no such sessions.
+   */
+  #legacyConnection: Connection | Promise<void> | null | undefined;
+  #servedCall = false;
+  #listedAt = 0;
+  #folderId = "";
+  readonly #lists: ListFetcher;
+  readonly #handshakes: Handshake[] = [];
+  readonly #abort = new AbortController();
+  readonly #runtime: Runtime;
+
+  /** The server starts once `vacated` resolves. `urgent`: a client is waiting for it. */
+  constructor(
+    private readonly owner: InstanceOwner,
+    private readonly launcher: Launcher,
+    runtime: Runtime,
+    { vacated, urgent }: { vacated: Promise<unknown>; urgent: boolean },
+  ) {
+    const { launch } = owner.entry;
+    const { signal } = this.#abort;
+    this.#runtime = { ...runtime, log: entryLog(runtime.log, owner.entry) };
+    const start = () => this.#start();
+    const started = vacated.then(() =>
+      launch.transport === "stdio" ? launcher.limiter.run(this, urgent, start) : start(),
+    );
+    started.catch(async (error: unknown) => {
+      this.#fail(Fault.from(error, "upstream_failed"));
+      // The limiter may have admitted the instance after it was stopped.
+      await this.stop(Fault.from(error));
+      launcher.limiter.leave(this);
+    });
+    this.ready = Promise.race([started, once(signal, "abort").then(() => Promise.reject(signal.reason))]);
+    this.#lists = new ListFetcher(this, this.ready, this.#runtime);
+  }
+
+  /** Known from the end of the handshake on. */
+  get connection(): Connection | undefined {
+    return this.#connection;
+  }
+
+  get isReady(): boolean {
+    return this.#state.name === "ready";
+  }
+
+  /** A call has been sent to this server, so it may hold a client's state. */
+  get servedCall(): boolean {
+    return this.#servedCall;
+  }
+
+  get isListing(): boolean {
+    return !this.#lists.complete || this.#lists.refetching !== undefined;
+  }
+
+  /** True if the handshake fell back to the legacy protocol. Restart the server while it is still unused. */
+  get fellBack(): boolean {
+    return this.#handshakes[0]?.fellBack ?? false;
+  }
+
+  /** Whether the folder that the process works in has been replaced by another of the same name. */
+  get lostItsFolder(): boolean {
+    const { launch } = this.owner.entry;
+    return launch.transport === "stdio" && (folderId(launch.cwd) || this.#folderId) !== this.#folderId;
+  }
+
+  get catalog(): Catalog | undefined {
+    return this.launcher.catalogs.catalogOf(this.owner);
+  }
+
+  get refetchDelay(): number {
+    return REFETCH_MS + this.owner.holderCount;
+  }
+
+  get evictable(): boolean {
+    return this.#state.name === "stopped" || !this.owner.needed;
+  }
+
+  async evict(): Promise<void> {
+    await Promise.allSettled([this.ready]);
+    await (this.#state.name === "stopped" ? this.#state.gone : this.evictable && this.owner.stop());
+  }
+
+  send(call: UpstreamCall): void {
+    const { caller } = call;
+    let connection = this.#connection!;
+    if (call.state === "settled") return;
+    if (!caller.modern && connection.era === "modern" && this.#legacyConnection !== null) {
+      this.#legacyConnection ??= this.#openLegacyConnection();
+      if (this.#legacyConnection instanceof Promise) return void this.#legacyConnection.then(() => this.send(call));
+      connection = this.#legacyConnection;
+    }
+    const wantsLogs = !caller.modern || caller.level !== undefined;
+    const settingLevel = wantsLogs ? connection.subscriptions.setLogLevel(caller.level) : undefined;
+    if (settingLevel) return void settingLevel.then(() => this.send(call));
+    this.#servedCall = true;
+    call.sent(connection.start(call));
+  }
+
+  /** Fetches lists again, and publishes the catalog even if it is unchanged. Never rejects. */
+  async refetch(kinds = ALL_KINDS): Promise<void> {
+    if (kinds === ALL_KINDS) this.#listedAt = this.#runtime.clock.now();
+    await this.#lists.refetch(kinds);
+    if (this.catalog) this.#publish(this.catalog);
+  }
+
+  /** Called for each list. Returns the fetch of the server's lists that is under way, if there is one. */
+  listed(kind: Kind | undefined): Promise<void> | undefined {
+    const { clock, settings } = this.#runtime;
+    if (kind && this.#servedCall && clock.now() - this.#listedAt > settings.catalogAge) void this.refetch();
+    // The resources of a server that sends no notifications are known only by asking.
+    const isSilent = this.#connection?.serverCapabilities.get("resources")?.get("listChanged")?.text !== "true";
+    if (kind === "resources" && isSilent && !this.#lists.refetching) void this.#lists.refetch([kind]);
+    return this.#lists.refetching;
+  }
+
+  listFetched(kind: Kind, list: List): void {
+    const { catalog } = this;
+    const partial = !this.#lists.complete;
+    if (catalog && (list.hash !== catalog.lists[kind].hash || partial !== catalog.partial))
+      this.#publish({ ...catalog, lists: { ...catalog.lists, [kind]: list }, partial });
+  }
+
+  warn(message: string): void {
+    this.owner.serverLog.push(toBytes(`patchbay: ${message}\n`));
+    this.#runtime.log.warn(this.owner.entry.mask.text(message));
+  }
+
+  /** Settles the server's requests with `fault`. Resolves when its process is gone. */
+  stop(fault: Fault): Promise<void> {
+    if (this.#state.name === "stopped") return this.#state.gone;
+    const gone = Promise.resolve()
+      .then(() => Promise.all(this.#handshakes.map((handshake) => handshake.close())))
+      .then(() => this.launcher.limiter.leave(this));
+    this.#state = { name: "stopped", gone };
+    this.#abort.abort(fault);
+    return gone;
+  }
+
+  async #start(): Promise<Connection> {
+    const { owner } = this;
+    const { settings, clock, log } = this.#runtime;
+    const { launch } = owner.entry;
+    this.#abort.signal.throwIfAborted();
+    if (launch.transport === "stdio") this.#folderId = folderId(launch.cwd);
+    const limit = startTimeout(owner.entry, settings);
+    const late = `it did not start within ${showAmount(limit, "duration")} (the entry's "startTimeout", or --start-timeout)`;
+    const cancelTimer = clock.after(limit, () => this.#fail(new Fault("timeout", late + owner.serverLog.quote())));
+    try {
+      const connection = (this.#connection = await this.#handshake().connect(this.catalog?.detected));
+      const { era, transport, serverCapabilities: capabilities, instructions, serverRequests } = connection;
+      log.debug({ era, transport: transport.kind }, "handshake done");
+      await connection.subscriptions.watchLists();
+      const lists = await this.#lists.fetchFirst(connection);
+      if (owner.calls.length) await serverRequests.rootsAnswered?.then(() => sleep(ROOTS_SETTLE_MS, clock));
+      this.#abort.signal.throwIfAborted();
+      if (connection.fault) throw connection.fault;
+      log.info({ pid: transport.pid, era, tools: lists.tools.items.length }, "server started");
+      this.#state = { name: "ready" };
+      this.#listedAt = clock.now();
+      const detected = { era: this.fellBack ? ("modern" as const) : era, transport: transport.kind };
+      this.#publish({ detected, capabilities, instructions, lists, partial: !this.#lists.complete });
+      owner.started(this);
+      return connection;
+    } finally {
+      cancelTimer();
+    }
+  }
+
+  #publish(catalog: Catalog): void {
+    if (this.isReady) this.launcher.catalogs.publish(this.owner, catalog, this.#servedCall);
+  }
+
+  #fail(fault: Fault): void {
+    if (this.#state.name !== "stopped") this.owner.failed(fault);
+  }
+
+  #notification(method: string, params: Json): void {
+    if (method === "notifications/resources/updated") return this.owner.resourceUpdated(params);
+    const kinds = ALL_KINDS.filter((kind) => method === `notifications/${KINDS[kind].capability}/list_changed`);
+    if (this.#lists.isQueued(kinds)) return;
+    void this.#lists.refetch(kinds);
+    // Lists wait for the fetch, so clients can be told at once.
+    if (this.isReady) this.owner.listChanged(method);
+  }
+
+  async #openLegacyConnection(): Promise<void> {
+    const { launch, fields } = this.owner.entry;
+    const worthTrying = launch.transport === "streamable-http" && fields.era !== "modern";
+    this.#legacyConnection = (await (worthTrying ? this.#handshake().legacySession() : undefined)) ?? null;
+  }
+
+  #handshake(): Handshake {
+    const { owner } = this;
+    const host: ConnectionHost = {
+      entry: owner.entry,
+      serverLog: owner.serverLog,
+      clientCapabilities: owner.clientCapabilities,
+      workspace: owner.workspace,
+      soleClient: () => owner.soleClient(),
+      hasRunningCall: (except) => owner.calls.some((call) => call !== except && call.atServer),
+      notification: (method, params) => this.#notification(method, params),
+      missedNotifications: () => void this.#lists.refetch(ALL_KINDS),
+      lost: (connection, fault) => {
+        if (connection === this.#legacyConnection) this.#legacyConnection = undefined;
+        else if (connection === this.#connection && this.isReady) this.#fail(fault);
+      },
+    };
+    const handshake = new Handshake(host, this.launcher.openTransport, this.#abort.signal, this.#runtime);
+    this.#handshakes.push(handshake);
+    return handshake;
+  }
+}

@@ -1,0 +1,105 @@
+import type { Runtime } from "../../config/runtime.js";
+import type { Connection } from "../../transports/rpc/connection.js";
+import { sleep, withTimeout } from "../../util/async.js";
+import { messageOf } from "../../util/fault.js";
+import { logFailure } from "../../util/log.js";
+import { ALL_KINDS, type Catalog, eachKind, type Kind, KINDS, type List, NO_ITEMS } from "../catalog/catalog.js";
+import { fetchList } from "../catalog/fetch-list.js";
+
+/** How long a start waits for the lists other than tools. They may follow later. */
+const OTHER_LISTS_MS = 3000;
+
+/** The running server, as its lists reach it. */
+export interface ListHost {
+  readonly catalog: Catalog | undefined;
+  /** The least time between two fetches that notifications cause. */
+  readonly refetchDelay: number;
+  warn(message: string): void;
+  listFetched(kind: Kind, list: List): void;
+}
+
+/** Fetches a running server's lists: first at its start, and then whenever they may have changed. */
+export class ListFetcher {
+  readonly #outdated = new Set<Kind>();
+  #refetching: Promise<void> | undefined;
+  /** How many of the first lists did not come in time for the start. */
+  #late = 0;
+
+  /** `ready` resolves to the connection once the server has started. */
+  constructor(
+    private readonly host: ListHost,
+    private readonly ready: Promise<Connection>,
+    private readonly runtime: Runtime,
+  ) {}
+
+  /** The fetch that covers every notification so far, while there is one. */
+  get refetching(): Promise<void> | undefined {
+    return this.#refetching;
+  }
+
+  get complete(): boolean {
+    return !this.#late;
+  }
+
+  /** Whether these lists already wait for the next fetch. */
+  isQueued(kinds: Kind[]): boolean {
+    return kinds.every((kind) => this.#outdated.has(kind));
+  }
+
+  /** Rejects if the tools cannot be listed. Any other list that fails or is late stays as it was known before. */
+  async fetchFirst(connection: Connection): Promise<Catalog["lists"]> {
+    const lists = eachKind((kind) => this.host.catalog?.lists[kind] ?? NO_ITEMS);
+    const fetchOne = async (kind: Kind) => {
+      if (kind === "tools") return this.#fetch(connection, kind);
+      const fetched = this.#tryFetch(connection, kind).then((list) => list ?? lists[kind]);
+      const list = await withTimeout(fetched, OTHER_LISTS_MS, this.runtime.clock);
+      if (!list) void this.#awaitLate(kind, fetched);
+      return list ?? lists[kind];
+    };
+    await Promise.all(ALL_KINDS.map(async (kind) => (lists[kind] = await fetchOne(kind))));
+    return lists;
+  }
+
+  /** Never rejects. Notifications that come during a fetch are all covered by one more fetch. */
+  refetch(kinds: Kind[]): Promise<void> {
+    const queued = this.#outdated.size > 0;
+    for (const kind of kinds) this.#outdated.add(kind);
+    if (queued && this.#refetching) return this.#refetching;
+    const turn = this.#refetching?.then(() => sleep(this.host.refetchDelay, this.runtime.clock));
+    const refetching = Promise.all([this.ready, turn])
+      .then(([connection]) => this.#fetchOutdated(connection))
+      .catch(logFailure(this.runtime.log, "lists were not fetched again"))
+      .then(() => {
+        if (this.#refetching === refetching) this.#refetching = undefined;
+      });
+    return (this.#refetching = refetching);
+  }
+
+  async #awaitLate(kind: Kind, fetched: Promise<List>): Promise<void> {
+    this.#late++;
+    const [list] = await Promise.all([fetched, Promise.allSettled([this.ready])]);
+    this.#late--;
+    this.host.listFetched(kind, list);
+  }
+
+  async #fetchOutdated(connection: Connection): Promise<void> {
+    const kinds = [...this.#outdated];
+    this.#outdated.clear();
+    const fetchOne = async (kind: Kind) => {
+      const list = await this.#tryFetch(connection, kind);
+      if (list) this.host.listFetched(kind, list);
+    };
+    await Promise.all(kinds.map(fetchOne));
+  }
+
+  #fetch(connection: Connection, kind: Kind): Promise<List> {
+    return fetchList(connection, kind, this.runtime.settings.maxMessage, (message) => this.host.warn(message));
+  }
+
+  #tryFetch(connection: Connection, kind: Kind): Promise<List | undefined> {
+    return this.#fetch(connection, kind).catch((error: unknown) => {
+      if (!connection.fault) this.host.warn(`${KINDS[kind].method} failed: ${messageOf(error)}`);
+      return undefined;
+    });
+  }
+}

@@ -1,0 +1,65 @@
+import type { Runtime } from "../../config/runtime.js";
+import type { OpenTransport } from "../../transports/transport.js";
+import { CatalogStore } from "../catalog/store.js";
+import type { Holder, UpstreamSpec } from "./spec.js";
+import { StartLimiter } from "./start-limiter.js";
+import { Upstream, type UpstreamOwner } from "./upstream.js";
+
+const keyOf = ({ lineage, entry, clientCapabilities }: UpstreamSpec) =>
+  `${lineage}\0${entry.key}\0${clientCapabilities.text}`;
+
+/** Every upstream, by its spec. A change that leaves a spec alone therefore leaves its process running. */
+export class Pool implements UpstreamOwner {
+  readonly catalogs: CatalogStore;
+  readonly limiter: StartLimiter;
+  readonly #upstreams = new Map<string, Upstream>();
+  /** By lineage: the servers that are still stopping. */
+  readonly #stopping = new Map<string, Promise<unknown>>();
+
+  constructor(
+    readonly openTransport: OpenTransport,
+    readonly restarted: (server: string) => void,
+    private readonly runtime: Runtime,
+  ) {
+    this.catalogs = new CatalogStore(runtime);
+    this.limiter = new StartLimiter(runtime);
+  }
+
+  all(): Upstream[] {
+    return [...this.#upstreams.values()];
+  }
+
+  /** The holder must release the upstream. A new one shows its predecessor's catalog until it has its own. */
+  hold(spec: UpstreamSpec, holder: Holder, predecessor: Upstream | undefined): Upstream {
+    let upstream = this.#upstreams.get(keyOf(spec));
+    if (!upstream) {
+      this.#upstreams.set(keyOf(spec), (upstream = new Upstream(spec, this, this.runtime)));
+      this.catalogs.add(upstream, predecessor);
+    }
+    upstream.hold(holder);
+    return upstream;
+  }
+
+  drop(upstream: Upstream): void {
+    if (this.#upstreams.get(keyOf(upstream)) !== upstream) return;
+    this.#upstreams.delete(keyOf(upstream));
+    void upstream.stop();
+    this.catalogs.remove(upstream);
+  }
+
+  vacated(lineage: string, stopping?: Promise<void>): Promise<unknown> {
+    const earlier = this.#stopping.get(lineage);
+    if (!stopping) return earlier ?? Promise.resolve();
+    const all: Promise<unknown> = Promise.allSettled([earlier, stopping]).then(
+      () => this.#stopping.get(lineage) === all && this.#stopping.delete(lineage),
+    );
+    this.#stopping.set(lineage, all);
+    return all;
+  }
+
+  /** Stops every server, and settles the calls that are still in flight. Every holder must have released first. */
+  async close(): Promise<void> {
+    for (const upstream of this.all()) this.drop(upstream);
+    await Promise.all(this.#stopping.values());
+  }
+}

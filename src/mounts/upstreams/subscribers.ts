@@ -1,0 +1,37 @@
+import type { Json } from "../../protocol/json/json.js";
+
+export type UpdateHandler = (update: Json) => void;
+
+/** Who subscribes to which of an upstream's resources. The server sees one subscription for each URI. */
+export class Subscribers {
+  #byUri: Map<string, Set<UpdateHandler>> | undefined;
+
+  get uris(): string[] {
+    return [...(this.#byUri?.keys() ?? [])];
+  }
+
+  get any(): boolean {
+    return Boolean(this.#byUri?.size);
+  }
+
+  add(uri: string, handler: UpdateHandler): void {
+    this.#byUri ??= new Map();
+    this.#byUri.set(uri, (this.#byUri.get(uri) ?? new Set<UpdateHandler>()).add(handler));
+  }
+
+  /** Returns true if that was the URI's last subscriber. */
+  remove(uri: string, handler: UpdateHandler): boolean {
+    const handlers = this.#byUri?.get(uri);
+    return Boolean(handlers?.delete(handler) && !handlers.size && this.#byUri?.delete(uri));
+  }
+
+  /** An update may name a part of the resource that was subscribed to. */
+  notify(update: Json): void {
+    const uri = update.get("uri")?.string ?? "";
+    const covers = (parent: string) =>
+      uri === parent || (uri.startsWith(parent) && /[/?#]/.test(uri.slice(parent.length - 1, parent.length + 1)));
+    for (const [subscribed, handlers] of this.#byUri ?? []) {
+      if (covers(subscribed)) for (const handler of handlers) handler(update);
+    }
+  }
+}

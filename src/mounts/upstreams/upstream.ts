@@ -1,0 +1,385 @@
+import type { Entry } from "../../config/entry.js";
+import type { Runtime } from "../../config/runtime.js";
+import type { Json } from "../../protocol/json/json.js";
+import type { Connection } from "../../transports/rpc/connection.js";
+import type { Client } from "../../transports/rpc/request.js";
+import { ServerLog } from "../../transports/server-log.js";
+import { sleep, withTimeout } from "../../util/async.js";
+import { Backoff } from "../../util/backoff.js";
+import type { CancelTimer } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { InFlight } from "../../util/in-flight.js";
+import type { Catalog, Kind } from "../catalog/catalog.js";
+import { retriesByItself, retriesOnList, type SharedCatalog } from "../catalog/shared-catalog.js";
+import { type InstanceOwner, type Launcher, ServerInstance, type UpstreamCall } from "./instance.js";
+import type { Holder, UpstreamSpec } from "./spec.js";
+import { Subscribers, type UpdateHandler } from "./subscribers.js";
+
+/** How long a server that was started only for its catalog stays for a first call. */
+const LINGER_MS = 2000;
+/** A call waits out a backoff up to this long, and is refused during a longer one. */
+const LONGEST_WAIT_MS = 2000;
+/** How long a list waits for a running server's new list. */
+const REFETCH_WAIT_MS = 1000;
+/** A server that lived this long was not crashing in a loop. */
+const STABLE_MS = 30_000;
+
+/** docs/architecture.md draws these states. */
+type UpstreamState =
+  | { name: "idle" | "stopping" }
+  /** `fault`: the failure that this start follows, which is still reported until the server is ready. */
+  | { name: "starting"; instance: ServerInstance; fault: Fault | undefined }
+  | { name: "ready"; instance: ServerInstance }
+  /** `forCatalog`: the server had been started only for its catalog. */
+  | { name: "failed" | "needs_login"; fault: Fault; forCatalog: boolean };
+
+/** The pool, as an upstream sees it. */
+export interface UpstreamOwner extends Launcher {
+  /** Resolves when the servers that this one replaces are gone, and `stopping` is too. */
+  vacated(lineage: string, stopping?: Promise<void>): Promise<unknown>;
+  /** The upstream has no holder and no call left. */
+  drop(upstream: Upstream): void;
+  restarted(server: string): void;
+}
+
+/** An entry's server, running or not. The upstream decides when the server starts and stops. */
+export class Upstream implements InstanceOwner {
+  readonly lineage: string;
+  readonly clientCapabilities: Json;
+  readonly workspace: string | undefined;
+  readonly serverLog: ServerLog;
+  #state: UpstreamState = { name: "idle" };
+  #entry: Entry;
+  #inUse = false;
+  /** The timer of the current state: a ready server's idle stop, or a failed server's retry. */
+  #cancelTimer: CancelTimer | undefined;
+  readonly #holders = new Set<Holder>();
+  readonly #calls = new InFlight<UpstreamCall>();
+  readonly #subscribers = new Subscribers();
+  readonly #backoff: Backoff;
+
+  constructor(
+    spec: UpstreamSpec,
+    private readonly pool: UpstreamOwner,
+    private readonly runtime: Runtime,
+  ) {
+    this.#entry = spec.entry;
+    this.lineage = spec.lineage;
+    this.clientCapabilities = spec.clientCapabilities;
+    this.workspace = spec.workspace;
+    this.serverLog = new ServerLog(spec.entry.mask);
+    this.#backoff = new Backoff(runtime.clock, STABLE_MS);
+  }
+
+  get state(): UpstreamState["name"] {
+    return this.#state.name;
+  }
+
+  /** What the listing shows. It also covers the catalog, which another upstream may be fetching. */
+  get status(): Exclude<UpstreamState["name"], "stopping"> {
+    if (this.state === "ready") return "ready";
+    if (this.fault) return this.fault.code === "needs_login" ? "needs_login" : "failed";
+    return this.state === "starting" || !this.#shared?.catalog ? "starting" : "idle";
+  }
+
+  get fault(): Fault | undefined {
+    const state = this.#state;
+    return state.name === "ready" ? undefined : (("fault" in state ? state.fault : undefined) ?? this.#shared?.fault);
+  }
+
+  get entry(): Entry {
+    return this.#entry;
+  }
+
+  get catalog(): Catalog | undefined {
+    return this.pool.catalogs.catalogOf(this);
+  }
+
+  /** The upstream has no catalog yet, and lists have stopped waiting for one. */
+  get isOverdue(): boolean {
+    return this.state !== "ready" && !this.#shared?.catalog && !this.#shared?.pending;
+  }
+
+  get connection(): Connection | undefined {
+    return this.#instance?.connection;
+  }
+
+  get calls(): UpstreamCall[] {
+    return this.#calls.all();
+  }
+
+  get holderCount(): number {
+    return this.#holders.size;
+  }
+
+  /** A call or `connect` has asked for the server since it last stopped, so it may hold state. */
+  get inUse(): boolean {
+    return this.#inUse;
+  }
+
+  get needed(): boolean {
+    return this.#inUse || this.#keepsRunning;
+  }
+
+  hold(holder: Holder): void {
+    this.#holders.add(holder);
+  }
+
+  isHeldBy(holder: Holder): boolean {
+    return this.#holders.has(holder);
+  }
+
+  /** After the last release the upstream is dropped, once its calls have finished. */
+  release(holder: Holder): void {
+    this.#holders.delete(holder);
+    if (this.#calls.size) return;
+    if (!this.#holders.size) this.pool.drop(this);
+    else if (!this.#hasUser) void this.stop();
+  }
+
+  /** Called at each reconcile, with an entry of the same launch settings. */
+  update(entry: Entry): void {
+    const { idleTimeout, eager } = this.#entry.fields;
+    this.#entry = entry;
+    if (entry.fields.idleTimeout !== idleTimeout || entry.fields.eager !== eager) this.#scheduleStop();
+    if (!this.#instance) this.pool.catalogs.add(this);
+    if (this.state !== "ready") this.#shared?.ensure();
+    if (!this.fault) this.#startIfKept();
+  }
+
+  /** What a list should wait for, if anything. With `kind`, a client is listing, which also retries and checks. */
+  pendingLists(kind?: Kind): Promise<unknown> | undefined {
+    const state = this.#state;
+    const instance = state.name === "ready" ? state.instance : undefined;
+    if (kind && !instance?.servedCall) this.#shared?.listed();
+    if (kind && state.name === "failed" && retriesOnList(state.fault, this.#backoff)) this.#startIfKept();
+    const refetching = instance?.listed(kind);
+    const pending = instance?.servedCall ? undefined : this.#shared?.pending;
+    return pending ?? (refetching && withTimeout(refetching, REFETCH_WAIT_MS, this.runtime.clock));
+  }
+
+  /** Counts a call as in flight. The call must `finish` with the number that this returns. */
+  accept(call: UpstreamCall): number {
+    if (!this.#calls.size && this.state === "ready" && this.#instance?.lostItsFolder) void this.stop();
+    this.#inUse = true;
+    return this.#calls.add(call);
+  }
+
+  /** Sends an accepted call, after starting the server if need be. */
+  send(call: UpstreamCall): void {
+    if (this.#state.name === "ready") return this.#state.instance.send(call);
+    this.#start(true).then(
+      (instance) => call.recheck() && instance.send(call),
+      (error: unknown) => call.settle(Fault.from(error)),
+    );
+  }
+
+  /** Lists the tools again, and sends a call once more. */
+  async resend(call: UpstreamCall, refusal: Fault): Promise<void> {
+    const instance = this.#instance;
+    await instance?.refetch(["tools"]);
+    if (!instance?.isReady) call.settle(refusal);
+    else if (call.recheck()) instance.send(call);
+  }
+
+  /** `answered`: the server replied, which ends its run of failures. */
+  finish(number: number, answered: boolean): void {
+    this.#calls.take(number);
+    if (answered) this.#backoff.reset();
+    if (!this.#calls.size && !this.#instance) this.#inUse = false;
+    this.#scheduleStop();
+  }
+
+  /** Starts the server and keeps it, as a call would. */
+  async connect(): Promise<void> {
+    this.#inUse = true;
+    await this.#start(false);
+    this.#scheduleStop();
+  }
+
+  /** Ends the server, and settles its calls with `fault`. Resolves when it is gone. A later call starts it again. */
+  stop(fault = new Fault("cancelled", "the server was stopped")): Promise<unknown> {
+    const stopping = { name: "stopping" as const };
+    const gone = this.#end(fault, this.#instance ? stopping : this.#state);
+    return gone.then(() => this.#state === stopping && this.#enter({ name: "idle" }));
+  }
+
+  restart(fault: Fault): Promise<void> {
+    this.pool.restarted(this.#entry.name);
+    void this.stop(fault);
+    return this.connect();
+  }
+
+  /** Forgets failures, and fetches the catalog anew. A healthy server keeps running. */
+  async refresh(): Promise<void> {
+    const instance = this.#instance;
+    const hadFailed = "forCatalog" in this.#state;
+    this.forgetFailures();
+    if (!instance) this.pool.catalogs.add(this);
+    if (instance?.servedCall) this.#shared?.expire();
+    else this.#shared?.refresh();
+    if (hadFailed) this.#startIfKept();
+    await (instance?.servedCall ? instance.refetch() : this.#shared?.pending);
+  }
+
+  forgetFailures(): void {
+    const state = this.#state;
+    this.#backoff.reset();
+    if (state.name === "starting") this.#enter({ ...state, fault: undefined });
+    else if ("fault" in state) this.#enter({ name: "idle" });
+  }
+
+  /** Resolves once the server has accepted. The subscription is renewed at each start, until it is ended. */
+  async subscribe(uri: string, handler: UpdateHandler): Promise<void> {
+    this.#subscribers.add(uri, handler);
+    const { connection } = await this.#start(true);
+    if (this.#subscribers.uris.includes(uri)) await connection?.subscriptions.subscribe(uri);
+  }
+
+  unsubscribe(uri: string, handler: UpdateHandler): void {
+    if (this.#subscribers.remove(uri, handler)) this.connection?.subscriptions.unsubscribe(uri);
+    this.#scheduleStop();
+  }
+
+  async fetchCatalog(): Promise<void> {
+    const state = this.#state;
+    if (state.name === "ready") return state.instance.servedCall ? undefined : state.instance.refetch();
+    await this.#start(false).catch((error: unknown) => {
+      // A start that was stopped says nothing about the server.
+      if (Fault.from(error).code !== "cancelled") throw error;
+    });
+  }
+
+  catalogChanged(): void {
+    const state = this.#state;
+    // Another upstream has fetched what this one failed to.
+    if ("forCatalog" in state && state.forCatalog && this.#shared?.state === "fresh") this.forgetFailures();
+    this.listChanged();
+  }
+
+  listChanged(method?: string): void {
+    for (const holder of this.#holders) holder.changed(method);
+  }
+
+  resourceUpdated(params: Json): void {
+    this.#subscribers.notify(params);
+  }
+
+  soleClient(): Client | undefined {
+    if (this.#entry.scope !== "session") return undefined;
+    // Calls that wait for the start are the cause of what the server says meanwhile.
+    const [first, ...others] = this.state === "ready" ? [] : this.calls.map(({ caller }) => caller);
+    if (first && others.every(({ identity }) => identity === first.identity)) return first;
+    return this.#holders.values().next().value?.soleClient();
+  }
+
+  started(instance: ServerInstance): void {
+    if ("fault" in this.#state && this.#state.fault) this.pool.restarted(this.#entry.name);
+    this.#enter({ name: "ready", instance });
+    this.#backoff.started();
+    instance.connection?.subscriptions.restore(this.#subscribers.uris);
+    this.#scheduleStop();
+  }
+
+  failed(fault: Fault): void {
+    const { log, clock } = this.runtime;
+    log.warn({ server: this.#entry.name }, this.#entry.mask.text(fault.message));
+    this.#backoff.failed();
+    const name = fault.code === "needs_login" ? "needs_login" : "failed";
+    void this.#end(fault, { name, fault, forCatalog: !this.needed });
+    if (this.#keepsRunning && retriesByItself(fault, this.#backoff))
+      this.#cancelTimer = clock.after(this.#backoff.delay(1), () => this.#startIfKept());
+  }
+
+  get #instance(): ServerInstance | undefined {
+    return "instance" in this.#state ? this.#state.instance : undefined;
+  }
+
+  get #shared(): SharedCatalog | undefined {
+    return this.pool.catalogs.sharedBy(this);
+  }
+
+  /** The global mounts hold every global entry, but keep only a `shared` server running. */
+  get #hasUser(): boolean {
+    for (const holder of this.#holders)
+      if (holder.sessionId !== undefined || this.#entry.scope === "shared") return true;
+    return false;
+  }
+
+  /** Whether the server should run although nobody calls it. */
+  get #keepsRunning(): boolean {
+    return this.#holders.size > 0 && (this.#subscribers.any || (this.#entry.fields.eager === true && this.#hasUser));
+  }
+
+  /** The only place where the state changes. */
+  #enter(next: UpstreamState): void {
+    const from = this.#state.name;
+    this.#cancelTimer?.();
+    this.#state = next;
+    if (from === next.name) return;
+    this.runtime.log.debug({ server: this.#entry.name, from, to: next.name }, "upstream state changed");
+    this.listChanged();
+  }
+
+  /** Resolves once the server is ready. `urgent`: a client waits, and a server that has just failed gets its backoff. */
+  async #start(urgent: boolean): Promise<ServerInstance> {
+    const state = this.#state;
+    const delay = urgent && "forCatalog" in state ? this.#backoff.delay() : 0;
+    if (delay > LONGEST_WAIT_MS && "forCatalog" in state) {
+      const reason = `it keeps failing, and can be started again in ${Math.ceil(delay / 1000)} s: ${state.fault.reason}`;
+      throw new Fault("upstream_failed", reason, { fix: state.fault.details.fix });
+    }
+    if (delay) await sleep(delay, this.runtime.clock);
+    const instance = this.#instance ?? this.#launch(urgent);
+    await instance.ready;
+    return instance;
+  }
+
+  #launch(urgent: boolean): ServerInstance {
+    if (!this.#holders.size && !this.#calls.size) throw new Fault("cancelled", "the server was unmounted");
+    this.pool.catalogs.add(this);
+    // The reconcile that asked for this start may not have stopped the predecessor yet.
+    const vacated = Promise.resolve().then(() => this.pool.vacated(this.lineage));
+    const instance = new ServerInstance(this, this.pool, this.runtime, { vacated, urgent });
+    this.#enter({ name: "starting", instance, fault: "fault" in this.#state ? this.#state.fault : undefined });
+    return instance;
+  }
+
+  #startIfKept(): void {
+    // `failed` reports a failure.
+    if (!this.#instance && this.#keepsRunning) this.#start(false).catch(() => {});
+  }
+
+  #end(fault: Fault, next: UpstreamState): Promise<unknown> {
+    const instance = this.#instance;
+    this.#inUse = false;
+    this.#enter(next);
+    this.pool.catalogs.serverEnded(this, "fault" in next);
+    // Before the instance stops, so that the server is told of the cancellations.
+    for (const call of this.calls) call.settle(fault);
+    return this.pool.vacated(this.lineage, instance?.stop(fault));
+  }
+
+  /** Once no call is in flight, decides how long the server stays. */
+  #scheduleStop(): void {
+    const state = this.#state;
+    if (this.#calls.size) return;
+    if (!this.#holders.size) return this.pool.drop(this);
+    if (state.name !== "ready") return;
+    this.#cancelTimer?.();
+    const unusedStay = this.#startedBadly(state.instance) ? 0 : LINGER_MS;
+    const stay = this.#inUse ? this.#entry.fields.idleTimeout : unusedStay;
+    if (stay === undefined || this.#keepsRunning) return;
+    this.#cancelTimer = this.runtime.clock.after(stay, () => {
+      if (this.#calls.size || this.#keepsRunning) return;
+      if (stay === LINGER_MS && !this.#inUse && state.instance.isListing) this.#scheduleStop();
+      else void this.stop();
+    });
+  }
+
+  /** Whether a new start would serve the first call better: in the modern era, or with the client's own roots. */
+  #startedBadly({ fellBack, connection }: ServerInstance): boolean {
+    const clientHasRoots = this.#holders.values().next().value?.clientCapabilities?.get("roots") !== undefined;
+    return fellBack || (clientHasRoots && connection?.serverRequests.rootsGuessed === true);
+  }
+}

@@ -1,0 +1,77 @@
+import { type Group, GROUPS, type Skipped } from "../../config/entry.js";
+import { type Fix, showFix } from "../../util/fix.js";
+import { ToolFilter } from "../policy/tool-filter.js";
+import { explainWithheld } from "../policy/visibility.js";
+import { fixFor, type Mount } from "../upstreams/mount.js";
+import type { Route } from "./table.js";
+import type { View } from "./view.js";
+
+/** Something that keeps tools from an agent. The listing, the status tool and `patchbay doctor` all report these. */
+export interface Problem {
+  code: string;
+  group: Group;
+  /** Absent if the problem is with the group's file. */
+  server?: string;
+  tool?: string;
+  reason: string;
+  fix?: Fix | undefined;
+  /** The variable that is not set. */
+  variable?: string;
+}
+
+export const skipProblem = ({ name: server, group, skip }: Skipped): Problem => ({
+  code: skip.code,
+  group,
+  server,
+  reason: skip.reason,
+  ...skip.details,
+});
+
+/** Why a mount's server has failed, if it has. */
+export function faultProblem({ entry, upstream }: Mount, sessionId: string | undefined): Problem | undefined {
+  const { name: server, group, mask } = entry;
+  const { fault } = upstream;
+  if (!fault) return undefined;
+  const fix = fixFor(entry, sessionId, ...(fault.details.fix?.args ?? ["restart", server]));
+  return { code: upstream.status, group, server, reason: mask.text(fault.reason), fix };
+}
+
+/** Why a tool is hidden from every client of a view, if it is. */
+export function withheldProblem(view: View, route: Route): Problem | undefined {
+  const mount = view.source.mounts.get(route.mountId)!;
+  const code = view.withheld(route, ToolFilter.NONE);
+  const { name: server, group } = mount.entry;
+  const tool = route.item.name;
+  return code && { code, group, server, tool, ...explainWithheld(view.source, mount, tool, code) };
+}
+
+/** What is wrong with a view's files and servers. Tools that the user chose to hide are no problem here. */
+export function* problemsOf(view: View, groups = view.source.groups): Generator<Problem> {
+  const { mounts, sessionId } = view.source;
+  for (const group of GROUPS) {
+    const { error, entries = [] } = groups?.[group] ?? {};
+    if (error) yield { code: "invalid", group, reason: error };
+    for (const entry of entries) if ("skip" in entry && entry.skip.code !== "self") yield skipProblem(entry);
+  }
+  for (const mount of mounts.values()) {
+    const { entry, upstream } = mount;
+    const { name: server, group } = entry;
+    const changes = entry.fields.pin ? view.pinChanges(mount).length : 0;
+    if (changes) {
+      const reason = `it has ${changes} new or changed definitions, which are withheld until they are approved`;
+      yield { code: "unapproved", group, server, reason, fix: fixFor(entry, sessionId, "approve", server) };
+    }
+    const failure = faultProblem(mount, sessionId);
+    if (failure) yield failure;
+    else if (upstream.isOverdue)
+      yield { code: "starting", group, server, reason: "its tools appear when it is ready" };
+  }
+}
+
+export const hasProblems = (view: View): boolean => !problemsOf(view).next().done;
+
+export function showProblem({ code, server, group, reason, fix }: Problem): string {
+  if (server === undefined) return `${reason}. The last good entries stay until the file is fixed.`;
+  if (code === "starting") return `${server} is still starting; ${reason}.`;
+  return `${server} (${group}): ${reason}${fix ? `\n  To fix this, run: ${showFix(fix)}` : ""}`;
+}

@@ -1,0 +1,109 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { Config } from "../config/config.js";
+import { isRecord } from "../config/file/fields.js";
+import type { Runtime } from "../config/runtime.js";
+import { showLimit } from "../config/settings.js";
+import { callBodyLimit, parseBody, receiveBody } from "../http/body.js";
+import { Json } from "../protocol/json/json.js";
+import type { LoginFlow } from "../transports/oauth/flow.js";
+import { Fault } from "../util/fault.js";
+import { anyObject, closed } from "../util/schema.js";
+import { callRoutes } from "./calls.js";
+import { controlRoutes } from "./control.js";
+import { type DaemonParts, daemonRoutes } from "./daemon.js";
+import { diagnosisRoutes } from "./diagnosis.js";
+import { loginRoutes } from "./login.js";
+import { mountRoutes } from "./mounts.js";
+import { compileLazily, type Routes } from "./schema.js";
+import { sessionRoutes } from "./sessions.js";
+import { trustRoutes } from "./trust.js";
+
+export interface RestParts extends DaemonParts {
+  config: Config;
+  logins: LoginFlow;
+  runtime: Runtime;
+}
+
+const SUBJECTS: Routes<RestParts>[] = [
+  mountRoutes,
+  sessionRoutes,
+  trustRoutes,
+  loginRoutes,
+  callRoutes,
+  controlRoutes,
+  diagnosisRoutes,
+  daemonRoutes,
+];
+/** The fields of a write that the audit log records. It records nothing that a write carries. */
+const RECORDED = /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force)$/;
+
+/** The REST API. */
+export async function restApi(app: FastifyInstance, parts: RestParts): Promise<void> {
+  const { mounts, runtime } = parts;
+  const { settings, clock } = runtime;
+  // Room for the largest upload with every character escaped.
+  const writeLimit = { bytes: 6 * settings.maxUpload + 65_536, shown: showLimit(settings, "maxUpload") };
+  const callLimit = callBodyLimit(settings);
+
+  compileLazily(app);
+  app.addContentTypeParser("*", async ({ raw, routeOptions: { config } }: FastifyRequest) => {
+    const bytes = await new Promise<Buffer | Fault>((done) =>
+      receiveBody(raw, config.relays ? callLimit : writeLimit, done),
+    );
+    const body = Buffer.isBuffer(bytes) && !bytes.length ? Json.EMPTY : parseBody(bytes, settings.maxDepth);
+    const relayed = config.relays ? body.get("arguments") : undefined;
+    return relayed?.isObject
+      ? Object.assign({}, body.with({ arguments: undefined }).value, { arguments: relayed })
+      : body.value;
+  });
+
+  // A field may stand in the query or in the body. `null` or an empty parameter stands for a field left out.
+  app.addHook("preValidation", (request, _, done) => {
+    const { method, query, body = {} } = request;
+    if (method !== "GET") mounts.checkRunning();
+    if (!isRecord(body)) throw new Fault("invalid_request", "the body must be a JSON object");
+    const inQuery = Object.entries(query ?? {}).filter(([, value]) => value !== "");
+    const fields = Object.fromEntries([...inQuery, ...Object.entries(body).filter(([, value]) => value !== null)]);
+    request[takesBody(method) ? "body" : "query"] = fields;
+    done();
+  });
+
+  app.addHook("onRoute", (route) => {
+    const { method, url, handler } = route;
+    // A route that declares no fields refuses every one.
+    route.schema = { [takesBody(method) ? "body" : "querystring"]: closed({}), ...route.schema };
+    if (method === "GET" || route.config?.relays) return;
+    route.handler = async function (request, reply) {
+      const since = clock.now();
+      const record = (outcome: string, answer?: unknown) => {
+        const given: Record<string, unknown> = Object.assign({}, request.query, request.body, request.params);
+        const sessionId = (isRecord(answer) ? answer.sessionId : undefined) ?? given.sessionId ?? given.id;
+        const subject = Object.fromEntries(
+          Object.entries({ ...given, sessionId }).filter(([key]) => RECORDED.test(key)),
+        );
+        mounts.events.emit("write", {
+          route: `${request.method} ${url}`,
+          ...subject,
+          ms: Math.round(clock.now() - since),
+          outcome,
+        });
+      };
+      try {
+        const answer: unknown = await handler.call(this, request, reply);
+        record("ok", answer);
+        return answer;
+      } catch (error) {
+        record(Fault.from(error).code);
+        throw error;
+      }
+    };
+  });
+
+  for (const subject of SUBJECTS) void app.register(subject, parts);
+  const schema = { summary: "This document", response: { 200: anyObject } };
+  app.get("/api/openapi.json", { schema }, async () =>
+    (await import("./openapi.js")).describe((docs) => restApi(docs, parts)),
+  );
+}
+
+const takesBody = (method: unknown) => method === "POST" || method === "PUT";

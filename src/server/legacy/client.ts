@@ -1,0 +1,147 @@
+import { fileURLToPath } from "node:url";
+import type { Runtime } from "../../config/runtime.js";
+import { EventStream } from "../../http/event-stream.js";
+import { ToolFilter } from "../../mounts/policy/tool-filter.js";
+import type { ConnectedClient } from "../../mounts/sessions/clients.js";
+import type { ClientRecord } from "../../mounts/sessions/files.js";
+import type { Session } from "../../mounts/sessions/session.js";
+import { type Bytes, detached, toBytes } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { meetsLevel } from "../../protocol/log-levels.js";
+import { notification, type Outcome, request } from "../../protocol/messages.js";
+import { every } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { randomId } from "../../util/hash.js";
+import { InFlight } from "../../util/in-flight.js";
+import { logFailure } from "../../util/log.js";
+import { realFolder } from "../../util/paths.js";
+import type { Reply, ReplySink } from "../reply.js";
+
+const ROOTS_MS = 2000;
+/** How often an open server request checks that its client is still there. */
+const GONE_MS = 3000;
+/** How much is queued for a client that has no stream open. */
+const QUEUED_MESSAGES = 64;
+const QUEUED_BYTES = 16_384;
+
+/** A request that the client is waiting on. */
+interface OpenRequest {
+  readonly id: Json;
+  readonly sink: ReplySink;
+  cancel(reason: string): void;
+  fail(fault: Fault): void;
+}
+
+/** A legacy client: everything that belongs to one `Mcp-Session-Id`. */
+export class LegacyClient implements ConnectedClient {
+  readonly capabilities: Json;
+  readonly info: Json | undefined;
+  /** Fixed at `initialize`, so that no later request can widen it. */
+  readonly filter: ToolFilter;
+  readonly requests = new InFlight<OpenRequest>();
+  #stream: EventStream | undefined;
+  readonly #queued = new Set<Bytes>();
+  /** The open server requests, by id. Each keeps its `text` until there is a stream to send it on. */
+  readonly #asked = new Map<string, { text: Bytes | undefined; settle: (outcome: Outcome) => void }>();
+  #locating: Promise<void> | undefined;
+
+  constructor(
+    readonly session: Session,
+    readonly record: ClientRecord,
+    private readonly runtime: Runtime,
+  ) {
+    this.capabilities = new Json(toBytes(record.capabilities));
+    this.info = record.info === undefined ? undefined : new Json(toBytes(record.info));
+    this.filter = record.narrowing ? new ToolFilter(record.narrowing) : ToolFilter.NONE;
+  }
+
+  get reachable(): boolean {
+    return this.#stream !== undefined || this.requests.all().some(({ sink }) => sink.open);
+  }
+
+  notify(method: string, params: Json, via?: ReplySink): void {
+    if (method === "notifications/message" && !meetsLevel(params, this.record.level ?? 0)) return;
+    const text = notification(method, params);
+    const hasRoom = this.#queued.size < QUEUED_MESSAGES && text.length < QUEUED_BYTES;
+    if (via?.open) via.event(text);
+    else if (this.#stream) this.#stream.send(text);
+    else if (method.endsWith("/list_changed") || (hasRoom && method !== "notifications/progress"))
+      this.#queued.add(detached(text));
+  }
+
+  ask(method: string, params: Json, signal: AbortSignal, via?: ReplySink): Promise<Json> {
+    // Not a counter: an answer to a request from before a restart must not pass for the answer to a new one.
+    const id = Json.of(`patchbay-${randomId(8)}`);
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Outcome) => {
+        stopWatching();
+        this.#asked.delete(id.text);
+        signal.removeEventListener("abort", withdraw);
+        if (outcome instanceof Fault) reject(outcome);
+        else resolve(outcome);
+      };
+      const withdraw = () => {
+        if (!this.#asked.get(id.text)?.text)
+          this.notify("notifications/cancelled", Json.object({ requestId: id }), via);
+        settle(new Fault("cancelled", "the request was withdrawn"));
+      };
+      // An open server request holds up its server, and can make the cause of other requests unclear.
+      const stopWatching = every(
+        this.runtime.clock,
+        GONE_MS,
+        () => this.reachable || settle(new Fault("cancelled", "the client has gone")),
+      );
+      signal.addEventListener("abort", withdraw);
+      this.#asked.set(id.text, { text: request(id.text, method, params), settle });
+      this.sendServerRequests(via);
+    });
+  }
+
+  answered(id: Json, outcome: Outcome): void {
+    this.#asked.get(id.text)?.settle(outcome);
+  }
+
+  /** Sends the server requests that wait for a stream, on any stream that is open. */
+  sendServerRequests(via?: ReplySink): void {
+    for (const asked of this.#asked.values()) {
+      const sink = via?.open
+        ? via
+        : this.#stream
+          ? undefined
+          : this.requests.all().find((each) => each.sink.open)?.sink;
+      if (!asked.text || !(sink ?? this.#stream)) continue;
+      if (sink) sink.event(asked.text);
+      else this.#stream?.send(asked.text);
+      asked.text = undefined;
+    }
+  }
+
+  /** If the session is locating and this client has roots, asks for them. Resolves once the workspace is fixed. */
+  locate(via?: ReplySink): Promise<void> | undefined {
+    if (this.session.state !== "locating" || !this.capabilities.get("roots")) return undefined;
+    return (this.#locating ??= this.ask("roots/list", Json.EMPTY, AbortSignal.timeout(ROOTS_MS), via)
+      .then((answer) => realFolder(fileURLToPath(answer.get("roots")?.items[0]?.get("uri")?.string ?? "")))
+      .catch(logFailure(this.runtime.log, "the client's roots gave no workspace"))
+      .then((folder) => this.session.locate(folder)));
+  }
+
+  /** Opens the client's notification stream. It replaces an older one, which may be dead. */
+  openStream({ response, writer }: Reply): void {
+    this.#stream?.end();
+    const stream = (this.#stream = new EventStream(response, writer));
+    response.once("close", this.session.openStream()).once("close", () => {
+      if (this.#stream === stream) this.#stream = undefined;
+    });
+    for (const text of this.#queued) stream.send(text);
+    this.#queued.clear();
+    this.sendServerRequests();
+  }
+
+  close(): void {
+    const gone = new Fault("cancelled", "the client's session has ended");
+    this.session.subscriptions.unsubscribe(this);
+    for (const each of this.requests.all()) each.fail(gone);
+    for (const { settle } of this.#asked.values()) settle(gone);
+    this.#stream?.end();
+  }
+}

@@ -1,0 +1,78 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { Runtime } from "../../config/runtime.js";
+import type { Mounts } from "../../mounts/mounts.js";
+import { Json } from "../../protocol/json/json.js";
+import { readLevel } from "../../protocol/log-levels.js";
+import { META } from "../../protocol/meta-keys.js";
+import { requestHeaderMismatch } from "../../protocol/param-headers.js";
+import { LEGACY, MODERN } from "../../protocol/versions.js";
+import { Fault } from "../../util/fault.js";
+import type { Address } from "../address.js";
+import { initializeResult, serveShared } from "../methods.js";
+import type { Reply } from "../reply.js";
+import { listen } from "./listen.js";
+import { Parking } from "./parking.js";
+import { ModernRequest, type Round } from "./request.js";
+
+const SUPPORTED = [MODERN, ...LEGACY];
+
+/** Checks what every modern request must carry. */
+function readEnvelope(method: string, params: Json, headers: IncomingHttpHeaders): Omit<Round, "id" | "reply"> {
+  const meta = params.get("_meta");
+  const requested = meta?.get(META.version)?.string;
+  const capabilities = meta?.get(META.capabilities);
+  const info = meta?.get(META.client);
+  const level = meta?.get(META.level);
+  if (requested === undefined) throw new Fault("invalid_params", `params._meta needs the string "${META.version}"`);
+  if (headers["mcp-protocol-version"] !== requested) {
+    throw new Fault(
+      "header_mismatch",
+      `the mcp-protocol-version header must repeat the body's version, ${JSON.stringify(requested.slice(0, 50))}`,
+    );
+  }
+  if (requested !== MODERN) {
+    const message = `protocol version ${JSON.stringify(requested.slice(0, 50))} is not supported without initialize; use ${MODERN}`;
+    throw new Fault("unsupported_version", message, { data: { supported: SUPPORTED, requested } });
+  }
+  if (!capabilities?.isObject)
+    throw new Fault("invalid_params", `params._meta needs the object "${META.capabilities}"`);
+  if (info && !info.isObject) throw new Fault("invalid_params", `"${META.client}" must be an object`);
+  const mismatch = requestHeaderMismatch(headers, method, params);
+  if (mismatch) throw mismatch;
+  return { capabilities, info, level: level && readLevel(level), progressToken: meta?.get("progressToken"), headers };
+}
+
+/** The endpoint as clients of 2026-07-28 see it. */
+export class ModernEdge {
+  readonly #parking: Parking<ModernRequest>;
+
+  constructor(
+    private readonly mounts: Mounts,
+    private readonly runtime: Runtime,
+  ) {
+    this.#parking = new Parking(runtime);
+  }
+
+  post(id: Json, method: string, params: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {
+    const { mounts } = this;
+    const { name, workspace, filter } = address;
+    // A shutdown takes no new work, but lets a parked call finish.
+    if (!this.#parking.has(params)) mounts.checkRunning();
+    const envelope = readEnvelope(method, params, headers);
+    const session = name === undefined ? mounts.sessions.shared(workspace) : mounts.sessions.named(name, workspace);
+    session.declare(envelope.capabilities);
+    session.activate();
+    const request = new ModernRequest(session, method, params, filter, { id, reply, ...envelope }, this.#parking);
+    const parked = this.#parking.take(request);
+    if (parked instanceof Fault) request.settle(parked);
+    else if (parked) parked.resume(request);
+    else if (method === "subscriptions/listen") listen(session, id, params, reply);
+    else if (method === "server/discover") {
+      const result = initializeResult(mounts, session, this.runtime.settings);
+      void result.then((common) => request.settle(common.with({ supportedVersions: Json.of(SUPPORTED) })));
+    } else {
+      request.cancelOnHangUp();
+      serveShared(mounts, session, method, params, request);
+    }
+  }
+}

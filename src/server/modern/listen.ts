@@ -1,0 +1,49 @@
+import type { Listener } from "../../mounts/sessions/clients.js";
+import type { Session } from "../../mounts/sessions/session.js";
+import { LISTS } from "../../protocol/capabilities.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { notification } from "../../protocol/messages.js";
+import { META } from "../../protocol/meta-keys.js";
+import { stamp, withMeta } from "../../protocol/translation.js";
+import { Fault } from "../../util/fault.js";
+import type { Reply } from "../reply.js";
+
+/** Serves `subscriptions/listen`: the acknowledgement first, then the notifications asked for, each tagged with its id. */
+export function listen(session: Session, id: Json, params: Json, reply: Reply): void {
+  const filter = params.get("notifications");
+  if (!filter?.isObject) throw new Fault("invalid_params", '"notifications" must be an object');
+  const lists = LISTS.filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
+  const wanted = new Set([
+    ...lists.map((list) => `notifications/${list}/list_changed`),
+    "notifications/resources/updated",
+  ]);
+  const uris = new Set(filter.get("resourceSubscriptions")?.items.flatMap((uri) => uri.string ?? []));
+  const tagged = (owner: Json) => withMeta(owner, { [META.subscription]: id });
+  let early: Set<Bytes> | undefined = new Set();
+
+  const listener: Listener = {
+    notify(method, body) {
+      if (!wanted.has(method)) return;
+      const text = notification(method, tagged(body));
+      if (early) early.add(text);
+      else reply.event(text);
+    },
+    close: () => reply.answer(id, stamp(tagged(Json.EMPTY), "subscriptions/listen")),
+  };
+  reply.response
+    .once("close", session.clients.listen(listener))
+    .once("close", session.openStream())
+    .once("close", () => session.subscriptions.unsubscribe(listener));
+
+  // A refused subscription shows by its absence from the acknowledgement.
+  void Promise.allSettled([...uris].map((uri) => session.subscriptions.subscribe(listener, uri))).then(() => {
+    const notifications = Json.of({
+      ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
+      resourceSubscriptions: filter.get("resourceSubscriptions") && session.subscriptions.urisOf(listener),
+    });
+    reply.event(notification("notifications/subscriptions/acknowledged", tagged(Json.object({ notifications }))));
+    for (const text of early ?? []) reply.event(text);
+    early = undefined;
+  });
+}

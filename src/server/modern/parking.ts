@@ -1,0 +1,61 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Runtime } from "../../config/runtime.js";
+import type { Session } from "../../mounts/sessions/session.js";
+import type { Json } from "../../protocol/json/json.js";
+import type { CancelTimer } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { randomId } from "../../util/hash.js";
+
+/** A modern request, as parking needs to know it. */
+export interface Parkable {
+  readonly session: Session;
+  readonly method: string;
+  readonly params: Json;
+  abandon(reason: string): void;
+}
+
+const isRetryOf = (first: Parkable, retry: Parkable) =>
+  first.session === retry.session &&
+  first.method === retry.method &&
+  ["name", "uri", "arguments"].every((key) => {
+    const [before, now] = [first.params.get(key), retry.params.get(key)];
+    return before?.text === now?.text || isDeepStrictEqual(before?.value ?? {}, now?.value ?? {});
+  });
+
+/** The calls that wait for a modern client's answer. A handle is random, works once, in its own session, and expires. */
+export class Parking<Request extends Parkable> {
+  /** Tells this daemon's handles from a server's own `requestState`, even if that server is another Patchbay. */
+  readonly #prefix = `patchbay.${randomId(8)}.`;
+  readonly #parked = new Map<string, { request: Request; cancelTimer: CancelTimer }>();
+
+  constructor(private readonly runtime: Runtime) {}
+
+  /** Returns the handle, which the client gets as `requestState`. */
+  park(request: Request): string {
+    const handle = this.#prefix + randomId();
+    const cancelTimer = this.runtime.clock.after(this.runtime.settings.callTimeout, () => {
+      this.#parked.delete(handle);
+      request.abandon("the client did not come back with an answer");
+    });
+    this.#parked.set(handle, { request, cancelTimer });
+    return handle;
+  }
+
+  /** Takes out the request that `retry` continues. Returns nothing if it bears no handle, and a fault for a bad one. */
+  take(retry: Parkable): Request | Fault | undefined {
+    const handle = retry.params.get("requestState")?.string;
+    if (!handle?.startsWith(this.#prefix)) return undefined;
+    const found = this.#parked.get(handle);
+    if (!found || !isRetryOf(found.request, retry)) {
+      const reason = "this requestState is unknown, used, expired or another request's; make the call again without it";
+      return new Fault("invalid_params", reason);
+    }
+    this.#parked.delete(handle);
+    found.cancelTimer();
+    return found.request;
+  }
+
+  has(params: Json): boolean {
+    return this.#parked.has(params.get("requestState")?.string ?? "");
+  }
+}

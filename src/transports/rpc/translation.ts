@@ -1,0 +1,49 @@
+import { relayed } from "../../protocol/capabilities.js";
+import { errorData, recode, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
+import { Json } from "../../protocol/json/json.js";
+import { LEVELS } from "../../protocol/log-levels.js";
+import { META } from "../../protocol/meta-keys.js";
+import { withMeta } from "../../protocol/translation.js";
+import { GATEWAY, MODERN } from "../../protocol/versions.js";
+import { Fault } from "../../util/fault.js";
+import type { ClientRequest } from "./request.js";
+
+const MODERN_VERSION = Json.of(MODERN);
+
+/** A request's params for a modern server. `capabilities` are declared for a request of the gateway's own. */
+export const modernParams = (
+  params: Json,
+  progressToken: Json | undefined,
+  capabilities: Json,
+  caller?: ClientRequest,
+): Json =>
+  withMeta(params, {
+    progressToken,
+    [META.version]: MODERN_VERSION,
+    [META.capabilities]: caller ? relayed(caller.capabilities) : capabilities,
+    [META.client]: caller ? caller.info : GATEWAY,
+    [META.level]: caller?.level === undefined ? undefined : Json.of(LEVELS[caller.level]),
+  });
+
+const MODERN_KEYS = new Set<string>([META.version, META.capabilities, META.client, META.level]);
+
+/** A request's params for a legacy server. */
+export function legacyParams(params: Json, progressToken: Json | undefined): Json {
+  const meta = params.get("_meta");
+  if (!meta) return params;
+  const rest = meta.map((value, key) =>
+    key === "progressToken" ? progressToken : MODERN_KEYS.has(key) ? undefined : value,
+  );
+  return params.with({ _meta: rest !== meta && rest.text === "{}" ? undefined : rest, inputResponses: undefined });
+}
+
+/** Rewrites those errors of a modern server that describe the gateway's own hop, or mean nothing to a legacy client. */
+export function modernErrorFor(caller: ClientRequest, fault: Fault): Fault {
+  const code = rpcCodeOf(fault);
+  if (code === RpcCode.HeaderMismatch || code === RpcCode.UnsupportedProtocolVersion)
+    return new Fault("upstream_failed", `the server refused the gateway's request: ${fault.message}`);
+  if (code !== RpcCode.MissingClientCapability || caller.modern) return fault;
+  const needed = errorData(fault, "requiredCapabilities")?.excerpt ?? "";
+  const message = `the server needs a capability that this client did not declare ${needed}: ${fault.message}`;
+  return recode(fault, RpcCode.InternalError, message);
+}
