@@ -1,10 +1,30 @@
+import { readdirSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+const cliTests = fileURLToPath(new URL("test/cli/", import.meta.url));
+
 export default {
   test: {
-    include: ["test/*.test.js"],
+    include: ["test/**/*.test.js"],
+    globalSetup: "test/support/build.js",
     testTimeout: 30_000,
     hookTimeout: 30_000,
     maxWorkers: 3,
+    // No test mocks a module, so a worker can load src/ once for all of its files.
+    isolate: false,
     reporters: "dot",
     expect: { poll: { timeout: 15_000, interval: 20 } },
+    // The CLI's tests start it as a child process, so their imports do not tell watch mode to run them.
+    watchTriggerPatterns: [
+      {
+        pattern: /\/src\/cli\//,
+        testsToRun: () =>
+          readdirSync(cliTests, { recursive: true })
+            .filter((name) => name.endsWith(".test.js"))
+            .map((name) => cliTests + name),
+      },
+    ],
+    // Code that runs only in a child process, such as most of src/cli, is not measured.
+    coverage: { provider: "v8", include: ["src/**"], reporter: ["text", "html"] },
   },
 };

@@ -13,8 +13,16 @@ export function said(reply) {
   return JSON.parse(reply.result.content[0].text);
 }
 
+/** The method of each message, in order. */
+export const methodsOf = (messages) => messages.map(({ method }) => method);
+
+/** The calls of one tool among the messages that a fixture's `seen` tool returns. */
+export const callsOf = (messages, name) => messages.filter(({ params }) => params?.name === name);
+
+export const rpc = (method, params, id = 1) => ({ jsonrpc: "2.0", id, method, params });
+
 export class Client extends EventEmitter {
-  /** Everything that came besides answers. */
+  /** Every notification and server request that has arrived. */
   heard = [];
   #lastId = 0;
   #abort = new AbortController();
@@ -156,7 +164,7 @@ export class Client extends EventEmitter {
     return this.request("tools/call", { name, arguments: args }, options);
   }
 
-  /** What a fixture tool says. */
+  /** Calls a fixture tool and returns the JSON in its result. */
   async ask(name, args, options) {
     return said(await this.call(name, args, options));
   }
@@ -176,7 +184,7 @@ export class Client extends EventEmitter {
     };
   }
 
-  /** Opens the stream for notices, and subscribes to these resources. Resolves to what ends both. */
+  /** Opens the notification stream and subscribes to these resources. Resolves to a function that ends both. */
   async listen(uris = []) {
     const abort = new AbortController();
     if (this.modern) {
@@ -211,7 +219,7 @@ export class Client extends EventEmitter {
     return new Promise((resolve) => this.on("heard", (message) => message.method === method && resolve(message)));
   }
 
-  /** Lists again at each notice until `wanted` holds. */
+  /** Lists the tools again after each list_changed notification, until `wanted` accepts them. */
   async toolsOnceChanged(wanted) {
     for (;;) {
       const notice = this.next("notifications/tools/list_changed");

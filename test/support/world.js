@@ -1,17 +1,28 @@
-// What a test sets up: scratch folders, servers and a gateway. Everything is removed when the test ends.
+// What a test sets up: scratch folders, servers and a gateway. Everything is removed when the test ends,
+// or when the describe block ends if `shareSetup` made it.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import supertest from "supertest";
-import { expect, onTestFinished } from "vitest";
-import { processStartTime } from "../../dist/util/os.js";
-import { createGateway } from "../../dist/index.js";
+import { expect } from "vitest";
+import { createGateway } from "../../src/index.ts";
+import { processStartTime } from "../../src/util/os.ts";
 import { Client } from "./client.js";
+import { cleanUp, eventually } from "./setup.js";
 
 export const inRepo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const CLI = inRepo("dist/cli/main.js");
@@ -20,7 +31,7 @@ export const ERAS = ["legacy", "modern"];
 
 export function scratch() {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "patchbay-")));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
+  cleanUp(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
   return folder;
 }
 
@@ -32,6 +43,20 @@ export function write(file, content) {
   );
   return file;
 }
+
+export const readText = (file) => readFileSync(file, "utf8");
+
+/** A file's permissions as `chmod` takes them, such as "600". */
+export const modeOf = (file) => (statSync(file).mode & 0o777).toString(8);
+
+/** The global config file of a Patchbay home. */
+export const globalFile = (home) => join(home, "config", ".mcp.json");
+
+/** A tool definition, for a fixture's `extra` option. */
+export const tool = (name, description, more) => ({ name, description, inputSchema: { type: "object" }, ...more });
+
+/** The names of a list of servers, tools or prompts. */
+export const namesOf = (items) => items.map(({ name }) => name);
 
 const flagsOf = (options) =>
   Object.entries(options).flatMap(([name, values]) =>
@@ -47,6 +72,15 @@ export const fixture = (options = {}, fields = {}) => ({
   ...fields,
 });
 
+/**
+ * An entry for the fixture server that reads one option from the gateway's SHELL variable. The entry stays the same,
+ * so a test can change the server behind a cached catalog.
+ */
+export const fixtureReadingShell = (option) => ({
+  command: process.execPath,
+  args: ["-e", `process.argv.push("x", "--${option}", process.env.SHELL); import(${JSON.stringify(FIXTURE)})`],
+});
+
 export const official = (name, ...args) => ({
   command: process.execPath,
   args: [inRepo(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
@@ -57,7 +91,7 @@ export function start(args, { wrap = [], ...options } = {}) {
   const [program, ...words] = [...wrap, process.execPath, ...args];
   const child = spawn(program, words, options);
   const exited = once(child, "exit");
-  onTestFinished(async () => {
+  cleanUp(async () => {
     child.kill();
     await exited;
   });
@@ -75,13 +109,15 @@ export async function served(options, fields = {}) {
 /** A loopback HTTP server; resolves to its origin. */
 export async function listen(handler) {
   const server = createServer(handler).listen(0, "127.0.0.1");
-  onTestFinished(() => void server.close().closeAllConnections());
+  cleanUp(() => void server.close().closeAllConnections());
   await once(server, "listening");
   return `http://127.0.0.1:${server.address().port}`;
 }
 
 export const alive = (pid) => processStartTime(pid) !== undefined;
-export const gone = (pid) => expect.poll(() => alive(pid)).toBe(false);
+
+/** Resolves once the process has exited. */
+export const gone = (pid) => eventually(() => expect([pid].filter(alive), "live processes").toEqual([]));
 
 /** A file in which fixture servers note their starts and exits. */
 export function journal() {
@@ -104,9 +140,15 @@ function handle(home, url, tokens) {
     tokens,
     api,
     listing,
-    file: join(home, "config", ".mcp.json"),
+    file: globalFile(home),
     post: (path, body = {}) => api("post", `/api/${path}`, body),
-    configure: (servers) => write(join(home, "config", ".mcp.json"), servers),
+    configure: (servers) => write(globalFile(home), servers),
+    sessions: async () => (await api("get", "/api/sessions")).body.sessions,
+    /** Sets or clears a session's running mark. */
+    mark: (sessionId, running, more) => api("put", `/api/sessions/${sessionId}/running`, { running, ...more }),
+    /** Adds servers to a session's manual group. */
+    upload: (sessionId, servers, more) =>
+      api("post", "/api/add", { sessionId, name: "up.json", content: JSON.stringify(servers), ...more }),
     /** A server's row in the listing; of namesakes, the uppermost. */
     async server(name, sessionId) {
       const { manual, workspace, global } = await listing(sessionId);
@@ -114,7 +156,7 @@ function handle(home, url, tokens) {
     },
     async connect(era, options) {
       const client = new Client(url, tokens.agent, era, options);
-      onTestFinished(() => client.hangUp());
+      cleanUp(() => client.hangUp());
       return client.open();
     },
   };
@@ -122,28 +164,44 @@ function handle(home, url, tokens) {
 
 /** A gateway in this process, with these global servers. */
 export async function gateway(servers, { home = scratch(), ...options } = {}) {
-  if (servers) write(join(home, "config", ".mcp.json"), servers);
+  if (servers) write(globalFile(home), servers);
   const own = await createGateway({ home, port: 0, logLevel: "silent", env: { PATH: process.env.PATH }, ...options });
-  onTestFinished(() => own.close());
+  cleanUp(() => own.close());
   return { ...handle(home, own.url, own.tokens), close: () => own.close(), own };
 }
 
-/** A gateway as users run it. */
+/** A client of a new gateway, for a test that needs nothing else of the gateway. */
+export const clientOf = async (servers, era, options) => (await gateway(servers)).connect(era, options);
+
+/** A gateway as users run it: `patchbay serve` in a child process. */
 export async function daemon(servers, { home = scratch(), args = [], env, node = [], wrap } = {}) {
-  if (servers) write(join(home, "config", ".mcp.json"), servers);
+  if (servers) write(globalFile(home), servers);
   const child = start([...node, CLI, "serve", "--home", home, "--port", "0", ...args], {
     env: { PATH: process.env.PATH, ...env },
     wrap,
   });
   let log = "";
   child.stderr.on("data", (chunk) => (log += chunk));
-  onTestFinished(() => expect(log).not.toContain("unexpected"));
+  cleanUp(() => expect(log).not.toContain("unexpected"));
   const banner = await Promise.race([firstLine(child.stdout), child.exited.then(() => log)]);
   const url = /^Patchbay serves MCP at (.*)\/mcp$/.exec(banner)?.[1];
   if (!url) throw new Error(banner);
   const { version: _, ...tokens } = JSON.parse(readFileSync(join(home, "state", "tokens.json"), "utf8"));
   return { ...handle(home, url, tokens), child, log: () => log, port: new URL(url).port };
 }
+
+/** Kills a daemon without giving it a chance to clean up. */
+export async function killDaemon({ child }) {
+  child.kill("SIGKILL");
+  await child.exited;
+}
+
+/** Starts a new daemon on the home and the port of one that has exited. */
+export const restartDaemon = ({ home, port }, options) =>
+  daemon(undefined, { home, args: ["--port", port], ...options });
+
+/** A daemon with a 128 MiB heap. It crashes if a limit does not bound its memory. */
+export const smallHeapDaemon = (servers) => daemon(servers, { node: ["--max-old-space-size=128"] });
 
 export function workspace(servers) {
   const folder = scratch();
