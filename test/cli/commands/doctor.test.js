@@ -1,0 +1,71 @@
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { shareSetup } from "../../support/setup.js";
+import { fixture, gateway, patchbay, workspace } from "../../support/world.js";
+
+/** A gateway with one server for each reason why a tool can be missing. */
+async function troubled() {
+  const cwd = workspace({ hidden: fixture() });
+  const servers = {
+    unset: { command: "${NOPE}" },
+    absent: { command: "no-such-program" },
+    crashes: fixture({ quirk: "crash-at-start" }),
+    filtered: fixture({}, { excludeTools: ["whoami"], env: { A: "${A}" } }),
+    hidden: fixture(),
+    off: fixture({}, { disabled: true }),
+  };
+  const { home } = await gateway(servers, { env: { PATH: process.env.PATH, A: "a-secret-value" } });
+  const doctor = (...args) => patchbay(home, ["doctor", ...args], { cwd });
+  return { home, cwd, doctor };
+}
+
+describe("doctor --json", () => {
+  shareSetup(async () => {
+    const { home, cwd, doctor } = await troubled();
+    return { home, cwd, report: JSON.parse((await doctor("--json")).stdout) };
+  });
+
+  test("names each reason for a missing tool with its fix", ({ home, cwd, report: { findings } }) => {
+    expect(Object.fromEntries(findings.map(({ server, code, fix }) => [`${server} ${code}`, fix]))).toEqual({
+      "unset missing_variable": `printf '\\n%s\\n' 'NOPE=VALUE' >> ${join(home, "config", ".env")}`,
+      "hidden untrusted": `patchbay trust ${cwd}`,
+      "absent command_not_found": expect.stringContaining(".mcp.json"),
+      "crashes failed": "patchbay restart crashes",
+      "filtered excluded": expect.stringContaining(".mcp.json"),
+      "off disabled": expect.stringContaining(".mcp.json"),
+    });
+  });
+
+  test("is not ok if it has findings", ({ report }) => {
+    expect(report).toMatchObject({ ok: false });
+  });
+
+  test("names the source of each variable without its value", ({ report }) => {
+    expect(report.variables).toEqual([{ server: "filtered", name: "A", source: "the daemon's environment" }]);
+  });
+});
+
+describe("doctor with a name", () => {
+  shareSetup(async () => {
+    const { home, cwd, doctor } = await troubled();
+    await patchbay(home, ["trust"], { cwd });
+    return { doctor };
+  });
+
+  test("says that a workspace entry hides a global one", async ({ doctor }) => {
+    expect((await doctor("hidden")).stdout).toContain(
+      "hides the global one\n  fix: patchbay remove hidden --workspace",
+    );
+  });
+
+  test("warns of a tool that is excluded", async ({ doctor }) => {
+    expect(await doctor("filtered__whoami")).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/^warning: filtered: whoami: /),
+    });
+  });
+
+  test("gives the full name of a tool that is served", async ({ doctor }) => {
+    expect(await doctor("echo")).toMatchObject({ code: 0, stdout: expect.stringContaining("filtered__echo") });
+  });
+});
