@@ -1,0 +1,35 @@
+import { describe, expect, test } from "vitest";
+import { shareSetup } from "../../support/setup.js";
+import { fixture, smallHeapDaemon } from "../../support/world.js";
+
+describe("at the default limit of 10,000 sessions", () => {
+  shareSetup(async () => {
+    const bay = await smallHeapDaemon({ s: fixture({ quirk: "forgetful" }) });
+    const unnamed = await bay.connect("legacy");
+    const open = (session) =>
+      bay
+        .connect("modern", { query: { session } })
+        .then((client) => client.request("prompts/list", {}, { answers: false }));
+    let next = 1;
+    await Promise.all(
+      Array.from({ length: 8 }, async () => {
+        while (next < 10_000) await open(`s${next++}`);
+      }),
+    );
+    const atLimit = await unnamed.request("ping");
+    const last = await open("last");
+    return { atLimit, last, afterLast: await unnamed.request("ping"), over: await open("over") };
+  }, 120_000);
+
+  test("the oldest session is still served", ({ atLimit }) => {
+    expect(atLimit).toMatchObject({ status: 200 });
+  });
+
+  test("a new session takes the place of an idle unnamed one", ({ last, afterLast }) => {
+    expect({ new: last.status, unnamed: afterLast.status }).toEqual({ new: 200, unnamed: 404 });
+  });
+
+  test("a new session is refused if all are named", ({ over }) => {
+    expect(over).toMatchObject({ status: 429, error: { message: expect.stringContaining("10000 (--max-sessions)") } });
+  });
+});

@@ -1,0 +1,96 @@
+// Remote servers that forget the gateway's session.
+import { json } from "node:stream/consumers";
+import { describe, expect, test } from "vitest";
+import { inTurn } from "../../fixtures/scripted.js";
+import { methodsOf } from "../../support/client.js";
+import { JSON_TYPE, mountScripted, notFound, respond } from "../../support/remote.js";
+import { shareSetup } from "../../support/setup.js";
+import { gateway, listen, served } from "../../support/world.js";
+
+describe("when a server has forgotten its session", () => {
+  shareSetup(async () => {
+    const client = await (await gateway({ s: await served({ via: "http" }) })).connect("legacy");
+    await client.listen(["note://one"]);
+    await client.ask("s__run", { code: "context.wire.sessions.clear()" });
+    await Promise.all(Array.from({ length: 10 }, () => client.ask("s__echo")));
+    const count = async (wanted) => methodsOf(await client.ask("s__seen")).filter((method) => method === wanted).length;
+    return { count };
+  });
+
+  test("ten refused calls go through with one new session", async ({ count }) => {
+    expect(await count("initialize")).toBe(2);
+  });
+
+  test("resources are subscribed to again", async ({ count }) => {
+    await expect.poll(() => count("resources/subscribe")).toBe(2);
+  });
+});
+
+test("a 400 under the call's own id is the call's answer, even if it mentions a session", async () => {
+  let calls = 0;
+  const results = {
+    initialize: { protocolVersion: "2025-11-25", capabilities: {} },
+    "tools/list": { tools: [{ name: "t" }] },
+  };
+  const url = await listen(async (request, response) => {
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const { id, method } = await json(request);
+    calls += method === "tools/call";
+    const outcome = results[method]
+      ? { result: results[method] }
+      : { error: { code: 1, message: "No valid session ID for the browser" } };
+    response
+      .writeHead(outcome.result ? 200 : 400, { "content-type": "application/json", "mcp-session-id": "s" })
+      .end(JSON.stringify({ jsonrpc: "2.0", id, ...outcome }));
+  });
+  const client = await (await gateway({ s: { url, era: "legacy" } })).connect("legacy");
+  expect((await client.call("s__t")).error).toMatchObject({ code: 1 });
+  expect(calls).toBe(1);
+});
+
+test("a 400 that says the session is invalid renews it", async () => {
+  const { script, client, seen } = await mountScripted();
+  script["tools/call"] = inTurn(respond(400, {}, "Bad Request: No valid session ID provided"));
+  expect(await client.ask("s__work")).toBe("ok");
+  expect({ handshakes: seen("initialize").length, calls: seen("tools/call").length }).toEqual({
+    handshakes: 2,
+    calls: 2,
+  });
+});
+
+test("a call that is refused again in a new session fails", async () => {
+  const { script, client, seen, failure } = await mountScripted();
+  script["tools/call"] = inTurn(respond(400, {}, "Bad Request: No valid session ID provided"));
+  await client.ask("s__work");
+  script["tools/call"] = respond(404);
+  expect(await failure()).toContain("HTTP 404");
+  expect({ handshakes: seen("initialize").length, calls: seen("tools/call").length }).toEqual({
+    handshakes: 3,
+    calls: 4,
+  });
+});
+
+test("a 404 under the call's id that names the session renews it", async () => {
+  const { client, seen } = await mountScripted({ "tools/call": inTurn(notFound("Session not found")) });
+  expect(await client.ask("s__work")).toBe("ok");
+  expect(seen("initialize")).toHaveLength(2);
+});
+
+test("a renewal that fails costs only the call that needed it", async () => {
+  const { script, sessions, client, failure } = await mountScripted();
+  sessions.clear();
+  script.initialize = inTurn((response, { id }) =>
+    respond(200, JSON_TYPE, JSON.stringify({ id, error: { code: 1, message: "warming up" } }))(response),
+  );
+  expect(await failure()).toContain("warming up");
+  expect(await client.ask("s__work")).toBe("ok");
+});
+
+test("a renewal that hangs past startTimeout costs only the call that needed it", async () => {
+  const { script, sessions, client, failure } = await mountScripted({}, { startTimeout: "1s" });
+  await client.ask("s__work");
+  sessions.clear();
+  script["notifications/initialized"] = inTurn(() => true);
+  expect(await failure()).toContain("startTimeout");
+  expect(await client.ask("s__work")).toBe("ok");
+});
