@@ -3,9 +3,10 @@ import { execFile } from "node:child_process";
 import { chmodSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
-import { expect, onTestFinished, test } from "vitest";
-import { parseConfig } from "../dist/config/file/parse.js";
-import { CLI, inRepo, patchbay, scratch, write } from "./support/world.js";
+import { expect, test } from "vitest";
+import { parseConfig } from "../../src/config/file/parse.ts";
+import { cleanUp } from "../support/setup.js";
+import { CLI, inRepo, patchbay, scratch, write } from "../support/world.js";
 
 const blocksOf = (page, language) =>
   [...readFileSync(inRepo(`docs/${page}.md`), "utf8").matchAll(/```(\w+)\n([^]*?)```/g)].flatMap(([, kind, text]) =>
@@ -16,20 +17,24 @@ test.for([
   ["configuration", /approved it[^]*2 valid servers, 1 problem[^]*Removed docs/],
   ["clients", /Wrote .*\.claude\.json[^]*"serverInfo":\{"name":"patchbay"[^]*Wrote .*settings\.json/],
   ["cli", /memory: \d+ tools[^]*"7420"[^]*Served: memory__search_nodes[^]*memory is ready[^]*Stopped/],
-])("the commands of %s.md", { timeout: 90_000 }, async ([page, expected]) => {
+])("the commands of %s.md work as printed", { timeout: 90_000 }, async ([page, expected]) => {
   const [home, bin] = [scratch(), scratch()];
   const script = (name, line) => chmodSync(write(join(bin, name), `#!/bin/sh\n${line}\n`), 0o755);
   script("patchbay", `exec node "${CLI}" "$@"`);
   // `npx -y PACKAGE` runs the copy that is installed here, so that nothing is downloaded.
   script("npx", `package=$2; shift 2; exec node "${inRepo("node_modules")}/$package/dist/index.js" "$@"`);
   const env = { PATH: bin + delimiter + process.env.PATH, HOME: home, PATCHBAY_HOME: home, PATCHBAY_PORT: "0" };
-  onTestFinished(() => patchbay(home, ["stop"]));
+  cleanUp(() => patchbay(home, ["stop"]));
   const commands = blocksOf(page, "sh").join("");
   const { stdout } = await promisify(execFile)("bash", ["-e", "-c", commands], { cwd: scratch(), env });
   expect(stdout).toMatch(expected);
 });
 
-test("the sample file is valid", () => {
+test("the sample file of configuration.md is valid", () => {
   const { servers, error, warnings } = parseConfig(blocksOf("configuration", "jsonc")[0]);
-  expect([servers.map(({ problem }) => problem), error, warnings]).toEqual([[undefined, undefined], undefined, []]);
+  expect({ problems: servers.map(({ problem }) => problem), error, warnings }).toEqual({
+    problems: [undefined, undefined],
+    error: undefined,
+    warnings: [],
+  });
 });

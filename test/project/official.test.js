@@ -10,8 +10,9 @@ import {
   ElicitRequestSchema,
   ListRootsRequestSchema,
 } from "@modelcontextprotocol/sdk/types.js";
-import { expect, onTestFinished, test } from "vitest";
-import { ERAS, gateway, inRepo, official, scratch, workspace, write } from "./support/world.js";
+import { describe, expect, test } from "vitest";
+import { cleanUp, shareSetup } from "../support/setup.js";
+import { ERAS, gateway, inRepo, namesOf, official, scratch, workspace, write } from "../support/world.js";
 
 const info = { name: "test", version: "1" };
 const capabilities = { sampling: {}, elicitation: { form: {}, url: {} }, roots: {} };
@@ -29,7 +30,7 @@ async function sdkClient(era, transport, asks = true) {
       : new LegacyClient(info, options);
   for (const [schema, handler] of asks ? HANDLERS : [])
     client.setRequestHandler(era === "modern" ? schema.shape.method.value : schema, handler);
-  onTestFinished(() => client.close());
+  cleanUp(() => client.close());
   await client.connect(transport);
   return client;
 }
@@ -44,30 +45,46 @@ function through(era, bay, query, asks) {
   );
 }
 
-test("both SDK lines list and call memory, filesystem and everything", async () => {
-  const here = workspace({ files: official("filesystem", "."), everything: official("everything") });
-  write(join(here, "note.txt"), "héllo");
-  const bay = await gateway(
-    { memory: { ...official("memory"), env: { MEMORY_FILE_PATH: join(scratch(), "memory.jsonl") } } },
-    { trust: [here], listTimeout: "25s" },
-  );
-  const [legacy, modern] = await Promise.all(ERAS.map((era) => through(era, bay, { workspace: here }, false)));
-  await legacy.callTool({
-    name: "memory__create_entities",
-    arguments: { entities: [{ name: "Ada", entityType: "person", observations: [] }] },
-  });
-  for (const client of [legacy, modern]) {
-    const call = async (name, args) => (await client.callTool({ name, arguments: args })).content[0].text;
-    expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(
-      expect.arrayContaining(["memory__read_graph", "files__read_text_file", "everything__echo"]),
+describe("the memory, filesystem and everything servers", () => {
+  shareSetup(async () => {
+    const here = workspace({ files: official("filesystem", "."), everything: official("everything") });
+    write(join(here, "note.txt"), "héllo");
+    const bay = await gateway(
+      { memory: { ...official("memory"), env: { MEMORY_FILE_PATH: join(scratch(), "memory.jsonl") } } },
+      { trust: [here], listTimeout: "25s" },
     );
-    expect(await call("memory__read_graph", {})).toContain("Ada");
-    expect(await call("files__read_text_file", { path: join(here, "note.txt") })).toBe("héllo");
-    expect(await call("everything__get-sum", { a: 1, b: 2 })).toContain("3");
-  }
+    const [legacy, modern] = await Promise.all(ERAS.map((era) => through(era, bay, { workspace: here }, false)));
+    await legacy.callTool({
+      name: "memory__create_entities",
+      arguments: { entities: [{ name: "Ada", entityType: "person", observations: [] }] },
+    });
+    const clients = { legacy, modern };
+    const call = async (era, name, args) => (await clients[era].callTool({ name, arguments: args })).content[0].text;
+    return { here, clients, call };
+  });
+
+  describe.for(ERAS)("through the %s SDK", (era) => {
+    test("are listed", async ({ clients }) => {
+      expect(namesOf((await clients[era].listTools()).tools)).toEqual(
+        expect.arrayContaining(["memory__read_graph", "files__read_text_file", "everything__echo"]),
+      );
+    });
+
+    test("share one memory graph", async ({ call }) => {
+      expect(await call(era, "memory__read_graph", {})).toContain("Ada");
+    });
+
+    test("read a file of the workspace", async ({ here, call }) => {
+      expect(await call(era, "files__read_text_file", { path: join(here, "note.txt") })).toBe("héllo");
+    });
+
+    test("add two numbers", async ({ call }) => {
+      expect(await call(era, "everything__get-sum", { a: 1, b: 2 })).toContain("3");
+    });
+  });
 });
 
-test("a filesystem server that only has roots has them by its first call", async () => {
+test("a filesystem server without a folder in its entry has its roots before its first call", async () => {
   const here = workspace({ files: official("filesystem") });
   const bay = await gateway({}, { trust: [here], listTimeout: "25s" });
   await (await through("modern", bay, { workspace: here, session: "warm" }, false)).listTools();
@@ -101,9 +118,8 @@ function comparable(answer) {
   return JSON.parse(text.replace(/\d+:\d\d:\d\d(?:\W[AP]M)?/g, "TIME"));
 }
 
-test.for(ERAS)(
-  "everything that the everything server has is the same through the gateway, for a %s client",
-  async (era) => {
+describe.for(ERAS)("for a %s client, the everything server gives the same answers as directly", (era) => {
+  shareSetup(async () => {
     const env = { PATH: process.env.PATH };
     const entry = official("everything");
     const bay = await gateway(
@@ -115,51 +131,87 @@ test.for(ERAS)(
       sdkClient("legacy", new StdioClientTransport({ ...entry, env: { ...unset, ...env }, stderr: "ignore" })),
       through(era, bay, {}),
     ]);
+    /** Asks directly and through the gateway, checks that the answers are equal, and returns one. */
     const both = async (ask) => {
       const [direct, relayed] = await Promise.all(clients.map((client) => ask(client).then(comparable)));
       expect(relayed).toEqual(direct);
       return direct;
     };
-    // The modern SDK drops `execution`, and the legacy one refuses a task-only tool before sending it; so both ask rawly.
-    const { tools } = await both(async (client) => ({
+    // The modern SDK drops `execution`, and the legacy SDK refuses to send a call of a task-only tool. So the list is
+    // compared without that field, and calls are sent as plain requests.
+    const listTools = async (client) => ({
       tools: (await client.listTools()).tools.map(({ execution: _, ...tool }) => tool),
-    }));
-    expect(tools.length).toBeGreaterThan(14);
-    const links = [];
-    for (const { name } of tools) {
+    });
+    const callTool = (name) => (client) => {
       const params = { name, arguments: ARGUMENTS[name] ?? {} };
-      const { content } = await both((client) =>
-        client instanceof v2.Client
-          ? client.request({ method: "tools/call", params })
-          : client.request({ method: "tools/call", params }, CallToolResultSchema),
-      );
+      return client instanceof v2.Client
+        ? client.request({ method: "tools/call", params })
+        : client.request({ method: "tools/call", params }, CallToolResultSchema);
+    };
+    return { both, listTools, callTool };
+  });
+
+  test("for its tool list", async ({ both, listTools }) => {
+    const { tools } = await both(listTools);
+    expect(tools.length).toBeGreaterThan(14);
+  });
+
+  test("for every tool and the resources that their results link to", async ({ both, listTools, callTool }) => {
+    const links = [];
+    for (const { name } of (await both(listTools)).tools) {
+      const { content } = await both(callTool(name));
       links.push(...content.filter(({ type }) => type === "resource_link"));
     }
+    expect(links.length).toBeGreaterThan(2);
+    // Some tools add a resource, so the list is compared again.
+    const { resources } = await both((client) => client.listResources());
+    for (const { uri } of [...resources, ...links]) await both((client) => client.readResource({ uri }));
+  });
+
+  test("for every prompt", async ({ both }) => {
     for (const { name } of (await both((client) => client.listPrompts())).prompts)
       await both((client) => client.getPrompt({ name, arguments: ARGUMENTS[name] }));
+  });
+
+  test("for its resource templates", async ({ both }) => {
     await both((client) => client.listResourceTemplates());
+  });
+
+  test("for every resource", async ({ both }) => {
     const { resources } = await both((client) => client.listResources());
-    expect([resources.length > 5, links.length > 2]).toEqual([true, true]);
-    for (const { uri } of [...resources, ...links]) await both((client) => client.readResource({ uri }));
+    expect(resources.length).toBeGreaterThan(5);
+    for (const { uri } of resources) await both((client) => client.readResource({ uri }));
+  });
+
+  test("for completion", async ({ both }) => {
     await both((client) =>
       client.complete({
         ref: { type: "ref/prompt", name: "completable-prompt" },
         argument: { name: "department", value: "E" },
       }),
     );
-  },
-);
+  });
+});
 
-test.for(ERAS)("a filesystem server gets no more than its entry's folder, or its %s client's root", async (era) => {
-  const here = workspace({ own: official("filesystem", "./pub"), rooted: official("filesystem") });
-  write(join(here, "pub/a"), "");
-  const bay = await gateway({}, { trust: [here], listTimeout: "25s" });
+describe.for(ERAS)("for a %s client, a filesystem server", (era) => {
   const allowed = async (client, server) =>
     (await client.call(`${server}__list_allowed_directories`)).result.content[0].text.split("\n").slice(1);
-  const [query, pub] = [{ workspace: here }, join(here, "pub")];
-  expect(await allowed(await bay.connect(era, { query }), "own")).toEqual([pub]);
-  const answer = () => ({ roots: [{ uri: `file://${pub}` }] });
-  const rooted = await bay.connect(era, { query: { ...query, session: "r" }, capabilities: { roots: {} }, answer });
-  await rooted.tools();
-  await expect.poll(() => allowed(rooted, "rooted")).toEqual([pub]);
+
+  shareSetup(async () => {
+    const here = workspace({ own: official("filesystem", "./pub"), rooted: official("filesystem") });
+    write(join(here, "pub/a"), "");
+    const bay = await gateway({}, { trust: [here], listTimeout: "25s" });
+    return { bay, query: { workspace: here }, pub: join(here, "pub") };
+  });
+
+  test("with a folder in its entry gets only that folder", async ({ bay, query, pub }) => {
+    expect(await allowed(await bay.connect(era, { query }), "own")).toEqual([pub]);
+  });
+
+  test("without one gets only the client's root", async ({ bay, query, pub }) => {
+    const answer = () => ({ roots: [{ uri: `file://${pub}` }] });
+    const rooted = await bay.connect(era, { query: { ...query, session: "r" }, capabilities: { roots: {} }, answer });
+    await rooted.tools();
+    await expect.poll(() => allowed(rooted, "rooted")).toEqual([pub]);
+  });
 });
