@@ -63,8 +63,7 @@ export function* problemsOf(view: View, groups = view.source.groups): Generator<
     }
     const failure = faultProblem(mount, sessionId);
     if (failure) yield failure;
-    else if (upstream.isOverdue)
-      yield { code: "starting", group, server, reason: "its tools appear when it is ready" };
+    else if (upstream.isOverdue) yield { code: "starting", group, server, reason: "its tools appear when it is ready" };
   }
 }
 
