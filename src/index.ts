@@ -1,8 +1,10 @@
+import { EventEmitter } from "node:events";
 import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
 import { ResponseWriter } from "./http/response-writer.js";
+import type { Events } from "./mounts/events.js";
 import { Mounts } from "./mounts/mounts.js";
 import type { Registered, Registration } from "./mounts/reconcile/registration.js";
 import { buildApp } from "./server/app.js";
@@ -67,15 +69,17 @@ export async function createGateway({
     closers.push(() => processes.close());
     await processes.endLeftovers();
 
-    let url: URL | undefined;
+    // No entry is resolved before the app listens.
     const isGateway = ({ port, pathname, host, hostname }: URL) =>
-      port === url?.port && /^\/mcp\/?$/.test(pathname) && (auth.isOwnHost(host) || hostname === "0.0.0.0");
+      port === url.port && /^\/mcp\/?$/.test(pathname) && (auth.isOwnHost(host) || hostname === "0.0.0.0");
     const config = new Config(settings, Object.values(tokens), log, isGateway);
     closers.push(() => config.close());
 
     const dialer = new Dialer(settings, log, clock, lookup);
     const logins = new Logins(dialer, settings, log, clock);
-    const mounts = new Mounts(config, transportOpener({ ...runtime, processes, dialer, logins }), runtime);
+    const events: Events = new EventEmitter();
+    closers.push(await startTelemetry(events.setMaxListeners(0), runtime));
+    const mounts = new Mounts(config, transportOpener({ ...runtime, processes, dialer, logins }), events, runtime);
     const writer = new ResponseWriter(settings);
     const stopped = deferred();
     const app = buildApp(auth, {
@@ -84,27 +88,24 @@ export async function createGateway({
       writer,
       runtime,
       logins: new LoginFlow(logins, mounts.loginUsers),
-      metrics: collectMetrics(mounts.events, () => ({
+      metrics: collectMetrics(events, () => ({
         sessions: mounts.sessions.all().length,
         activeSessions: mounts.active.filter(({ session }) => session).length,
         processes: processes.count,
       })),
       stop: stopped.resolve,
     });
-    let closeTelemetry: (() => Promise<unknown>) | undefined;
     closers.push(
       () => app.close(),
       () => logins.close(),
-      () => closeTelemetry?.(),
       async () => {
         const deadline = clock.now() + settings.drainTimeout;
         await mounts.close();
         await withTimeout(writer.flushed(), deadline - clock.now());
       },
     );
-    closeTelemetry = await startTelemetry(mounts.events, runtime);
 
-    url = await listen(app, settings);
+    const url = await listen(app, settings);
     mounts.start();
     lock.announce(url.origin);
     log.info({ url: url.origin, config: settings.config }, "listening");

@@ -1,4 +1,4 @@
-import { EventEmitter } from "node:events";
+import type { EventEmitter } from "node:events";
 import type { CallEvents } from "./calls/call.js";
 import type { SessionEvent } from "./sessions/session.js";
 

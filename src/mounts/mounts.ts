@@ -1,4 +1,3 @@
-import { EventEmitter } from "node:events";
 import type { Config, Groups } from "../config/config.js";
 import type { Resolved } from "../config/entry.js";
 import type { Runtime } from "../config/runtime.js";
@@ -30,7 +29,6 @@ import { Tables } from "./view/table.js";
 
 /** The facade that `server/` and `routes/` use. It puts the parts of this folder together, and none of them imports it. */
 export class Mounts {
-  readonly events: Events = new EventEmitter();
   readonly sessions: SessionStore;
   readonly writes: GuardedWrites;
   readonly permissions: Permissions;
@@ -46,9 +44,9 @@ export class Mounts {
   constructor(
     private readonly config: Config,
     openTransport: OpenTransport,
+    readonly events: Events,
     private readonly runtime: Runtime,
   ) {
-    const events = this.events.setMaxListeners(0);
     const { folders, workspace } = runtime.settings;
     const visibility = new Visibility(new Switches(folders.state), new Pins(folders.state));
     const reconcile = (cause: string, set: MountSet) => reconciler.reconcile(cause, set);

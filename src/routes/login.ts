@@ -3,7 +3,7 @@ import type { Entry } from "../config/entry.js";
 import type { Mounts } from "../mounts/mounts.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { showOutcome } from "../transports/oauth/callback.js";
-import { LoginFlow } from "../transports/oauth/flow.js";
+import type { LoginFlow } from "../transports/oauth/flow.js";
 import { loginKey } from "../transports/oauth/logins.js";
 import { withTimeout } from "../util/async.js";
 import { Fault, type FaultCode } from "../util/fault.js";

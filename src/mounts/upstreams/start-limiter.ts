@@ -29,8 +29,8 @@ export class StartLimiter {
     else await new Promise<void>((go) => (urgent ? this.#queue.unshift(go) : this.#queue.push(go)));
     const started = this.#enter(server).then(start);
     void withTimeout(Promise.allSettled([started]), TURN_MS, this.runtime.clock).then(() => {
-      const next = this.#queue.shift();
-      if (next) next();
+      const go = this.#queue.shift();
+      if (go) go();
       else this.#starting--;
     });
     return started;

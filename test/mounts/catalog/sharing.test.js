@@ -1,0 +1,32 @@
+import { describe, expect, test } from "vitest";
+import { fixture, gateway, workspace } from "../../support/world.js";
+
+const PRIVATE = { uri: "note://private", name: "private" };
+
+describe.for(["workspace", "session"])("what a call added to a %s server's lists, after a refresh,", (scope) => {
+  async function refreshed() {
+    const here = workspace();
+    const bay = await gateway({ s: fixture({}, { scope }) }, { workspace: here });
+    const client = await bay.connect("legacy", { query: { workspace: here } });
+    await client.ask("s__grow", { kind: "resources", item: PRIVATE });
+    await bay.post("refresh");
+    return { bay, client };
+  }
+  const resourcesOf = async (client) => (await client.request("resources/list")).result.resources;
+  const elsewhere = (bay) => bay.connect("legacy", { query: { workspace: workspace() } });
+
+  test("is listed for the client that made the call", async () => {
+    expect(await resourcesOf((await refreshed()).client)).toContainEqual(PRIVATE);
+  });
+
+  test("is not listed in another workspace", async () => {
+    expect(await resourcesOf(await elsewhere((await refreshed()).bay))).toEqual([{ uri: "note://one", name: "one" }]);
+  });
+
+  test("is not listed in another workspace after a restart", async () => {
+    const { bay } = await refreshed();
+    await bay.close();
+    const next = await gateway(undefined, { home: bay.home });
+    expect(await resourcesOf(await elsewhere(next))).toEqual([{ uri: "note://one", name: "one" }]);
+  });
+});

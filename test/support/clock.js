@@ -1,0 +1,28 @@
+/** A clock that moves only when a test says so. */
+export class ManualClock {
+  #now = 0;
+  #timers = new Set();
+
+  now() {
+    return this.#now;
+  }
+
+  after(ms, fire) {
+    const timer = { at: this.#now + Math.max(ms, 0), fire };
+    this.#timers.add(timer);
+    return () => void this.#timers.delete(timer);
+  }
+
+  /** Fires the timers that fall due, in order, and lets what each one starts run before the next. */
+  async advance(ms = 0) {
+    const end = this.#now + ms;
+    for (;;) {
+      await new Promise(setImmediate);
+      const [next] = [...this.#timers].filter(({ at }) => at <= end).toSorted((a, b) => a.at - b.at);
+      this.#now = next?.at ?? end;
+      if (!next) return;
+      this.#timers.delete(next);
+      next.fire();
+    }
+  }
+}
