@@ -94,16 +94,15 @@ export class SessionFiles {
     this.#folder = join(runtime.settings.folders.state, "sessions");
   }
 
-  loadAll<T>(restore: (record: SessionRecord) => T): T[] {
-    return storedIn(this.#folder).flatMap((file) => {
+  loadAll(restore: (record: SessionRecord) => void): void {
+    for (const file of storedIn(this.#folder)) {
       try {
-        return load(file, (value) => restore(checkRecord(value))) ?? [];
+        load(file, (value) => restore(checkRecord(value)));
       } catch (error) {
         this.#damaged.add(file);
         this.runtime.log.error(messageOf(error));
-        return [];
       }
-    });
+    }
   }
 
   /** Throws if this session's file was damaged when the daemon started. */

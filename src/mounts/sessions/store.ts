@@ -2,7 +2,7 @@ import { showLimit } from "../../config/settings.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { digest, randomId } from "../../util/hash.js";
-import { type ClientRecord, SessionFiles } from "./files.js";
+import { type ClientRecord, SessionFiles, type SessionRecord } from "./files.js";
 import type { MountConfig } from "./mount-set.js";
 import { Session, type SessionParts } from "./session.js";
 
@@ -16,16 +16,14 @@ const SAVE_ALL_MS = 3_600_000;
 export class SessionStore {
   readonly #byId = new Map<string, Session>();
   readonly #byClient = new Map<string, Session>();
+  readonly #sharedByWorkspace = new Map<string | undefined, Session>();
   readonly #files: SessionFiles;
   readonly #timers: CancelTimer[];
 
   constructor(private readonly parts: SessionParts) {
     const { clock, settings } = parts.runtime;
     this.#files = new SessionFiles(parts.runtime);
-    for (const session of this.#files.loadAll((record) => new Session(record, false, this.#files, parts))) {
-      this.#byId.set(session.id, session);
-      for (const clientId of session.clients.records.keys()) this.#byClient.set(clientId, session);
-    }
+    this.#files.loadAll((record) => this.#add(record, false));
     this.#timers = [
       every(clock, Math.min(settings.sessionIdle / 4, 30_000), () => this.#sweep()),
       every(clock, SAVE_ALL_MS, () => this.#saveActive()),
@@ -87,8 +85,8 @@ export class SessionStore {
   }
 
   shared(workspace = this.parts.runtime.settings.workspace): Session {
-    const id = `~shared-${digest(workspace ?? "", 12)}`;
-    return this.#byId.get(id) ?? this.#open(id, "shared", workspace, true);
+    const known = this.#sharedByWorkspace.get(workspace);
+    return known ?? this.#open(`~shared-${digest(workspace ?? "", 12)}`, "shared", workspace, true);
   }
 
   /** Returns the new client's `Mcp-Session-Id`. */
@@ -114,6 +112,7 @@ export class SessionStore {
     if (session.state === "ended") return;
     this.#files.remove(session);
     this.#byId.delete(session.id);
+    if (session.kind === "shared") this.#sharedByWorkspace.delete(session.config.workspace);
     for (const clientId of session.clients.records.keys()) this.#byClient.delete(clientId);
     session.end("the session was ended");
     this.parts.events.emit("session", { sessionId: session.id, state: "ended" });
@@ -131,6 +130,14 @@ export class SessionStore {
     for (const session of this.#byId.values()) if (session.state === "active") session.save();
   }
 
+  #add(record: SessionRecord, isNew: boolean): Session {
+    const session = new Session(record, isNew, this.#files, this.parts);
+    this.#byId.set(session.id, session);
+    if (session.kind === "shared") this.#sharedByWorkspace.set(record.workspace, session);
+    for (const clientId of Object.keys(record.clients)) this.#byClient.set(clientId, session);
+    return session;
+  }
+
   #open(id: string, kind: Session["kind"], workspace: string | undefined, located: boolean): Session {
     this.#files.checkReadable(id);
     this.#makeRoom();
@@ -145,8 +152,7 @@ export class SessionStore {
       clients: {},
       links: [],
     };
-    const session = new Session(record, true, this.#files, this.parts);
-    this.#byId.set(id, session);
+    const session = this.#add(record, true);
     this.parts.runtime.log.debug({ sessionId: id, workspace }, "session opened");
     this.parts.events.emit("session", { sessionId: id, state: "opened" });
     return session;

@@ -69,8 +69,8 @@ export function* problemsOf(view: View, groups = view.source.groups): Generator<
 
 export const hasProblems = (view: View): boolean => !problemsOf(view).next().done;
 
-export function showProblem({ code, server, group, reason, fix }: Problem): string {
+export function showProblem({ code, server, reason, fix }: Problem): string {
   if (server === undefined) return `${reason}. The last good entries stay until the file is fixed.`;
   if (code === "starting") return `${server} is still starting; ${reason}.`;
-  return `${server} (${group}): ${reason}${fix ? `\n  To fix this, run: ${showFix(fix)}` : ""}`;
+  return `${server}: ${reason}${fix ? `\n  To fix this, run: ${showFix(fix)}` : ""}`;
 }

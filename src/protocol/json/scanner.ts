@@ -15,6 +15,13 @@ const isOpened = (key: string) =>
 const OPENED_DEPTH = 4;
 const MAX_MEMBERS = 10_000;
 
+/**
+ * Not a `[]` literal: once the lists of a large catalog have outlived a collection, V8 puts every later list from that
+ * literal in the old generation, which costs a sixth of the small calls a second from then on.
+ */
+const newList = <T>(): T[] => NO_MEMBERS.slice();
+const NO_MEMBERS: never[] = [];
+
 export type Build<T> = (text: Bytes, keys?: string[], values?: T[]) => T;
 
 /**
@@ -43,8 +50,8 @@ export class Scanner<T> {
   private read(start: number, depth: number, open: boolean): T {
     const bracket = byteAt(this.bytes, start);
     const opens = open && (bracket === OPEN_OBJECT || bracket === OPEN_ARRAY);
-    const keys = opens && bracket === OPEN_OBJECT ? [] : undefined;
-    const values = opens ? [] : undefined;
+    const keys = opens && bracket === OPEN_OBJECT ? newList<string>() : undefined;
+    const values = opens ? newList<T>() : undefined;
     this.end = this.past(start, depth, keys, values);
     return this.build(this.text.slice(start, this.end), keys, values);
   }
