@@ -1,13 +1,14 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
-import { type Bytes, oneLine } from "../protocol/json/bytes.js";
+import { type Bytes, concat, oneLine, toBytes } from "../protocol/json/bytes.js";
 import type { ResponseWriter } from "./response-writer.js";
 
+const COMMENT = concat`:\n\n`;
 const KEEP_ALIVE_MS = 10_000;
 
 /** A server-sent event stream. A client that lets more than `maxBacklog` bytes pile up is cut off. */
 export class EventStream {
   private readonly keepAlive: NodeJS.Timeout;
-  private batch = "";
+  private batch = concat``;
   private ended = false;
 
   constructor(
@@ -21,24 +22,26 @@ export class EventStream {
       "x-accel-buffering": "no",
       ...headers,
     });
-    this.write(":\n\n");
-    this.keepAlive = setInterval(() => this.write(":\n\n"), KEEP_ALIVE_MS).unref();
+    this.write(COMMENT);
+    this.keepAlive = setInterval(() => this.write(COMMENT), KEEP_ALIVE_MS).unref();
     if (response.destroyed) clearInterval(this.keepAlive);
     response.once("close", () => clearInterval(this.keepAlive));
   }
 
   send(data: Bytes, event = "message"): void {
     if (this.response.writableLength > this.writer.maxBacklog) this.response.destroy();
-    else this.write(`event: ${event}\ndata: ${oneLine(data)}\n\n`);
+    else this.write(concat`event: ${toBytes(event)}\ndata: ${oneLine(data)}\n\n`);
   }
 
   /** `last`: the pieces of one more message. */
   end(last?: Bytes[]): void {
     clearInterval(this.keepAlive);
     if (this.ended) return;
-    const pieces = last ? [this.batch, "event: message\ndata: ", ...last.map(oneLine), "\n\n"] : [this.batch];
+    const pieces = last
+      ? [this.batch, concat`event: message\ndata: `, ...last.map(oneLine), concat`\n\n`]
+      : [this.batch];
     this.ended = true;
-    this.batch = "";
+    this.batch = concat``;
     this.writer.end(this.response, pieces);
   }
 
@@ -46,11 +49,11 @@ export class EventStream {
   private write(text: Bytes): void {
     if (this.ended) return;
     if (!this.batch) process.nextTick(this.flush);
-    this.batch += text;
+    this.batch = concat`${this.batch}${text}`;
   }
 
   private readonly flush = (): void => {
     if (this.batch && !this.response.destroyed) this.response.write(this.batch, "latin1");
-    this.batch = "";
+    this.batch = concat``;
   };
 }

@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { EventStream } from "../http/event-stream.js";
 import type { ResponseWriter } from "../http/response-writer.js";
-import type { Bytes } from "../protocol/json/bytes.js";
+import { type Bytes, concat, listBytes } from "../protocol/json/bytes.js";
 import { type Json, Prepared } from "../protocol/json/json.js";
 import { type Outcome, response, resultHead } from "../protocol/messages.js";
 import type { CancelTimer, Clock } from "../util/clock.js";
@@ -57,9 +57,9 @@ export class Reply implements ReplySink {
   answer(id: Json, outcome: Outcome, status = 200): void {
     if (outcome instanceof Fault || outcome.text.length < LARGE) return this.end(response(id, outcome), status);
     const head = resultHead(id);
-    if (this.stream) return this.drop([head, ...outcome.pieces(), "}"]);
+    if (this.stream) return this.drop([head, ...outcome.pieces(), concat`}`]);
     if (!this.begin(status, head.length + outcome.text.length + 1)) return;
-    if (!(outcome instanceof Prepared)) return this.writer.end(this.response, [head, ...outcome.pieces(), "}"]);
+    if (!(outcome instanceof Prepared)) return this.writer.end(this.response, [head, ...outcome.pieces(), concat`}`]);
     this.response.cork();
     this.response.write(head, "latin1");
     this.response.write(outcome.buffer);
@@ -143,7 +143,7 @@ export class BatchReply {
     if (text && this.streamed) this.reply.event(text);
     else if (text) this.answers.push(text);
     if (--this.left) return;
-    if (this.answers.length) this.reply.end(`[${this.answers.join(",")}]`);
+    if (this.answers.length) this.reply.end(listBytes(this.answers));
     else this.reply.drop();
   }
 }

@@ -2,7 +2,8 @@ import { createWriteStream, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Runtime } from "../config/runtime.js";
 import type { Events } from "../mounts/events.js";
-import { type Bytes, oneLine, toBytes } from "../protocol/json/bytes.js";
+import { type Bytes, concat, oneLine } from "../protocol/json/bytes.js";
+import { Json } from "../protocol/json/json.js";
 import { Fault, messageOf } from "../util/fault.js";
 
 const FLUSH_MS = 50;
@@ -17,7 +18,7 @@ export function keepAudit(file: string, events: Events, { settings, log }: Runti
     throw new Fault("storage_failed", `cannot open the audit log: ${messageOf(error)}`);
   }
   let stream = open();
-  let batch: Bytes = "";
+  let batch: Bytes[] = [];
 
   /** A stream takes no writes after an error, and the disk may have room again later. */
   function open() {
@@ -29,18 +30,19 @@ export function keepAudit(file: string, events: Events, { settings, log }: Runti
   function flush() {
     if (stream.writableLength > settings.maxBacklog)
       log.error("lines of the audit log were lost: the disk does not keep up");
-    else if (batch) stream.write(batch, "latin1");
-    batch = "";
+    else if (batch.length) stream.write(batch.join(""), "latin1");
+    batch = [];
   }
-  function add(type: string, event: object, more = "") {
-    if (!batch) setTimeout(flush, FLUSH_MS);
-    batch += `{"time":"${new Date().toISOString()}","type":"${type}",${toBytes(JSON.stringify(event)).slice(1, -1)}${more}}\n`;
+  function add(type: string, event: object, given?: Json) {
+    if (!batch.length) setTimeout(flush, FLUSH_MS);
+    const line = Json.of({ time: new Date().toISOString(), type, ...event });
+    batch.push(concat`${oneLine((given ? line.with({ arguments: given }) : line).text)}\n`);
   }
 
   events.on("write", (event) => add("write", event));
   events.on("call", (event, { params, target }) => {
     const given = settings.auditArguments ? params.get("arguments") : undefined;
-    add("call", event, given && `,"arguments":${oneLine(target.mount.entry.mask.json(given).text)}`);
+    add("call", event, given && target.mount.entry.mask.json(given));
   });
   return () => {
     flush();

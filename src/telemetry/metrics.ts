@@ -25,22 +25,16 @@ export function createMetrics(readGauges: () => Gauges): Metrics {
     labelNames: label ? [label] : [],
     registers: [registry],
   });
-  const tallies = new Map<string, { label: { server: string }; calls: number; errors: number; restarts: number }>();
-  const tallyOf = (name: string) => {
-    const key = tallies.has(name) || tallies.size < MAX_SERVERS ? name.slice(0, 100) : "(other)";
-    if (!tallies.has(key))
-      tallies.set(key, { label: { server: key.replace(/\p{C}/gu, "\uFFFD") }, calls: 0, errors: 0, restarts: 0 });
-    return tallies.get(key)!;
+  const labels = new Map<string, { server: string }>();
+  const labelOf = (name: string) => {
+    const key = labels.has(name) || labels.size < MAX_SERVERS ? name : "(other)";
+    if (!labels.has(key)) {
+      labels.set(key, { server: key.slice(0, 100).replace(/\p{C}/gu, "\uFFFD") });
+      for (const each of [calls, errors, restarts]) each.inc(labels.get(key)!, 0);
+    }
+    return labels.get(key)!;
   };
-  // The counts are handed over when they are read: `Counter.inc` in each call costs a fifth of the small calls a second.
-  const counter = (name: string, help: string, field: "calls" | "errors" | "restarts") =>
-    new Counter({
-      ...described(name, help, "server"),
-      collect() {
-        this.reset();
-        for (const tally of tallies.values()) this.inc(tally.label, tally[field]);
-      },
-    });
+  const counter = (name: string, help: string) => new Counter(described(name, help, "server"));
   const gauge = (name: string, help: string, read: () => number) =>
     new Gauge({
       ...described(name, help),
@@ -49,9 +43,9 @@ export function createMetrics(readGauges: () => Gauges): Metrics {
       },
     });
 
-  counter("calls_total", "Calls, reads, prompts and completions relayed", "calls");
-  counter("call_errors_total", "Those that failed, were cancelled or gave a tool error", "errors");
-  counter("restarts_total", "Starts of a server after it had failed or been restarted by hand", "restarts");
+  const calls = counter("calls_total", "Calls, reads, prompts and completions relayed");
+  const errors = counter("call_errors_total", "Those that failed, were cancelled or gave a tool error");
+  const restarts = counter("restarts_total", "Starts of a server after it had failed or been restarted by hand");
   gauge("sessions", "Sessions, idle ones included", () => readGauges().sessions);
   gauge("sessions_active", "Sessions that hold their mounts", () => readGauges().activeSessions);
   gauge("processes", "Live server processes", () => readGauges().processes);
@@ -63,12 +57,12 @@ export function createMetrics(readGauges: () => Gauges): Metrics {
 
   return {
     registry,
-    restart: (server) => void tallyOf(server).restarts++,
+    restart: (server) => restarts.inc(labelOf(server)),
     call({ server, ms, outcome }) {
-      const tally = tallyOf(server);
-      tally.calls++;
-      if (outcome !== "ok") tally.errors++;
-      duration.observe(tally.label, ms / 1000);
+      const label = labelOf(server);
+      calls.inc(label);
+      if (outcome !== "ok") errors.inc(label);
+      duration.observe(label, ms / 1000);
     },
   };
 }

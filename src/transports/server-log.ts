@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { Entry } from "../config/entry.js";
 import type { Mask } from "../config/secrets/mask.js";
-import { type Bytes, toText } from "../protocol/json/bytes.js";
+import { asBytes, type Bytes, toText } from "../protocol/json/bytes.js";
 
 const KEPT = 64 * 1024;
 
@@ -39,7 +39,7 @@ export class ServerLog {
   read(since = 0): { lines: string[]; cursor: number } {
     const fresh = this.#written - (since > this.#written ? 0 : since);
     const bytes = fresh ? this.#bytes.slice(-Math.min(fresh, KEPT)) : "";
-    const text = this.mask.text(toText(bytes));
+    const text = this.mask.text(toText(asBytes(bytes)));
     // A log that was cut may begin in the middle of a secret.
     const lines = text.slice(bytes.length < fresh ? this.mask.long[0]?.length : 0).split(/[\r\n]/);
     return {

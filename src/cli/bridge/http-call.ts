@@ -1,7 +1,7 @@
 import type { ClientRequest } from "node:http";
 import { createParser } from "eventsource-parser";
 import { rpcCodeOf } from "../../protocol/errors.js";
-import type { Bytes } from "../../protocol/json/bytes.js";
+import { asBytes, type Bytes, bytesOf } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { Fault, type FaultCode, statusOf } from "../../util/fault.js";
 import { gather } from "../../util/streams.js";
@@ -38,11 +38,11 @@ export function httpCall(endpoint: Endpoint, text: Bytes | undefined, extra: Hea
     request = endpoint.request({ ...endpoint.requestOptions, method: text ? "POST" : "GET", headers }, (response) => {
       const { "content-type": type, "mcp-session-id": id } = response.headers;
       const end = (body?: Buffer) =>
-        resolve({ status: response.statusCode!, body: body?.toString("latin1"), clientId: id?.toString() });
+        resolve({ status: response.statusCode!, body: body && bytesOf(body), clientId: id?.toString() });
       response.on("error", () => resolve({ status: 0 }));
       if (type !== "text/event-stream") return gather(response, Infinity, end);
-      const parser = createParser({ onEvent: ({ data }) => write(data) });
-      response.on("data", (chunk: Buffer) => parser.feed(chunk.toString("latin1"))).on("end", end);
+      const parser = createParser({ onEvent: ({ data }) => write(asBytes(data)) });
+      response.on("data", (chunk: Buffer) => parser.feed(bytesOf(chunk))).on("end", end);
     });
     request.on("error", (error: NodeJS.ErrnoException) => resolve({ status: 0, unsent: error.syscall === "connect" }));
     request.end(text, "latin1");

@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { toText } from "../../protocol/json/bytes.js";
+import { concat, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { command } from "../command.js";
@@ -24,7 +24,7 @@ async function run(name: string, words: string[], flags: SessionFlags): Promise<
   const body = Json.of({ name, sessionId }).with({ arguments: whole ?? Json.object(Object.fromEntries(members)) });
   const result = await waiting(`Calling ${name}`, api("POST", "/api/call", body));
   const blocks = result.get("content")?.items ?? [];
-  print(result, blocks.length ? blocks.map(showContent) : toText(result.get("structuredContent")?.text ?? ""));
+  print(result, blocks.length ? blocks.map(showContent) : toText(result.get("structuredContent")?.text ?? concat``));
   if (result.get("isError")?.text === "true") process.exitCode = 1;
 }
 

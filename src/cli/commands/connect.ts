@@ -1,4 +1,4 @@
-import { oneLine } from "../../protocol/json/bytes.js";
+import { type Bytes, oneLine } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { response } from "../../protocol/messages.js";
 import { Lines } from "../../transports/stdio/lines.js";
@@ -38,7 +38,7 @@ async function run(flags: Flags): Promise<void> {
   // However this process ends, the daemon sees its request close, and ends the session.
   await link.reach(true);
 
-  const write = (text: string) => void process.stdout.write(`${oneLine(text)}\n`, "latin1");
+  const write = (text: Bytes) => void process.stdout.write(`${oneLine(text)}\n`, "latin1");
   const bridge = new Bridge(link, sessionId, write);
   const tooLong = () => write(response(Json.NULL, new Fault("too_large", `a line is longer than ${MAX_LINE} bytes`)));
   const lines = new Lines(MAX_LINE, (line) => bridge.receive(line), tooLong);

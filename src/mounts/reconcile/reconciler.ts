@@ -70,17 +70,13 @@ export class Reconciler {
           .map(({ id, entry }) => [id, this.#mount(set, id, entry)]),
     );
     set.replace(groups, mounts);
-    const changed = (from: typeof old, to: typeof old) =>
-      [...from.values()].filter(({ id, upstream }) => to.get(id)?.upstream !== upstream);
-    const [added, removed] = [changed(mounts, old), changed(old, mounts)];
-    const idsOf = (list: Mount[]) => list.map(({ id }) => id);
-    this.runtime.log.debug(
-      { sessionId: set.sessionId, cause, added: idsOf(added), removed: idsOf(removed) },
-      "reconciled",
-    );
-    // An entry that moved to another group may have kept its upstream.
+    const { log } = this.runtime;
+    if (log.isLevelEnabled("debug")) {
+      const [added, removed] = [changedIds(mounts, old), changedIds(old, mounts)];
+      log.debug({ sessionId: set.sessionId, cause, added, removed }, "reconciled");
+    }
     const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
-    for (const { upstream } of removed) if (!kept.has(upstream)) upstream.release(set);
+    for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set);
     for (const { entry, upstream } of mounts.values()) upstream.update(entry);
   }
 
@@ -105,3 +101,6 @@ function without(groups: Groups, revoked: ReconcileOptions["revoked"]): Groups {
   const rest = (group: GroupConfig) => ({ ...group, entries: group.entries.filter((entry) => !revoked?.(entry)) });
   return { ...groups, global: rest(groups.global), workspace: rest(groups.workspace) };
 }
+
+const changedIds = (from: MountSet["mounts"], to: MountSet["mounts"]) =>
+  [...from.keys()].filter((id) => from.get(id)?.upstream !== to.get(id)?.upstream);

@@ -1,19 +1,38 @@
+declare const brand: unique symbol;
+
 /**
  * UTF-8 held one byte to a character (latin1). Such a string is sliced and joined without a copy, and is read from and
- * written to a socket without transcoding, so what arrived is what leaves.
+ * written to a socket without transcoding, so what arrived is what leaves. Plain text becomes bytes by `toBytes`.
  */
-export type Bytes = string;
+export type Bytes = { readonly [brand]: true; slice(start?: number, end?: number): Bytes } & string;
+
+/** For a string that holds bytes already, such as an HTTP header. */
+export const asBytes = (latin1: string): Bytes => latin1 as Bytes;
+
+/** Joins bytes and ASCII literals. Plain text cannot be put in. */
+export function concat(literals: TemplateStringsArray, ...parts: (Bytes | number)[]): Bytes {
+  let joined = literals[0]!;
+  for (let index = 0; index < parts.length; index++) joined += parts[index] + literals[index + 1]!;
+  return asBytes(joined);
+}
 
 const NOT_ASCII = /[\u0080-\uffff]/;
 
-export const toBytes = (text: string): Bytes => (NOT_ASCII.test(text) ? Buffer.from(text).toString("latin1") : text);
+export const bytesOf = (buffer: Buffer, start?: number, end?: number): Bytes =>
+  asBytes(buffer.toString("latin1", start, end));
 
-export const toText = (bytes: Bytes): string =>
-  NOT_ASCII.test(bytes) ? Buffer.from(bytes, "latin1").toString() : bytes;
+export const toBuffer = (bytes: Bytes): Buffer => Buffer.from(bytes, "latin1");
+
+export const toBytes = (text: string): Bytes => (NOT_ASCII.test(text) ? bytesOf(Buffer.from(text)) : asBytes(text));
+
+export const toText = (bytes: Bytes): string => (NOT_ASCII.test(bytes) ? toBuffer(bytes).toString() : bytes);
 
 /** Raw line breaks in JSON are only spacing, but they would end a stdio or SSE frame. */
 export const oneLine = (json: Bytes): Bytes =>
-  json.includes("\n") || json.includes("\r") ? json.replace(/[\r\n]/g, " ") : json;
+  json.includes("\n") || json.includes("\r") ? asBytes(json.replace(/[\r\n]/g, " ")) : json;
 
 /** A copy to keep: a slice would keep the whole message that it came from alive. */
-export const detached = (bytes: Bytes): Bytes => Buffer.from(bytes, "latin1").toString("latin1");
+export const detached = (bytes: Bytes): Bytes => bytesOf(toBuffer(bytes));
+
+/** A JSON array of these values. */
+export const listBytes = (values: Bytes[]): Bytes => asBytes(`[${values.join(",")}]`);

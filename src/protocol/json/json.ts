@@ -1,8 +1,9 @@
-import { type Bytes, toBytes, toText } from "./bytes.js";
+import { asBytes, type Bytes, bytesOf, concat, listBytes, toBuffer, toBytes, toText } from "./bytes.js";
 import { type Build, decodeString, Scanner } from "./scanner.js";
 
 const NEEDS_ENCODING = /[^ !#-[\]-~]/;
-const quote = (text: string): Bytes => (NEEDS_ENCODING.test(text) ? toBytes(JSON.stringify(text)) : `"${text}"`);
+const quote = (text: string): Bytes =>
+  NEEDS_ENCODING.test(text) ? toBytes(JSON.stringify(text)) : asBytes(`"${text}"`);
 
 /** Members to set, or with `undefined` to remove. */
 export type Edits = Record<string, Json | undefined>;
@@ -12,8 +13,8 @@ export type Edits = Record<string, Json | undefined>;
  * untouched bytes of the others: numbers, unknown fields and key order survive. Values are immutable.
  */
 export class Json {
-  static readonly EMPTY = new Json("{}", [], []);
-  static readonly NULL = new Json("null");
+  static readonly EMPTY = new Json(concat`{}`, [], []);
+  static readonly NULL = new Json(concat`null`);
   private static readonly build: Build<Json> = (text, keys, values) => new Json(text, keys, values);
 
   /** `text` must be valid JSON with no spacing around it. */
@@ -27,8 +28,8 @@ export class Json {
 
   /** Throws a Fault unless `source` is JSON; see Scanner for `strict`. */
   static parse(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json {
-    const bytes = typeof source === "string" ? Buffer.from(source, "latin1") : source;
-    const text = typeof source === "string" ? source : source.toString("latin1");
+    const bytes = typeof source === "string" ? toBuffer(source) : source;
+    const text = typeof source === "string" ? source : bytesOf(source);
     return new Scanner(bytes, text, Json.build, maxDepth, strict).document();
   }
 
@@ -37,7 +38,7 @@ export class Json {
   }
 
   static array(items: Json[]): Json {
-    return new Json(`[${items.map((item) => item.text).join(",")}]`, undefined, items, true);
+    return new Json(listBytes(items.map((item) => item.text)), undefined, items, true);
   }
 
   static object(members: Edits): Json {
@@ -140,7 +141,7 @@ export class Json {
       (index ? "," : "") + (keys ? `${quote(keys[index]!)}:` : ""),
       ...value.pieces(),
     ]);
-    return keys ? ["{", ...members, "}"] : ["[", ...members, "]"];
+    return (keys ? ["{", ...members, "}"] : ["[", ...members, "]"]).map(asBytes);
   }
 
   private open(): Json[] {
@@ -153,11 +154,11 @@ export class Json {
     for (let index = 0; index < keys.length; index++) {
       text += `${index ? "," : ""}${quote(keys[index]!)}:${values[index]!.text}`;
     }
-    return new Json(`${text}}`, keys, values, true);
+    return new Json(asBytes(`${text}}`), keys, values, true);
   }
 }
 
 /** A value that is sent many times, with its bytes ready for the socket. */
 export class Prepared extends Json {
-  readonly buffer = Buffer.from(this.text, "latin1");
+  readonly buffer = toBuffer(this.text);
 }

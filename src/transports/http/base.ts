@@ -1,4 +1,5 @@
 import type { EventSourceMessage } from "eventsource-parser";
+import { asBytes, toBuffer } from "../../protocol/json/bytes.js";
 import { logFailure } from "../../util/log.js";
 import { MissingScope, type Remote } from "../network/remote.js";
 import { RequestSignal } from "../network/request-signal.js";
@@ -43,8 +44,7 @@ export abstract class HttpTransport {
 
   /** Passes on the message that an event holds, if it holds one. */
   protected receive({ event = "message", data }: EventSourceMessage, carrier?: number): void {
-    if (event === "message" && data)
-      this.receiver.receive(this.remote.hideTokens(Buffer.from(data, "latin1")), carrier);
+    if (event === "message" && data) this.receiver.receive(this.remote.hideTokens(toBuffer(asBytes(data))), carrier);
   }
 
   protected abortAll(): void {

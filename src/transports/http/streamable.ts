@@ -1,5 +1,6 @@
 import type { EventSourceMessage } from "eventsource-parser";
 import { PeerError } from "../../protocol/errors.js";
+import { bytesOf } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { readMessage, salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
@@ -187,7 +188,7 @@ function forgotSession(status: number, body: Buffer, id?: number): boolean {
 
 /** The id and the JSON-RPC error in a body. A body that holds no such error is taken whole. */
 function readRefusal(body: Buffer): { id: number | undefined; text: string } {
-  const text = body.toString("latin1");
+  const text = bytesOf(body);
   try {
     const json = Json.parse(body, MAX_DEPTH, false);
     const { id, outcome } = readMessage(json.items[0] ?? json);

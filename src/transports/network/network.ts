@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import type { Entry, Remote } from "../../config/entry.js";
 import type { Settings } from "../../config/settings.js";
+import { bytesOf } from "../../protocol/json/bytes.js";
 import { errnoOf, Fault, messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
 import { gather } from "../../util/streams.js";
@@ -98,7 +99,7 @@ export class Network {
     for await (const chunk of body as AsyncIterable<Buffer>) {
       if (unfinished > settings.maxMessage) throw tooLarge(settings);
       unfinished += chunk.length;
-      parser.feed(chunk.toString("latin1"));
+      parser.feed(bytesOf(chunk));
     }
   }
 

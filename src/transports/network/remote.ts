@@ -1,4 +1,4 @@
-import type { Bytes } from "../../protocol/json/bytes.js";
+import { type Bytes, toBuffer } from "../../protocol/json/bytes.js";
 import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -51,7 +51,7 @@ export class Remote {
   request({ method, url = this.network.url, headers, body, rpcMethod, signal }: Request): Promise<Response> {
     const { network, credentials } = this;
     const { origin } = network.url;
-    const sent = { method, signal, body: body === undefined ? undefined : Buffer.from(body, "latin1") };
+    const sent = { method, signal, body: body === undefined ? undefined : toBuffer(body) };
     const sendWith = (target: URL, authorization: string | undefined) =>
       network.request(target, sent, authorization ? { ...headers, authorization } : headers);
     // Ending a session is worth neither a wait nor a new token.

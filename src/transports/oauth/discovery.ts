@@ -3,6 +3,8 @@ import {
   checkResourceAllowed,
   discoverOAuthServerInfo,
 } from "@modelcontextprotocol/client";
+import { Json } from "../../protocol/json/json.js";
+import { request } from "../../protocol/messages.js";
 import type { StoredLogin } from "../../state/logins.js";
 import { systemClock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -74,7 +76,7 @@ async function probeChallenge(remote: Remote, sse: boolean): Promise<Challenge> 
   const { network } = remote;
   const signal = new RequestSignal();
   const cancelTimer = systemClock.after(PROBE_MS, () => signal.abort());
-  const body = sse ? undefined : '{"jsonrpc":"2.0","id":0,"method":"ping"}';
+  const body = sse ? undefined : request(0, "ping", Json.EMPTY);
   try {
     const response = await remote.request({ method: sse ? "GET" : "POST", headers: POST_HEADERS, body, signal });
     void response.body.dump();

@@ -1,6 +1,7 @@
-import type { StoredLogin } from "../../state/logins.js";
 import { Mask } from "../../config/secrets/mask.js";
+import { asBytes, bytesOf, toBuffer } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
+import type { StoredLogin } from "../../state/logins.js";
 
 /** Keeps a login's tokens out of what its server says. */
 export class Secrets {
@@ -28,10 +29,10 @@ export class Secrets {
     try {
       const json = Json.parse(body, this.maxDepth, false);
       const hidden = json.isArray ? json.map((item) => this.#hideIn(item)) : this.#hideIn(json);
-      return Buffer.from(hidden.text, "latin1");
+      return toBuffer(hidden.text);
     } catch {
       // A body that is not JSON has no result to spare.
-      return Buffer.from(this.#mask.text(body.toString("latin1")), "latin1");
+      return Buffer.from(this.#mask.text(bytesOf(body)), "latin1");
     }
   }
 
@@ -41,7 +42,7 @@ export class Secrets {
 
   #hideIn(message: Json): Json {
     // Masking the text as well covers the names of members.
-    const hide = (value: Json) => new Json(this.#mask.text(this.#mask.json(value).text));
+    const hide = (value: Json) => new Json(asBytes(this.#mask.text(this.#mask.json(value).text)));
     if (!message.get("id") || !message.get("result")) return hide(message);
     return message.map((member, key) => (key === "result" ? member : hide(member)));
   }

@@ -1,6 +1,7 @@
 import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import { errorData } from "../../protocol/errors.js";
+import { bytesOf, concat } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { notification, type Outcome, readMessage, salvageId } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
@@ -147,7 +148,7 @@ export class Connection implements Receiver, RequestChannel {
     try {
       json = Json.parse(start ? bytes.subarray(start) : bytes, this.runtime.settings.maxDepth, false);
     } catch (error) {
-      const id = salvageId(bytes.toString("latin1"));
+      const id = salvageId(bytesOf(bytes));
       if (id === undefined) return this.#logStrayOutput(bytes);
       this.undelivered(id, new Fault("upstream_failed", `the server's reply is unreadable: ${messageOf(error)}`));
       return true;
@@ -245,12 +246,12 @@ export class Connection implements Receiver, RequestChannel {
     } else if (method.endsWith("/list_changed") || method === "notifications/resources/updated") {
       this.host.notification(method, withMeta(params, { [META.subscription]: undefined }));
     } else if (!this.serverRequests.notification(method, params, carrier)) {
-      this.host.serverLog.push(`${params.text}\n`);
+      this.host.serverLog.push(concat`${params.text}\n`);
     }
   }
 
   #logStrayOutput(bytes: Buffer): false {
-    this.host.serverLog.push(`${bytes.toString("latin1")}\n`);
+    this.host.serverLog.push(concat`${bytesOf(bytes)}\n`);
     return false;
   }
 }

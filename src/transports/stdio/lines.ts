@@ -1,4 +1,4 @@
-import type { Bytes } from "../../protocol/json/bytes.js";
+import { type Bytes, bytesOf, concat, toBuffer } from "../../protocol/json/bytes.js";
 
 /** How much of each end of an over-long line is kept. */
 const END = 100;
@@ -12,7 +12,7 @@ export class Lines {
   #dropped = 0;
   #buffer = NO_BUFFER;
   #held = 0;
-  #ends = "";
+  #ends = concat``;
   #release?: NodeJS.Timeout;
 
   /** The bytes that `line` gets are valid only during the call. `overlong` gets the two ends of a line past the limit. */
@@ -59,12 +59,11 @@ export class Lines {
       this.#held += piece.copy(this.#buffer, this.#held);
       return;
     }
-    this.#ends = endsOf((this.#dropped ? this.#ends : endsIn(this.#buffer.subarray(0, this.#held))) + endsIn(piece));
+    const before = this.#dropped ? this.#ends : endsIn(this.#buffer.subarray(0, this.#held));
+    this.#ends = endsIn(toBuffer(concat`${before}${endsIn(piece)}`));
     this.#dropped += piece.length;
     this.#held = 0;
   }
 }
 
-const endsOf = (text: Bytes) => (text.length > 2 * END ? text.slice(0, END) + text.slice(-END) : text);
-const endsIn = (bytes: Buffer) =>
-  bytes.toString("latin1", 0, END) + bytes.toString("latin1", Math.max(END, bytes.length - END));
+const endsIn = (bytes: Buffer) => concat`${bytesOf(bytes, 0, END)}${bytesOf(bytes, Math.max(END, bytes.length - END))}`;

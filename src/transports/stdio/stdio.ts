@@ -4,7 +4,7 @@ import spawn from "cross-spawn";
 import type { Logger } from "pino";
 import type { Command } from "../../config/entry.js";
 import { type Settings, showLimit } from "../../config/settings.js";
-import { type Bytes, oneLine } from "../../protocol/json/bytes.js";
+import { type Bytes, bytesOf, concat, oneLine } from "../../protocol/json/bytes.js";
 import { salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import { errnoOf, Fault } from "../../util/fault.js";
@@ -95,7 +95,7 @@ export class StdioTransport implements Transport {
     ) {
       const reason = `the server is not reading its input, and ${showLimit(settings, "maxBacklog")} wait for it`;
       if (id !== undefined) receiver.undelivered(id, new Fault("limit_reached", reason));
-    } else stdin.push(`${oneLine(text)}\n`, receiver.inFlight < 2);
+    } else stdin.push(concat`${oneLine(text)}\n`, receiver.inFlight < 2);
   }
 
   close(): Promise<void> {
@@ -125,7 +125,7 @@ export class StdioTransport implements Transport {
   }
 
   #onStderr(chunk: Buffer): void {
-    this.serverLog.push(chunk.toString("latin1"));
+    this.serverLog.push(bytesOf(chunk));
     if (chunk.length < 32_768) return;
     this.#child.stderr.pause();
     setTimeout(() => this.#child.stderr.resume(), 1);

@@ -102,6 +102,6 @@ export async function checkArguments({ item, exposed }: Route, given: Json): Pro
     : ['"arguments" must be an object'];
   if (!problems.length) return undefined;
   return correction(
-    `${exposed} was not run: ${problems.join("; ")}. Its inputSchema is ${toText(new Json(item.text).get("inputSchema")?.text ?? "{}")}`,
+    `${exposed} was not run: ${problems.join("; ")}. Its inputSchema is ${toText((new Json(item.text).get("inputSchema") ?? Json.EMPTY).text)}`,
   );
 }
