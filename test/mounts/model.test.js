@@ -115,6 +115,9 @@ class Model {
       const { tag, expected, request } = call;
       const receivers = servers.flatMap(({ received }) => received.filter((each) => each === tag));
       expect(receivers.length, `how often call ${tag} was sent`).toBeLessThanOrEqual(1);
+      // A call that ended before it was sent must never be sent.
+      if (expected || request.outcomes.length)
+        expect(receivers.length, `call ${tag} after its end`).toBe((call.sentAtEnd ??= receivers.length));
       if (expected) expect(request.outcomes, `call ${tag}`).toEqual(expected);
       // A call that has reached its server ends only by a step of the model.
       else if (receivers.length)
