@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 
 /** The parameters of `/mcp` that narrow what one client sees. */
-export interface ToolFilter {
+export interface FilterFlags {
   tools?: string;
   readonly?: boolean;
   mode?: string;

@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import { type Group, GROUPS } from "../config/entry.js";
 import type { Listing } from "../mounts/listing.js";
 import type { Diagnosis } from "../routes/diagnosis.js";
-import { shellWord, showFix } from "../util/fix.js";
+import { shellWord, showFix } from "../util/fault.js";
 import { serversOf } from "./daemon/session.js";
 
 /** One reason why tools are missing. A warning is about something that was chosen, such as a filter. */
@@ -51,7 +51,7 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
     ];
   }
 
-  function* ofServer({ name: server, group, status, pending }: Server): Generator<Finding> {
+  function* ofServer({ name: server, group, status, pending, fix }: Server): Generator<Finding> {
     const word = shellWord(server);
     const missing = missingProgram(server, group);
     const finding = (severity: Finding["severity"], code: string, problem: string, fix: string) => ({
@@ -65,9 +65,10 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
       const upper = GROUPS.findLast((each) =>
         [...listing[each].servers, ...listing[each].skipped].some(({ name }) => name === server),
       )!;
-      const fix = upper === "manual" ? reopen(upper) : `patchbay remove ${word} --workspace`;
-      yield finding("warning", "shadowed", `the ${upper} server of this name hides the ${group} one`, fix);
-    } else if (status === "disabled") yield finding("warning", "disabled", "it is disabled", reopen(group));
+      const remove = upper === "manual" ? reopen(upper) : `patchbay remove ${word} --workspace`;
+      yield finding("warning", "shadowed", `the ${upper} server of this name hides the ${group} one`, remove);
+    } else if (status === "disabled")
+      yield finding("warning", "disabled", fix ? "it is switched off" : "it is disabled", fix ?? reopen(group));
     else if (missing) {
       const problem = `its command ${missing} is not on the path that it gets; install it, or write its full path`;
       yield finding("error", "command_not_found", problem, reopen(group));

@@ -109,9 +109,9 @@ export class Config {
     const groups = {
       global: use("global", true, (reader) => this.#resolveGlobal(reader, workspace)),
       workspace:
-        workspace === undefined || unloaded
+        workspace === undefined
           ? { entries: [] }
-          : use("workspace", !env, (reader) => this.#resolveWorkspace(reader, workspace, env)),
+          : use("workspace", !env && !unloaded, (reader) => this.#resolveWorkspace(reader, workspace, session)),
       manual: uploads.length
         ? use("manual", false, (reader) => this.#resolveUploads(reader, session))
         : { entries: [] },
@@ -124,10 +124,19 @@ export class Config {
 
   /** Returns a workspace's file as it is now, with what an approval of each entry would cover. */
   approvable(workspace: string): { source: Source; entries: (Declared & Approvable)[]; digest: string } {
-    this.reread(workspace);
-    const context = this.#context("workspace", this.#files.reader(), workspace);
-    const source = context.reader.open(join(workspace, ".mcp.json")).asSource();
-    const entries = source.servers.map((declared) => ({ ...declared, fingerprint: fingerprintOf(declared, context) }));
+    const read = (reader: Reader) => {
+      const context = this.#context("workspace", reader, workspace);
+      const source = reader.open(join(workspace, ".mcp.json")).asSource();
+      return {
+        source,
+        entries: source.servers.map((each) => ({ ...each, fingerprint: fingerprintOf(each, context) })),
+      };
+    };
+    // A first pass finds the files involved. Another workspace may hold an outdated copy of one.
+    const first = this.#files.reader();
+    read(first);
+    this.#files.reread([workspace, ...[...first.opened.keys()].flatMap((path) => this.#files.ownersOf(path))]);
+    const { source, entries } = read(this.#files.reader());
     return { source, entries, digest: digest(entries.map(({ name, fingerprint }) => [name, fingerprint])) };
   }
 
@@ -149,9 +158,10 @@ export class Config {
     return { ...source, entries: servers.map((declared) => resolveEntry(declared, context)) };
   }
 
-  #resolveWorkspace(reader: Reader, workspace: string, env: Environment | undefined): GroupConfig {
+  #resolveWorkspace(reader: Reader, workspace: string, { env, unloaded }: SessionConfig): GroupConfig {
+    // The file of an unloaded workspace stays open, so that it keeps its last good entries.
     const { servers, ...source } = reader.open(join(workspace, ".mcp.json")).asSource();
-    if (realPath(source.file) === realPath(this.settings.config)) return { entries: [] };
+    if (unloaded || realPath(source.file) === realPath(this.settings.config)) return { entries: [] };
     const isTrusted = this.trust.judge(workspace);
     // An approval covers the files alone, because a session's `env` comes from an admin.
     const filesAlone = this.#context("workspace", reader, workspace);

@@ -28,7 +28,7 @@ export interface Local {
   opened: number;
 }
 
-export interface Remote {
+export interface RemoteLaunch {
   transport: "streamable-http" | "sse";
   url: string;
   headers: Record<string, string>;
@@ -46,7 +46,7 @@ export interface Entry {
   group: Group;
   fields: Fields;
   scope: NonNullable<Fields["scope"]>;
-  launch: Command | Remote | Local;
+  launch: Command | RemoteLaunch | Local;
   /** Equal exactly when the running server would be the same. */
   key: string;
   /** The digest of what a workspace entry's approval covers. */

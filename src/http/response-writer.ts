@@ -6,26 +6,26 @@ import type { Bytes } from "../protocol/json/bytes.js";
 const SLICE = 256 * 1024;
 /** How long a client may read nothing of a finished reply: normally, and while unread replies are over their budget. */
 const STALL_MS = 30_000;
-const PRESSED_STALL_MS = 500;
+const OVER_BUDGET_STALL_MS = 500;
 
 /** Writes finished replies, and cuts off the clients that stop reading theirs. */
 export class ResponseWriter {
   readonly maxBacklog: number;
-  private readonly budget: number;
-  private readonly unsent = new Map<ServerResponse, { size: number; movedAt: number }>();
-  private total = 0;
-  private sweeper: NodeJS.Timeout | undefined;
+  readonly #budget: number;
+  readonly #unsent = new Map<ServerResponse, { size: number; movedAt: number }>();
+  #total = 0;
+  #sweeper: NodeJS.Timeout | undefined;
 
   constructor({ maxBacklog, maxMessage }: Settings) {
     this.maxBacklog = maxBacklog;
-    this.budget = 2 * maxMessage;
+    this.#budget = 2 * maxMessage;
   }
 
   /** Ends a response with these bytes. */
   end(response: ServerResponse, pieces: Bytes[]): void {
     const size = pieces.reduce((sum, { length }) => sum + length, 0);
     if (size <= SLICE) return this.watch(response.end(pieces.join(""), "latin1"));
-    const held = this.hold(response, size);
+    const held = this.#hold(response, size);
     let index = 0;
     let at = 0;
     const pump = () => {
@@ -48,39 +48,39 @@ export class ResponseWriter {
 
   /** Watches a response that was ended in one write. */
   watch(response: ServerResponse): void {
-    if (response.writableLength) this.hold(response, response.writableLength);
+    if (response.writableLength) this.#hold(response, response.writableLength);
   }
 
   /** Resolves when every reply that is on its way has left. */
   flushed(): Promise<unknown> {
     return Promise.all(
-      [...this.unsent.keys()].map((response) => new Promise((resolve) => response.once("close", resolve))),
+      [...this.#unsent.keys()].map((response) => new Promise((resolve) => response.once("close", resolve))),
     );
   }
 
-  private hold(response: ServerResponse, size: number) {
+  #hold(response: ServerResponse, size: number) {
     const held = { size, movedAt: performance.now() };
     if (response.destroyed) return held;
-    this.unsent.set(response, held);
-    this.total += size;
-    response.once("close", () => this.release(response));
-    this.sweeper ??= setInterval(() => this.sweep(), PRESSED_STALL_MS).unref();
-    if (this.total > this.budget) this.sweep();
+    this.#unsent.set(response, held);
+    this.#total += size;
+    response.once("close", () => this.#release(response));
+    this.#sweeper ??= setInterval(() => this.#sweep(), OVER_BUDGET_STALL_MS).unref();
+    if (this.#total > this.#budget) this.#sweep();
     return held;
   }
 
-  private release(response: ServerResponse): void {
-    this.total -= this.unsent.get(response)?.size ?? 0;
-    this.unsent.delete(response);
+  #release(response: ServerResponse): void {
+    this.#total -= this.#unsent.get(response)?.size ?? 0;
+    this.#unsent.delete(response);
   }
 
-  private sweep(): void {
-    for (const [response, { movedAt }] of this.unsent) {
-      if (performance.now() - movedAt < (this.total > this.budget ? PRESSED_STALL_MS : STALL_MS)) continue;
-      this.release(response.destroy());
+  #sweep(): void {
+    for (const [response, { movedAt }] of this.#unsent) {
+      if (performance.now() - movedAt < (this.#total > this.#budget ? OVER_BUDGET_STALL_MS : STALL_MS)) continue;
+      this.#release(response.destroy());
     }
-    if (this.unsent.size) return;
-    clearInterval(this.sweeper);
-    this.sweeper = undefined;
+    if (this.#unsent.size) return;
+    clearInterval(this.#sweeper);
+    this.#sweeper = undefined;
   }
 }

@@ -1,7 +1,8 @@
 import type { Groups } from "../config/config.js";
 import type { Group } from "../config/entry.js";
-import { showFix, withFix } from "../util/fix.js";
+import { showFix, withFix } from "../util/fault.js";
 import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../util/schema.js";
+import { enableFix } from "./policy/visibility.js";
 import type { Planned } from "./reconcile/plan.js";
 import type { Reconciler } from "./reconcile/reconciler.js";
 import type { MountSet } from "./sessions/mount-set.js";
@@ -87,6 +88,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       problem: withheldProblem(view, route),
     }));
     const withheld = tools.flatMap(({ name, problem }) => (problem ? [rowOf(name, problem)] : []));
+    const fix = off === "disabled" && !entry.fields.disabled ? enableFix(set, entry.name) : failure?.fix;
     const isModule = entry.launch.transport === "stdio" && entry.launch.module;
     return {
       name: entry.name,
@@ -99,7 +101,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       description: entry.fields.description,
       pid: upstream?.connection?.transport.pid,
       error: failure && withFix(failure.reason, upstream?.fault?.details.fix && failure.fix),
-      fix: failure?.fix && showFix(failure.fix),
+      fix: fix && showFix(fix),
       pending: held !== next && !sameEntry(held.get(id), next.get(id)) ? true : undefined,
     };
   };

@@ -12,6 +12,8 @@ export const SERVER_CAPABILITIES = Json.of({
 /** The lists whose changes a server announces. */
 export const LISTS = ["tools", "prompts", "resources"];
 
+export const listChangedMethod = (list: string): string => `notifications/${list}/list_changed`;
+
 /** Declared to a legacy server that several clients share. Each of its requests is then checked against its client. */
 export const SHARED_CAPABILITIES = Json.of({ sampling: {}, elicitation: { form: {}, url: {} } });
 

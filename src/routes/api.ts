@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Config } from "../config/config.js";
+import { valueAt } from "../config/file/edit.js";
 import { isRecord } from "../config/file/fields.js";
 import type { Runtime } from "../config/runtime.js";
 import { showLimit } from "../config/settings.js";
@@ -37,6 +38,9 @@ const SUBJECTS: Routes<RestParts>[] = [
 /** The fields of a write that the audit log records. It records nothing that a write carries. */
 const RECORDED = /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force)$/;
 
+/** A query value that stands for a boolean or a number. */
+const LITERAL = /^(?:true|false|(?:0|[1-9]\d*)(?:\.\d+)?)$/;
+
 /** The REST API. */
 export async function restApi(app: FastifyInstance, parts: RestParts): Promise<void> {
   const { mounts, runtime } = parts;
@@ -62,7 +66,11 @@ export async function restApi(app: FastifyInstance, parts: RestParts): Promise<v
     const { method, query, body = {} } = request;
     if (method !== "GET") mounts.checkRunning();
     if (!isRecord(body)) throw new Fault("invalid_request", "the body must be a JSON object");
-    const inQuery = Object.entries(query ?? {}).filter(([, value]) => value !== "");
+    const schema = request.routeOptions.schema?.[takesBody(method) ? "body" : "querystring"];
+    const inQuery = Object.entries(query ?? {}).flatMap(([key, value]) => {
+      const isLiteral = valueAt(schema, ["properties", key, "type"]) !== "string" && LITERAL.test(String(value));
+      return value === "" ? [] : [[key, isLiteral ? JSON.parse(String(value)) : value]];
+    });
     const fields = Object.fromEntries([...inQuery, ...Object.entries(body).filter(([, value]) => value !== null)]);
     request[takesBody(method) ? "body" : "query"] = fields;
     done();

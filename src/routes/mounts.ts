@@ -43,7 +43,7 @@ export const mountRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done) =
   };
   app.post("/api/refresh", { schema: { ...refresh, response, errors } }, async ({ body }, reply) => {
     await mounts.writes.refresh(body.sessionId, guardOptions(body, reply));
-    return mounts.loadedListing(mounts.find(body.sessionId));
+    return mounts.listing(mounts.find(body.sessionId));
   });
 
   const upload = { sessionId: name, name: about(name, "The file's name"), content: about(text, "Its text") };

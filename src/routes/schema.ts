@@ -34,8 +34,8 @@ export type Routes<Parts> = FastifyPluginCallback<Parts & FastifyPluginOptions, 
 /** fastify's default compilers would compile every schema at every start. These wait for a route's first request. */
 export function compileLazily(app: FastifyInstance): void {
   app.setSerializerCompiler(() => (value) => JSON.stringify(value));
-  app.setValidatorCompiler<object>(({ schema, httpPart }) => {
-    const check = checker(schema, httpPart === "querystring");
+  app.setValidatorCompiler<object>(({ schema }) => {
+    const check = checker(schema);
     return (value) => {
       try {
         return { value: check(value) };

@@ -5,8 +5,9 @@ import type { Mounts } from "../mounts/mounts.js";
 import { ToolGlobs } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import type { Session } from "../mounts/sessions/session.js";
+import type { Mount } from "../mounts/upstreams/mount.js";
 import { problemsOf, showProblem } from "../mounts/view/problems.js";
-import { Fault, type FaultCode } from "../util/fault.js";
+import { Fault, type FaultCode, messageOf } from "../util/fault.js";
 import { randomId } from "../util/hash.js";
 import { about, closed, flag, listOf, mapOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
 import { GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
@@ -40,7 +41,7 @@ const summaryOf = ({ id, kind, config, mountSet, clients, lastSeen }: Session): 
   state: listingState(mountSet),
   running: mountSet.blockers().length > 0,
   clients: clients.records.size,
-  calls: mountSet.calls.size,
+  calls: mountSet.callCount,
   lastSeen: new Date(lastSeen).toISOString(),
 });
 
@@ -53,12 +54,17 @@ const params = closed({ id: name }, "id");
 
 /** Starts every server of a session, and throws unless all run. */
 async function startAll({ mounts, view, sessionId }: MountSet): Promise<void> {
-  const starts = await Promise.allSettled([...mounts.values()].map(({ upstream }) => upstream.connect()));
+  const cancelled: string[] = [];
+  const start = ({ entry, upstream }: Mount) =>
+    // Any other failure of a start is among the problems.
+    upstream
+      .connect()
+      .catch((error: unknown) => upstream.fault ?? cancelled.push(`${entry.name}: ${messageOf(error)}`));
+  await Promise.all([...mounts.values()].map(start));
   const problems = [...problemsOf(view)].filter(({ code }) => code !== "no_workspace" && code !== "unapproved");
-  if (problems.length || starts.some(({ status }) => status === "rejected"))
-    throw new Fault("mount_failed", ["not every server runs", ...problems.map(showProblem)].join("\n"), {
-      data: { sessionId },
-    });
+  const reasons = [...problems.map(showProblem), ...cancelled];
+  if (reasons.length)
+    throw new Fault("mount_failed", `not every server runs:\n${reasons.join("\n")}`, { data: { sessionId } });
 }
 
 export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {

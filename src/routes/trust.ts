@@ -38,7 +38,7 @@ function reportOf(config: Config, path: string): TrustReport {
     file: source.file,
     error: source.error,
     coveredBy: config.trust.covering(path),
-    sharedWith: linkedWorktree(path)?.twin,
+    sharedWith: linkedWorktree(path)?.inMainCheckout,
     digest,
     entries: entries.map((each) => ({
       name: each.name,

@@ -18,13 +18,13 @@ const REMEMBERED_MS = 1000;
  * 5 to 13% of their small calls, even with no workspace to look up.
  */
 export class Addresses {
-  private readonly recent = new Map<string, Address>();
+  readonly #recent = new Map<string, Address>();
 
   of({ url = "", headers }: IncomingMessage): Address {
     const session = String(headers["patchbay-session"] ?? "");
     const folder = String(headers["patchbay-workspace"] ?? "");
     const key = session || folder ? `${url}\n${session}\n${folder}` : url;
-    let address = this.recent.get(key);
+    let address = this.#recent.get(key);
     if (address) return address;
     const query = new URLSearchParams(/\?(.*)/.exec(url)?.[1]);
     const path = query.get("workspace") || toText(asBytes(folder));
@@ -33,8 +33,8 @@ export class Addresses {
       filter: new ToolFilter(query.toString()),
       workspace: path ? workspaceOf(path) : undefined,
     };
-    if (!this.recent.size) setTimeout(() => this.recent.clear(), REMEMBERED_MS).unref();
-    this.recent.set(key, address);
+    if (!this.#recent.size) setTimeout(() => this.#recent.clear(), REMEMBERED_MS).unref();
+    this.#recent.set(key, address);
     return address;
   }
 }

@@ -2,8 +2,7 @@ import Fastify, { type FastifyInstance, type FastifyReply } from "fastify";
 import { callBodyLimit, receiveBody } from "../http/body.js";
 import { PeerError } from "../protocol/errors.js";
 import { restApi, type RestParts } from "../routes/api.js";
-import { Fault, statusOf } from "../util/fault.js";
-import { showFix } from "../util/fix.js";
+import { Fault, showFix, statusOf } from "../util/fault.js";
 import { type Auth, CHALLENGE } from "./auth.js";
 import { Endpoint } from "./endpoint.js";
 

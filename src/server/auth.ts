@@ -19,24 +19,24 @@ function hostOf(value: string): string | undefined {
 
 /** Checks a request's `Host`, `Origin` and token. */
 export class Auth {
-  private readonly hosts: Set<string | undefined>;
-  private readonly agent: Buffer;
-  private readonly admin: Buffer;
+  readonly #hosts: Set<string | undefined>;
+  readonly #agent: Buffer;
+  readonly #admin: Buffer;
 
   constructor(
     private readonly settings: Settings,
     tokens: Tokens,
   ) {
     const bound = ["0.0.0.0", "::"].includes(settings.host) ? [] : [settings.host];
-    this.hosts = new Set(["localhost", "127.0.0.1", "[::1]", ...bound, ...settings.allowHost].map(hostOf));
-    this.hosts.delete(undefined);
-    this.agent = Buffer.from(tokens.agent);
-    this.admin = Buffer.from(tokens.admin);
+    this.#hosts = new Set(["localhost", "127.0.0.1", "[::1]", ...bound, ...settings.allowHost].map(hostOf));
+    this.#hosts.delete(undefined);
+    this.#agent = Buffer.from(tokens.agent);
+    this.#admin = Buffer.from(tokens.admin);
   }
 
   isOwnHost(value: string): boolean {
     // Most values need no URL parser.
-    return this.hosts.has(value.replace(/:\d+$/, "")) || this.hosts.has(hostOf(value));
+    return this.#hosts.has(value.replace(/:\d+$/, "")) || this.#hosts.has(hostOf(value));
   }
 
   /** Why a request is refused, if it is. */
@@ -46,15 +46,15 @@ export class Auth {
     if (!this.isOwnHost(host ?? "")) return foreign("Host", host ?? "");
     return need === "none" || (need === "agent" && !this.settings.auth)
       ? undefined
-      : this.checkToken(authorization, need);
+      : this.#checkToken(authorization, need);
   }
 
-  private checkToken(authorization: string | undefined, need: TokenNeeded): Fault | undefined {
+  #checkToken(authorization: string | undefined, need: TokenNeeded): Fault | undefined {
     const given = Buffer.from(/^bearer +(.*)$/i.exec(authorization ?? "")?.[1] ?? "");
     const is = (token: Buffer) => given.length === token.length && timingSafeEqual(given, token);
-    if (is(this.admin) || (need === "agent" && is(this.agent))) return undefined;
+    if (is(this.#admin) || (need === "agent" && is(this.#agent))) return undefined;
     const command = `patchbay token${need === "admin" ? " --admin" : ""}`;
-    if (is(this.agent))
+    if (is(this.#agent))
       return new Fault("forbidden", `this token opens /mcp alone; \`${command}\` prints the admin token`);
     return new Fault(
       "unauthorized",

@@ -25,17 +25,17 @@ const POST_TYPES = ["application/json", "text/event-stream"];
 
 /** `/mcp`: finds out each request's era, and hands the request to that era's edge. */
 export class Endpoint {
-  private readonly legacy: LegacyEdge;
-  private readonly modern: ModernEdge;
-  private readonly addresses = new Addresses();
+  readonly #legacy: LegacyEdge;
+  readonly #modern: ModernEdge;
+  readonly #addresses = new Addresses();
 
   constructor(
     private readonly mounts: Mounts,
     private readonly writer: ResponseWriter,
     private readonly runtime: Runtime,
   ) {
-    this.legacy = new LegacyEdge(mounts, runtime);
-    this.modern = new ModernEdge(mounts, runtime);
+    this.#legacy = new LegacyEdge(mounts, runtime);
+    this.#modern = new ModernEdge(mounts, runtime);
   }
 
   serve(request: IncomingMessage, response: ServerResponse, body: Buffer | Fault): void {
@@ -43,14 +43,14 @@ export class Endpoint {
     const reply = new Reply(response, this.writer);
     let json = Json.NULL;
     try {
-      if (request.method !== "POST") return this.serveSession(request, reply);
+      if (request.method !== "POST") return this.#serveSession(request, reply);
       checkAccept(request, POST_TYPES);
       json = parseBody(body, settings.maxDepth);
-      if (json.isArray) this.serveBatch(json, request, reply);
-      else this.serveOne(checkMessage(json), request, reply);
+      if (json.isArray) this.#serveBatch(json, request, reply);
+      else this.#serveOne(checkMessage(json), request, reply);
       reply.expectDelay(clock);
     } catch (error) {
-      this.refuse(json.get("method") && idOf(json), reply, error);
+      this.#refuse(json.get("method") && idOf(json), reply, error);
     }
   }
 
@@ -61,12 +61,12 @@ export class Endpoint {
     reply.refuse(Json.NULL, fault);
   }
 
-  private refuse(id: Json | undefined, reply: Reply, error: unknown): void {
+  #refuse(id: Json | undefined, reply: Reply, error: unknown): void {
     if (!(error instanceof Fault)) this.runtime.log.error({ err: error }, "a request failed unexpectedly");
     reply.refuse(id ?? Json.NULL, Fault.from(error));
   }
 
-  private serveOne(message: Message, request: IncomingMessage, reply: Reply): void {
+  #serveOne(message: Message, request: IncomingMessage, reply: Reply): void {
     const { id, method, params } = message;
     const { headers } = request;
     const version = headers["mcp-protocol-version"];
@@ -76,31 +76,31 @@ export class Endpoint {
         ? claimsModern(message) && modernHeader
         : claimsModern(message) || (modernHeader && !headers["mcp-session-id"]);
     if (isModern && method !== undefined)
-      return id ? this.modern.post(id, method, params, headers, this.addresses.of(request), reply) : reply.accept();
+      return id ? this.#modern.post(id, method, params, headers, this.#addresses.of(request), reply) : reply.accept();
     if (id && method !== undefined) this.mounts.checkRunning();
-    if (!id || method !== "initialize") return this.legacy.post([message], false, headers, reply);
+    if (!id || method !== "initialize") return this.#legacy.post([message], false, headers, reply);
     if (modernHeader)
       throw new Fault(
         "header_mismatch",
         `initialize belongs to versions before ${MODERN}, but the version header says ${version}`,
       );
-    this.legacy
-      .initialize(id, params, this.addresses.of(request), reply)
-      .catch((error: unknown) => this.refuse(id, reply, error));
+    this.#legacy
+      .initialize(id, params, this.#addresses.of(request), reply)
+      .catch((error: unknown) => this.#refuse(id, reply, error));
   }
 
-  private serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
+  #serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
     const messages = json.items.map(checkMessage);
     if (!messages.length) throw new Fault("invalid_request", "the batch is empty");
     if (messages.some(claimsModern)) throw new Fault("invalid_request", `protocol version ${MODERN} has no batches`);
     if (messages.some(({ method }) => method === "initialize"))
       throw new Fault("invalid_request", "initialize must be sent alone");
     this.mounts.checkRunning();
-    this.legacy.post(messages, true, request.headers, reply);
+    this.#legacy.post(messages, true, request.headers, reply);
   }
 
   /** GET and DELETE belong to legacy sessions. */
-  private serveSession(request: IncomingMessage, reply: Reply): void {
+  #serveSession(request: IncomingMessage, reply: Reply): void {
     const { method, headers } = request;
     if ((method !== "GET" && method !== "DELETE") || headers["mcp-protocol-version"] === MODERN) {
       reply.headers = { allow: "POST" };
@@ -109,9 +109,9 @@ export class Endpoint {
     if (method === "GET") {
       checkAccept(request, ["text/event-stream"]);
       this.mounts.checkRunning();
-      return this.legacy.listen(headers, reply);
+      return this.#legacy.listen(headers, reply);
     }
-    this.legacy.end(headers);
+    this.#legacy.end(headers);
     reply.accept(200);
   }
 }

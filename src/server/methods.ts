@@ -25,10 +25,7 @@ export function serveShared(
   params: Json,
   request: CallRequest,
 ): void {
-  if (CALL_METHODS.has(method)) {
-    session.clients.called(request.identity);
-    return mounts.call(session.mountSet, method, params, request);
-  }
+  if (CALL_METHODS.has(method)) return mounts.call(session.mountSet, method, params, request);
   const kind = LIST_METHODS.get(method);
   if (!kind) return request.settle(unknownMethod(method));
   if (params.get("cursor")?.string)

@@ -26,9 +26,9 @@ export interface ReplySink {
 /** The reply to a POST: plain JSON, unless something must precede it or it takes long. */
 export class Reply implements ReplySink {
   headers: OutgoingHttpHeaders | undefined;
-  private ended = false;
-  private stream: EventStream | undefined;
-  private cancelTimer: CancelTimer | undefined;
+  #ended = false;
+  #stream: EventStream | undefined;
+  #cancelTimer: CancelTimer | undefined;
 
   constructor(
     readonly response: ServerResponse,
@@ -36,29 +36,29 @@ export class Reply implements ReplySink {
   ) {}
 
   get open(): boolean {
-    return !this.ended && !this.response.destroyed;
+    return !this.#ended && !this.response.destroyed;
   }
 
   /** Calls `listener` if the client hangs up before the reply has ended. */
   onHangUp(listener: () => void): void {
-    this.response.on("close", () => this.ended || listener());
+    this.response.on("close", () => this.#ended || listener());
   }
 
   /** Turns the reply into an event stream if it is not sent soon. */
   expectDelay(clock: Clock): void {
     if (this.open && !this.response.headersSent)
-      this.cancelTimer = clock.after(STREAM_AFTER_MS, () => this.streaming());
+      this.#cancelTimer = clock.after(STREAM_AFTER_MS, () => this.#streaming());
   }
 
   event(text: Bytes): void {
-    this.streaming()?.send(text);
+    this.#streaming()?.send(text);
   }
 
   answer(id: Json, outcome: Outcome, status = 200): void {
     if (outcome instanceof Fault || outcome.text.length < LARGE) return this.end(response(id, outcome), status);
     const head = resultHead(id);
-    if (this.stream) return this.drop([head, ...outcome.pieces(), concat`}`]);
-    if (!this.begin(status, head.length + outcome.text.length + 1)) return;
+    if (this.#stream) return this.drop([head, ...outcome.pieces(), concat`}`]);
+    if (!this.#begin(status, head.length + outcome.text.length + 1)) return;
     if (!(outcome instanceof Prepared)) return this.writer.end(this.response, [head, ...outcome.pieces(), concat`}`]);
     this.response.cork();
     this.response.write(head, "latin1");
@@ -67,19 +67,19 @@ export class Reply implements ReplySink {
   }
 
   end(text: Bytes, status = 200): void {
-    if (this.stream) this.drop([text]);
-    else if (this.begin(status, text.length)) this.writer.watch(this.response.end(text, "latin1"));
+    if (this.#stream) this.drop([text]);
+    else if (this.#begin(status, text.length)) this.writer.watch(this.response.end(text, "latin1"));
   }
 
   /** Ends the reply as a stream, after one last message if there is one. */
   drop(last?: Bytes[]): void {
-    this.streaming()?.end(last);
-    this.ended = true;
+    this.#streaming()?.end(last);
+    this.#ended = true;
   }
 
   /** For notifications and responses, which get no answer. */
   accept(status = 202): void {
-    this.ended = true;
+    this.#ended = true;
     this.response.writeHead(status, { "content-length": 0 }).end();
   }
 
@@ -92,16 +92,16 @@ export class Reply implements ReplySink {
     );
   }
 
-  private streaming(): EventStream | undefined {
-    this.cancelTimer?.();
-    return this.open ? (this.stream ??= new EventStream(this.response, this.writer, this.headers)) : undefined;
+  #streaming(): EventStream | undefined {
+    this.#cancelTimer?.();
+    return this.open ? (this.#stream ??= new EventStream(this.response, this.writer, this.headers)) : undefined;
   }
 
   /** Writes the head of a JSON reply. Returns false if the reply can no longer be sent. */
-  private begin(status: number, length: number): boolean {
-    this.cancelTimer?.();
+  #begin(status: number, length: number): boolean {
+    this.#cancelTimer?.();
     if (!this.open) return false;
-    this.ended = true;
+    this.#ended = true;
     const headers = { "content-type": "application/json", "content-length": length };
     this.response.writeHead(status, this.headers ? { ...headers, ...this.headers } : headers);
     return true;
@@ -110,8 +110,8 @@ export class Reply implements ReplySink {
 
 /** The reply to a 2025-03-26 batch: one array, or an event for each answer if anything else has to be sent. */
 export class BatchReply {
-  private readonly answers: Bytes[] = [];
-  private streamed = false;
+  readonly #answers: Bytes[] = [];
+  #streamed = false;
 
   constructor(
     private readonly reply: Reply,
@@ -123,7 +123,7 @@ export class BatchReply {
     const { reply } = this;
     let done = false;
     const finish = (text?: Bytes) => {
-      if (!done) this.collect(text);
+      if (!done) this.#collect(text);
       done = true;
     };
     return {
@@ -131,19 +131,19 @@ export class BatchReply {
         return !done && reply.open;
       },
       event: (text) => {
-        this.streamed = true;
-        for (const earlier of [...this.answers.splice(0), text]) reply.event(earlier);
+        this.#streamed = true;
+        for (const earlier of [...this.#answers.splice(0), text]) reply.event(earlier);
       },
       answer: (id, outcome) => finish(response(id, outcome)),
       drop: () => finish(),
     };
   }
 
-  private collect(text: Bytes | undefined): void {
-    if (text && this.streamed) this.reply.event(text);
-    else if (text) this.answers.push(text);
+  #collect(text: Bytes | undefined): void {
+    if (text && this.#streamed) this.reply.event(text);
+    else if (text) this.#answers.push(text);
     if (--this.left) return;
-    if (this.answers.length) this.reply.end(listBytes(this.answers));
+    if (this.#answers.length) this.reply.end(listBytes(this.#answers));
     else this.reply.drop();
   }
 }

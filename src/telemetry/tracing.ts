@@ -35,10 +35,10 @@ export function traceCalls(url: string, events: Events, log: Logger): () => Prom
   events.on("begin", (call) => {
     const { method, target, params, caller, set } = call;
     const meta = params.get("_meta");
-    const carrier = meta?.get("traceparent")
+    const viaRequest = meta?.get("traceparent")
       ? { traceparent: meta.get("traceparent")?.string, tracestate: meta.get("tracestate")?.string }
       : caller.headers;
-    const parent = propagator.extract(ROOT_CONTEXT, carrier, defaultTextMapGetter);
+    const parent = propagator.extract(ROOT_CONTEXT, viaRequest, defaultTextMapGetter);
     const attributes = {
       "mcp.method.name": method,
       "gen_ai.tool.name": method === "tools/call" ? target.name : undefined,

@@ -47,8 +47,8 @@ export interface Transport {
 export interface Receiver {
   /** How many requests have no reply yet. */
   readonly inFlight: number;
-  /** `carrier` is the id of the request on whose channel the bytes came. Returns false if they were no message. */
-  receive(bytes: Buffer, carrier?: number): boolean;
+  /** `viaRequest` is the id of the request on whose channel the bytes came. Returns false if they were no message. */
+  receive(bytes: Buffer, viaRequest?: number): boolean;
   /** Whether a request has no reply yet. */
   awaits(id: number): boolean;
   /** A request will get no reply. */

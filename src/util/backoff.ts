@@ -26,6 +26,7 @@ export class Backoff {
     return Math.max(this.#failedAt + Math.min(FIRST_DELAY_MS * 2 ** step, LONGEST_DELAY_MS) - this.clock.now(), 0);
   }
 
+  /** An attempt has succeeded for now. The count stands unless it lasts `stableMs`. */
   started(): void {
     this.#startedAt = this.clock.now();
   }

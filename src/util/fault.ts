@@ -1,5 +1,3 @@
-import { type Fix, withFix } from "./fix.js";
-
 /** Every fault code, with its HTTP status. `protocol/errors.ts` has the JSON-RPC codes. */
 const STATUS = {
   parse_error: 400,
@@ -69,3 +67,21 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 /** The `code` of a system error, such as ENOENT. */
 export const errnoOf = (error: unknown): unknown =>
   error instanceof Error && "code" in error ? error.code : undefined;
+
+/** The `patchbay` command that fixes a problem. */
+export interface Fix {
+  args: string[];
+  /** The id of the session that the command must be run in. */
+  session?: string | undefined;
+}
+
+/** Quotes one word of a command that the user is told to run. */
+export const shellWord = (word: string): string =>
+  /^[\w@%+=:,./\\-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+export const showFix = ({ args, session }: Fix): string =>
+  ["patchbay", ...args, ...(session === undefined ? [] : ["--session", session])].map(shellWord).join(" ");
+
+/** A problem and its fix as one message. */
+export const withFix = (reason: string, fix: Fix | undefined): string =>
+  fix ? `${reason}; run: ${showFix(fix)}` : reason;

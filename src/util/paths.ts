@@ -8,6 +8,7 @@ export function folderId(path: string): string {
     const stats = statSync(path, { throwIfNoEntry: false });
     return stats?.isDirectory() ? `${stats.dev} ${stats.ino}` : "";
   } catch {
+    // A path that cannot be examined counts as missing.
     return "";
   }
 }
@@ -20,7 +21,7 @@ export function realFolder(path: string): string {
   throw new Fault("workspace_not_found", `${JSON.stringify(path)} is not a folder`);
 }
 
-/** The real path of what exists; any other path as it is. */
+/** The real path of what exists. A path that cannot be resolved is returned as it is. */
 export function realPath(path: string): string {
   try {
     return realpathSync.native(path);
@@ -40,6 +41,7 @@ export function stampOf(path: string): string {
     const stats = statSync(path, { throwIfNoEntry: false });
     return stats?.isFile() ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "";
   } catch {
+    // A path that cannot be examined counts as missing.
     return "";
   }
 }

@@ -22,8 +22,7 @@ export const closed = <const P, const R extends (keyof P & string)[] = []>(prope
 
 export type Valid<S extends object> = Static<S>;
 
-const OPTIONS = { allowUnionTypes: true, validateSchema: false, meta: false, code: { optimize: false } };
-const [exact, coercing] = [new Ajv(OPTIONS), new Ajv({ ...OPTIONS, coerceTypes: true })];
+const ajv = new Ajv({ allowUnionTypes: true, validateSchema: false, meta: false, code: { optimize: false } });
 
 /** What is wrong with a value, in a sentence, and the path to it. */
 export class SchemaError extends Error {
@@ -44,14 +43,11 @@ export class SchemaError extends Error {
   }
 }
 
-/**
- * Makes a function that returns a valid value, typed, and throws a SchemaError for any other. The schema is compiled at
- * first use. With `coerce`, text may stand for a number or a boolean, as in a query.
- */
-export function checker<const S extends object>(schema: S, coerce = false): (value: unknown) => Valid<S> {
+/** Makes a function that returns a valid value, typed, and throws a SchemaError for any other. Compiled at first use. */
+export function checker<const S extends object>(schema: S): (value: unknown) => Valid<S> {
   let validate: ValidateFunction<Valid<S>> | undefined;
   return (value) => {
-    validate ??= (coerce ? coercing : exact).compile<Valid<S>>(schema);
+    validate ??= ajv.compile<Valid<S>>(schema);
     if (validate(value)) return value;
     throw new SchemaError(validate.errors![0]!);
   };

@@ -3,7 +3,7 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { entry, openCore } from "../support/core.js";
+import { entry, openCore } from "../support/core/core.js";
 import { scratch } from "../support/world.js";
 
 const SCOPES = { one: "shared", own: "session" };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Backoff } from "../../src/util/backoff.ts";
-import { ManualClock } from "../support/clock.js";
+import { ManualClock } from "../support/core/clock.js";
 
 test("the delay is none after one failure, and then doubles from 250 ms up to 30 s", () => {
   const backoff = new Backoff(new ManualClock());

@@ -5,7 +5,7 @@ import { asBytes, type Bytes, bytesOf } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { Fault, type FaultCode, statusOf } from "../../util/fault.js";
 import { gather } from "../../util/streams.js";
-import type { Endpoint } from "./link.js";
+import type { AttachedDaemon } from "./link.js";
 
 export type Headers = Record<string, string>;
 export type Write = (message: Bytes) => void;
@@ -26,7 +26,7 @@ export interface HttpCall {
 }
 
 /** POSTs a message to `/mcp`, or without one opens the legacy stream. `write` gets each message of an event stream. */
-export function httpCall(endpoint: Endpoint, text: Bytes | undefined, extra: Headers, write: Write): HttpCall {
+export function httpCall(endpoint: AttachedDaemon, text: Bytes | undefined, extra: Headers, write: Write): HttpCall {
   const headers = {
     authorization: endpoint.authorization,
     accept: "application/json, text/event-stream",

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { LISTS } from "../../protocol/capabilities.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { notification } from "../../protocol/messages.js";
 import { type Headers, httpCall, isRefused, type Write } from "./http-call.js";
-import { type Endpoint, type Link, RETRY_MS } from "./link.js";
+import { type AttachedDaemon, type Link, RETRY_MS } from "./link.js";
 
 /** What a legacy client needs over HTTP and not over stdio: an `Mcp-Session-Id`, and a stream for notifications. */
 export class LegacySession {
@@ -35,7 +35,7 @@ export class LegacySession {
   }
 
   /** Repeats the client's `initialize` for a daemon that has forgotten the id in `stale`. */
-  async renew(endpoint: Endpoint, stale: Headers): Promise<void> {
+  async renew(endpoint: AttachedDaemon, stale: Headers): Promise<void> {
     const old = this.#initialized;
     if (!this.#initializing && old && stale["mcp-session-id"] === old.clientId)
       this.beginInitialize(this.#initializeAgain(endpoint, old.request));
@@ -56,10 +56,10 @@ export class LegacySession {
     }
   }
 
-  async #initializeAgain(endpoint: Endpoint, request: Bytes): Promise<void> {
+  async #initializeAgain(endpoint: AttachedDaemon, request: Bytes): Promise<void> {
     const { clientId } = await httpCall(endpoint, request, {}, () => {}).result;
     if (!clientId) return;
     this.initialized(request, clientId);
-    for (const list of LISTS) this.write(notification(`notifications/${list}/list_changed`));
+    for (const list of LISTS) this.write(notification(listChangedMethod(list)));
   }
 }

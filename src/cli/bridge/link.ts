@@ -4,14 +4,14 @@ import { urlToHttpOptions } from "node:url";
 import { type Daemon, DaemonError, daemonUrl, locate, send } from "../daemon/client.js";
 
 /** The `/mcp` of a daemon that has been sent this session's environment. */
-export interface Endpoint extends Daemon {
+export interface AttachedDaemon extends Daemon {
   requestOptions: object;
 }
 
 type LinkState =
   | { is: "detached"; since: number }
-  | { is: "attaching"; endpoint: Promise<Endpoint> }
-  | { is: "attached"; endpoint: Endpoint };
+  | { is: "attaching"; endpoint: Promise<AttachedDaemon> }
+  | { is: "attached"; endpoint: AttachedDaemon };
 
 export const RETRY_MS = 200;
 /** How long a daemon that went away has to come back, with its own flags, before a request starts one. */
@@ -31,12 +31,12 @@ export class Link {
     private readonly path: string,
   ) {}
 
-  get endpoint(): Endpoint | undefined {
+  get endpoint(): AttachedDaemon | undefined {
     return this.#state.is === "attached" ? this.#state.endpoint : undefined;
   }
 
   /** Waits for a daemon. An `urgent` request starts one, and may give up. A stream retries after any error. */
-  async reach(urgent: boolean): Promise<Endpoint> {
+  async reach(urgent: boolean): Promise<AttachedDaemon> {
     for (const deadline = performance.now() + REQUEST_WAIT_MS; ; await sleep(RETRY_MS)) {
       const graceIsOver = this.#state.is === "detached" && performance.now() - this.#state.since > GRACE_MS;
       if (urgent && graceIsOver && !daemonUrl()) await (await import("../daemon/launch.js")).launch();
@@ -50,11 +50,11 @@ export class Link {
   }
 
   /** Stops using a daemon that is gone or shutting down. */
-  drop(endpoint: Endpoint): void {
+  drop(endpoint: AttachedDaemon): void {
     if (this.endpoint === endpoint) this.#state = { is: "detached", since: performance.now() };
   }
 
-  #attach(): Promise<Endpoint> {
+  #attach(): Promise<AttachedDaemon> {
     const detached = this.#state;
     const endpoint = this.#open();
     this.#state = { is: "attaching", endpoint };
@@ -63,7 +63,7 @@ export class Link {
     return endpoint;
   }
 
-  async #open(): Promise<Endpoint> {
+  async #open(): Promise<AttachedDaemon> {
     const daemon = await locate();
     const held = await send(daemon, "POST", "/api/attach", this.attachment);
     const url = new URL(this.path, daemon.url);

@@ -1,4 +1,4 @@
-import { LISTS } from "../../protocol/capabilities.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { type Message, notification, readMessage } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
@@ -50,7 +50,7 @@ export function joinStreams(write: Write): Write {
     if (!acknowledged) write(text);
     for (const list of acknowledged ? LISTS : []) {
       if (params.get("notifications")?.get(`${list}ListChanged`))
-        write(notification(`notifications/${list}/list_changed`, params.with({ notifications: undefined })));
+        write(notification(listChangedMethod(list), params.with({ notifications: undefined })));
     }
     acknowledged = true;
   };

@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import type { ToolFilter } from "../command.js";
+import type { FilterFlags } from "../command.js";
 import { daemonUrl, withQuery } from "../daemon/client.js";
 import { MAIN } from "../daemon/launch.js";
 import { homeArgs, localSettings } from "../invocation.js";
@@ -7,7 +7,7 @@ import type { ClientProgram } from "./clients.js";
 import type { Written } from "./entries.js";
 
 /** How a client's entry reaches the gateway, and what it sees there. */
-export interface EntryOptions extends ToolFilter {
+export interface EntryOptions extends FilterFlags {
   http?: boolean;
   /** A fixed workspace, or `false` for none. By default it is the client's folder. */
   workspace?: string | false;

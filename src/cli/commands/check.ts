@@ -10,7 +10,7 @@ import { resolverFor } from "../editing/inspect.js";
 import { localSettings } from "../invocation.js";
 import { count, print } from "../output.js";
 
-type Problem = Note & { severity: "error" | "warning" };
+type Diagnostic = Note & { severity: "error" | "warning" };
 
 export default command("validate a .mcp.json without starting anything; exits with 1 if it has an error")
   .argument("[file]", "by default the global file and this folder's")
@@ -37,9 +37,9 @@ function checkFile(file: string, global: string) {
   const text = readText(file, localSettings());
   if (text === undefined) throw new Fault("not_found", `${file} does not exist`);
   const { servers: declared, error, warnings } = parseConfig(text);
-  if (error) return { file, servers: [], problems: [{ ...error, severity: "error" } satisfies Problem] };
+  if (error) return { file, servers: [], problems: [{ ...error, severity: "error" } satisfies Diagnostic] };
 
-  const problems = warnings.map((warning): Problem => ({ ...warning, severity: "warning" }));
+  const problems = warnings.map((warning): Diagnostic => ({ ...warning, severity: "warning" }));
   const resolveOne = resolverFor(file, global);
   const servers = declared.flatMap((each) => {
     const { name, fields, problem, at } = each;

@@ -8,10 +8,10 @@ import { randomId } from "../../util/hash.js";
 import { realFolder } from "../../util/paths.js";
 import { Bridge } from "../bridge/bridge.js";
 import { Link } from "../bridge/link.js";
-import { command, parseSeconds, type ToolFilter } from "../command.js";
+import { command, parseSeconds, type FilterFlags } from "../command.js";
 import { withQuery } from "../daemon/client.js";
 
-interface Flags extends ToolFilter {
+interface Flags extends FilterFlags {
   workspace: string | false;
   session?: string;
   wait: number;

@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import { nearestWith } from "../../config/trust/worktree.js";
 import type { Diagnosis } from "../../routes/diagnosis.js";
-import { messageOf } from "../../util/fault.js";
-import { shellWord } from "../../util/fix.js";
+import { Fault, messageOf, shellWord } from "../../util/fault.js";
 import { realFolder } from "../../util/paths.js";
 import { leaveToGateway } from "../clients/claude.js";
 import { CLIENTS } from "../clients/clients.js";
@@ -11,7 +10,7 @@ import { optionsOf } from "../clients/gateway-entry.js";
 import { command } from "../command.js";
 import { get } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/launch.js";
-import { agentSessions, listingOf, ownSession, type SessionFlags } from "../daemon/session.js";
+import { agentSessions, fetchListing, ownSession, type SessionFlags } from "../daemon/session.js";
 import { type Finding, findingsOf } from "../findings.js";
 import { count, print } from "../output.js";
 
@@ -27,8 +26,10 @@ async function run(asked: string | undefined, flags: SessionFlags): Promise<void
   const agents = await agentSessions(flags);
   const agent = agents.length === 1 ? agents[0] : undefined;
   const sessionId = agent ?? (await ownSession(flags));
-  const listing = await listingOf(sessionId);
+  const listing = await fetchListing(sessionId);
   const diagnosis = await get<Diagnosis>("/api/diagnosis", { sessionId });
+  if (!diagnosis.problems)
+    throw new Fault("unavailable", "the running daemon is of an earlier release", { fix: { args: ["stop"] } });
   const all = findingsOf(listing, diagnosis, agent ? ` --session ${shellWord(agent)}` : "");
   if (flags.session === undefined && !flags.global) all.push(...folderFindings());
 
@@ -37,8 +38,15 @@ async function run(asked: string | undefined, flags: SessionFlags): Promise<void
   const tools = diagnosis.servers.flatMap((server) =>
     server.tools.flatMap((tool) => (matches(server.name, tool.name, tool.exposed) ? [tool.exposed] : [])),
   );
+  const hasTool = (name: string | undefined) =>
+    asked?.startsWith(`${name}__`) ||
+    diagnosis.servers.some(
+      (server) => server.name === name && server.tools.some((tool) => matches(tool.name, tool.exposed)),
+    );
+  const named = all.filter(
+    ({ server, tool }) => matches(server, tool, `${server}__${tool ?? ""}`) || (tool === undefined && hasTool(server)),
+  );
   // A server that never listed its tools may be the one that has it.
-  const named = all.filter(({ server, tool }) => matches(server, tool, `${server}__${tool ?? ""}`));
   const findings = named.length || tools.length ? named : all.filter(({ tool }) => tool === undefined);
   const variables = diagnosis.servers.flatMap(({ name: server, variables: own }) =>
     matches(server) ? own.map((variable) => ({ server, ...variable })) : [],

@@ -2,9 +2,9 @@ import type { Listing } from "../../mounts/listing.js";
 import { command } from "../command.js";
 import {
   agentSessions,
-  guarded,
-  type GuardOptions,
-  listingOf,
+  guardedWrite,
+  type GuardFlags,
+  fetchListing,
   ownSession,
   type SessionFlags,
 } from "../daemon/session.js";
@@ -15,13 +15,13 @@ export default command("reread the files, fetch the catalogs and retry what fail
   .sessionOption()
   .exclusive("--all", "refresh every session", "session")
   .examples("refresh", "refresh --all --wait 30")
-  .action(async (flags: SessionFlags & GuardOptions & { all?: boolean }) => {
+  .action(async (flags: SessionFlags & GuardFlags & { all?: boolean }) => {
     const ids = flags.all ? [undefined] : await agentSessions(flags);
     if (!ids.length) {
       ids.push(await ownSession());
-      await listingOf(ids[0]);
+      await fetchListing(ids[0]);
     }
     const listings: Listing[] = [];
-    for (const sessionId of ids) listings.push(await guarded(flags, "POST", "/api/refresh", { sessionId }));
+    for (const sessionId of ids) listings.push(await guardedWrite(flags, "POST", "/api/refresh", { sessionId }));
     printListing(listings[0]!);
   });

@@ -1,6 +1,6 @@
 import type { Listing } from "../../mounts/listing.js";
 import { command } from "../command.js";
-import { guarded, type GuardOptions, serversOf, type SessionFlags, sessionFor } from "../daemon/session.js";
+import { guardedWrite, type GuardFlags, serversOf, type SessionFlags, sessionFor } from "../daemon/session.js";
 import { count, print } from "../output.js";
 
 export default command("stop a server, start it again and fetch its catalog; exits with 1 unless it comes up")
@@ -8,9 +8,9 @@ export default command("stop a server, start it again and fetch its catalog; exi
   .sessionOrGlobal()
   .guardOptions()
   .examples("restart memory", "restart memory --wait 30")
-  .action(async (server: string, flags: SessionFlags & GuardOptions) => {
+  .action(async (server: string, flags: SessionFlags & GuardFlags) => {
     const sessionId = await sessionFor(flags, server);
-    const listing = await guarded<Listing>(flags, "POST", "/api/restart", { server, sessionId });
+    const listing = await guardedWrite<Listing>(flags, "POST", "/api/restart", { server, sessionId });
     const { status, error, tools } = serversOf(listing, server).at(-1)!;
     print(listing, error ?? `${server} is ${status}, with ${count(tools.length, "tool")}.`);
     if (status !== "ready") process.exitCode = 1;

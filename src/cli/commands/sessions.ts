@@ -1,16 +1,16 @@
 import type { SessionSummary } from "../../routes/sessions.js";
 import { command } from "../command.js";
 import { get } from "../daemon/client.js";
-import { guarded, type GuardOptions } from "../daemon/session.js";
+import { guardedWrite, type GuardFlags } from "../daemon/session.js";
 import { print, table } from "../output.js";
 
 export default command("list the sessions, or end one")
   .option("--end <id>", "end this session, its clients and its processes")
   .guardOptions()
   .examples("sessions", "sessions --end demo --wait 30")
-  .action(async ({ end, ...guard }: GuardOptions & { end?: string }) => {
+  .action(async ({ end, ...guard }: GuardFlags & { end?: string }) => {
     if (end !== undefined)
-      return print(await guarded(guard, "DELETE", `/api/sessions/${encodeURIComponent(end)}`), `Ended ${end}.`);
+      return print(await guardedWrite(guard, "DELETE", `/api/sessions/${encodeURIComponent(end)}`), `Ended ${end}.`);
     const answer = await get<{ sessions: SessionSummary[] }>("/api/sessions");
     const rows = answer.sessions.map(({ sessionId, state, running, calls, lastSeen, workspace = "-" }) => [
       sessionId,

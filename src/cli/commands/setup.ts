@@ -7,14 +7,14 @@ import { CLIENTS } from "../clients/clients.js";
 import { openDocument, serialize } from "../clients/document.js";
 import type { Written } from "../clients/entries.js";
 import { entryFor, type EntryOptions, flagsOf, optionsOf } from "../clients/gateway-entry.js";
-import { command, type ToolFilter } from "../command.js";
+import { command, type FilterFlags } from "../command.js";
 import { ensureDaemon } from "../daemon/launch.js";
 import { tokenOf } from "../daemon/token.js";
 import { editing, rewriteWithBackup } from "../editing/files.js";
 import { isCommittable } from "../editing/secrets.js";
 import { print } from "../output.js";
 
-interface Flags extends ToolFilter {
+interface Flags extends FilterFlags {
   http?: boolean;
   bridge?: boolean;
   reset?: boolean;

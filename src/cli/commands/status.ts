@@ -1,9 +1,9 @@
 import { command } from "../command.js";
-import { listingOf, ownSession, type SessionFlags } from "../daemon/session.js";
+import { fetchListing, ownSession, type SessionFlags } from "../daemon/session.js";
 import { printListing } from "../output.js";
 
 export default command("show the global, workspace and manual servers")
   .argument("[dir]", "the workspace", ".")
   .sessionOrGlobal()
   .examples("status", "status --global --json")
-  .action(async (dir: string, flags: SessionFlags) => printListing(await listingOf(await ownSession(flags, dir))));
+  .action(async (dir: string, flags: SessionFlags) => printListing(await fetchListing(await ownSession(flags, dir))));

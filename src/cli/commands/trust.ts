@@ -4,7 +4,7 @@ import { Fault } from "../../util/fault.js";
 import { command } from "../command.js";
 import { get, post } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/launch.js";
-import { listingOf, ownSession } from "../daemon/session.js";
+import { fetchListing, ownSession } from "../daemon/session.js";
 import { confirm, print, showGroup, waiting } from "../output.js";
 
 interface Flags {
@@ -35,7 +35,7 @@ async function grant(path: string, { always, yes }: Flags): Promise<void> {
   await confirm([file, ...lines], "These run with your permissions. Approve?", yes);
   const report = await waiting("Approving", post<TrustReport>("/api/trust", { path, trusted: true, always, digest }));
   // Listing fetches the catalogs, so that the first agent here does not wait for them.
-  const listing = await listingOf(await ownSession({}, path));
+  const listing = await fetchListing(await ownSession({}, path));
   print(report, [
     ...showGroup(listing, "workspace"),
     always

@@ -13,7 +13,8 @@ import { homeArgs, localSettings, stateFolder } from "../invocation.js";
 import { waiting } from "../output.js";
 import { DaemonError, daemonUrl } from "./client.js";
 
-export const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
+/** Other processes run it, so it is the built file even when this command runs from source. */
+export const MAIN = fileURLToPath(new URL("../../../dist/cli/main.js", import.meta.url));
 const START_MS = 30_000;
 
 /** Starts the daemon for a command that needs one, and tells the user. */

@@ -22,13 +22,18 @@ type SessionId = string | undefined;
 export const OWN = "cli-";
 
 /** What a write may do about running agents. */
-export interface GuardOptions {
+export interface GuardFlags {
   wait?: number;
   force?: boolean;
 }
 
 /** Sends a write that the running guard may refuse. The refusal then names flags, where the daemon's names fields. */
-export async function guarded<T>({ wait, force }: GuardOptions, method: string, path: string, body = {}): Promise<T> {
+export async function guardedWrite<T>(
+  { wait, force }: GuardFlags,
+  method: string,
+  path: string,
+  body = {},
+): Promise<T> {
   try {
     return (await waiting("Waiting for the daemon", api(method, path, { ...body, wait, force }))).value as T;
   } catch (error) {
@@ -73,7 +78,7 @@ export async function sessionFor(flags: SessionFlags, server: string | undefined
   const ids = await agentSessions(flags);
   if (!ids.length) return ownSession();
   if (ids.length === 1) return ids[0];
-  const servers = (await Promise.all(ids.map(listingOf))).flatMap((listing) => serversOf(listing, server));
+  const servers = (await Promise.all(ids.map(fetchListing))).flatMap((listing) => serversOf(listing, server));
   return servers.every(({ scope, group }) => scope !== "session" && group !== "manual") ? ids[0] : onlyOne(ids);
 }
 
@@ -88,7 +93,7 @@ export const catalogOf = (noun: "tools" | "resources", sessionId: SessionId, ser
   waiting("Waiting for the servers", api("GET", withQuery(`/api/${noun}`, { sessionId, server })));
 
 /** Returns a session's listing once its catalogs have loaded. An agent's session is neither woken nor waited for. */
-export async function listingOf(sessionId: SessionId): Promise<Listing> {
+export async function fetchListing(sessionId: SessionId): Promise<Listing> {
   if (sessionId === undefined || sessionId.startsWith(OWN)) await catalogOf("tools", sessionId);
   return get("/api/mounts", { sessionId });
 }

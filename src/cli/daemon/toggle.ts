@@ -3,7 +3,7 @@ import { Fault } from "../../util/fault.js";
 import { command } from "../command.js";
 import { print } from "../output.js";
 import { post } from "./client.js";
-import { listingOf, ownSession, serversOf, type SessionFlags } from "./session.js";
+import { fetchListing, ownSession, serversOf, type SessionFlags } from "./session.js";
 
 export const toggleCommand = (verb: "enable" | "disable") =>
   command(`switch a server or one of its tools ${verb === "enable" ? "on again" : "off"}; no file is changed`)
@@ -13,7 +13,7 @@ export const toggleCommand = (verb: "enable" | "disable") =>
     .action(async (server: string, tool: string | undefined, flags: SessionFlags) => {
       const enabled = verb === "enable";
       // A switch for everyone may name a server that only this folder has.
-      await listingOf(await ownSession(flags));
+      await fetchListing(await ownSession(flags));
       const listing = await post<Listing>("/api/toggle", { server, tool, enabled, sessionId: flags.session });
       const rows = enabled ? serversOf(listing, server) : [];
       if (!tool && rows.some(({ status }) => status === "disabled"))

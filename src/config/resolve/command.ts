@@ -37,3 +37,6 @@ export function findProgram(command: string, path = ""): string | undefined {
   const places = /[\\/]/.test(command) ? [command] : path.split(delimiter).map((folder) => resolve(folder, command));
   return places.flatMap((place) => endings.map((ending) => place + ending)).find(stampOf);
 }
+
+/** The path that an argument names if it names one, also in the form `--flag=PATH`. */
+export const argumentPath = (arg: string, cwd: string): string => resolve(cwd, arg.replace(/^-[\w-]+=/, ""));

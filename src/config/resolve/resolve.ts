@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { messageOf } from "../../util/fault.js";
 import { commandWords, isBridge, withoutCmd } from "./command.js";
 import { digest } from "../../util/hash.js";
-import type { Command, Group, OAuth, Remote, Resolved } from "../entry.js";
+import type { Command, Group, OAuth, RemoteLaunch, Resolved } from "../entry.js";
 import { type Environment, inheritedPart, launcherPart, pick } from "./environment.js";
 import type { Fields, OAuthFields } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
@@ -121,7 +121,7 @@ class Resolver {
     };
   }
 
-  remote(written: string): Remote {
+  remote(written: string): RemoteLaunch {
     // Check before expanding too: the entry that `setup` writes has variables that only the client knows.
     if (URL.canParse(written) && this.context.isGateway(new URL(written))) throw SELF;
     const text = this.#expand(written).trim();

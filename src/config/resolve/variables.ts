@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { TOKEN_VARIABLES } from "../../state/tokens.js";
-import { type Fix, withFix } from "../../util/fix.js";
+import { type Fix, withFix } from "../../util/fault.js";
 import type { Reader } from "../file/reader.js";
 import type { Environment } from "./environment.js";
 

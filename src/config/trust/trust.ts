@@ -79,7 +79,7 @@ export class Trust {
     const file = realPath(join(workspace, ".mcp.json"));
     const own = holding(file) && holding(workspace);
     const linked = own ? undefined : linkedWorktree(workspace);
-    return linked && isWithin(linked.top, file) ? holding(linked.twin) : own;
+    return linked && isWithin(linked.top, file) ? holding(linked.inMainCheckout) : own;
   }
 
   knows(folder: string): boolean {
@@ -89,7 +89,7 @@ export class Trust {
   /** Returns a test for the entries of one workspace. A git worktree also has its main checkout's approvals. */
   judge(workspace: string): (entry: Approvable) => boolean {
     if (this.covering(workspace)) return () => true;
-    const folders = [workspace, linkedWorktree(workspace)?.twin ?? workspace];
+    const folders = [workspace, linkedWorktree(workspace)?.inMainCheckout ?? workspace];
     const approved = new Set(folders.flatMap((folder) => this.#folders[folder]?.approved ?? []));
     return (entry) => approved.has(approvalOf(entry));
   }

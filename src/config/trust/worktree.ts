@@ -20,10 +20,10 @@ function pointer(file: string): string | undefined {
 }
 
 /**
- * Returns the top of a folder's linked git worktree, and `twin`, the same folder in the main checkout. Anyone can write
+ * Returns the top of a folder's linked git worktree, and `inMainCheckout`, the same folder in the main checkout. Anyone can write
  * a `.git` file that claims a repository, so the repository's own record must name this worktree in return.
  */
-export function linkedWorktree(folder: string): { top: string; twin: string } | undefined {
+export function linkedWorktree(folder: string): { top: string; inMainCheckout: string } | undefined {
   const top = nearestWith(folder, ".git");
   const claimed = top && pointer(join(top, ".git"));
   if (!top || !claimed) return undefined;
@@ -32,5 +32,5 @@ export function linkedWorktree(folder: string): { top: string; twin: string } | 
   if (basename(dirname(record)) !== "worktrees" || basename(repository) !== ".git") return undefined;
   const confirmed = pointer(join(record, "gitdir"));
   if (!confirmed || realPath(dirname(confirmed)) !== top) return undefined;
-  return { top, twin: join(dirname(repository), relative(top, folder)) };
+  return { top, inMainCheckout: join(dirname(repository), relative(top, folder)) };
 }

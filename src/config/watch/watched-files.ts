@@ -20,9 +20,12 @@ export class WatchedFiles {
   ) {
     this.#watcher = new Watcher(settings.poll, log, (path) => {
       // Files that were edited together make one change. A missing one may be mid-save, so it waits for its own event.
-      const owners = [...(this.#files.get(path)?.holds.keys() ?? [])];
-      this.reread(owners, (other) => other === path || stampOf(other) !== "");
+      this.reread(this.ownersOf(path), (other) => other === path || stampOf(other) !== "");
     });
+  }
+
+  ownersOf(path: string): Owner[] {
+    return [...(this.#files.get(path)?.holds.keys() ?? [])];
   }
 
   reader(): Reader {

@@ -99,7 +99,7 @@ export class Call implements MountedCall {
     this.timeout = target.mount.entry.fields.timeout ?? settings.callTimeout;
     this.#target = target;
     this.#params = params;
-    this.#numberInSet = set.calls.add(this);
+    this.#numberInSet = set.addCall(this);
     caller.call = this;
   }
 
@@ -216,8 +216,7 @@ export class Call implements MountedCall {
       this.caller.settle((outcome = new Fault("internal", "the gateway could not relay the server's reply")));
     }
     if (outcome instanceof Fault) pending?.cancel(outcome.reason);
-    this.set.calls.take(this.#numberInSet);
-    this.set.blockerEnded();
+    this.set.removeCall(this.#numberInSet);
     if (this.#numberInUpstream !== undefined) mount.upstream.finish(this.#numberInUpstream, answered);
     this.#report(outcome);
   }

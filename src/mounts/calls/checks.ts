@@ -35,20 +35,19 @@ const argumentsAreAnObject: Check = ({ params }) => {
 };
 
 /** A legacy server would ignore the state, and run the call a second time. */
-const serverTakesRequestState: Check = ({ caller, params, target }) =>
-  caller.modern && params.get("requestState") && target.mount.upstream.catalog?.detected.era === "legacy"
-    ? new Fault(
-        "invalid_params",
-        "this requestState was not issued for this call, or has expired; make the call again without it",
-      )
-    : undefined;
+const serverTakesRequestState: Check = ({ caller, params, target }) => {
+  const { connection, catalog } = target.mount.upstream;
+  if (!caller.modern || !params.get("requestState") || (connection ?? catalog?.detected)?.era !== "legacy")
+    return undefined;
+  return new Fault("invalid_params", "this requestState was not issued for this call");
+};
 
 const sessionHasRoom: Check = ({ set }, settings) =>
-  set.calls.size > settings.maxCalls
+  set.callCount > settings.maxCalls
     ? new Fault("limit_reached", `this session already has ${showLimit(settings, "maxCalls")} calls in flight`)
     : undefined;
 
-/** Everything that can stop a call, in order. Calls by MCP, REST and search mode all pass through this list. */
+/** The checks that a call must pass before it is sent, in order. Calls by MCP, REST and search mode all pass through this list. */
 export const CHECKS: Check[] = [
   toolIsVisible,
   headersMatchArguments,

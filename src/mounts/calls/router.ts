@@ -45,7 +45,12 @@ export class Router {
         : new Fault("unknown_prompt", `unknown prompt ${JSON.stringify(exposed.slice(0, 200))}`);
     } catch (error) {
       const fault = Fault.from(error);
-      this.runtime.log.debug({ sessionId: set.sessionId, method, outcome: fault.code }, "call was not routed");
+      // A URI may hold a secret.
+      const reason = fault.code === "unknown_resource" ? undefined : fault.message;
+      this.runtime.log.debug(
+        { sessionId: set.sessionId, method, outcome: fault.code, error: reason },
+        "call was not routed",
+      );
       request.settle(fault);
     }
   }
@@ -58,9 +63,9 @@ export class Router {
   #check(call: Call, from: number): void {
     try {
       for (let index = from; index < this.checks.length; index++) {
-        const verdict = this.checks[index]!(call, this.runtime.settings);
-        if (verdict instanceof Promise) return void this.#awaitCheck(call, verdict, index + 1);
-        if (verdict) return call.refuse(verdict);
+        const result = this.checks[index]!(call, this.runtime.settings);
+        if (result instanceof Promise) return void this.#awaitCheck(call, result, index + 1);
+        if (result) return call.refuse(result);
       }
       call.begin();
     } catch (error) {
@@ -69,8 +74,8 @@ export class Router {
     }
   }
 
-  async #awaitCheck(call: Call, verdict: Promise<Fault | undefined>, next: number): Promise<void> {
-    const fault = await verdict.catch((error: unknown) => Fault.from(error));
+  async #awaitCheck(call: Call, result: Promise<Fault | undefined>, next: number): Promise<void> {
+    const fault = await result.catch((error: unknown) => Fault.from(error));
     if (fault) call.refuse(fault);
     else if (!call.target.mount.upstream.holderCount) call.refuse(new Fault("cancelled", "the server was unmounted"));
     else if (call.state !== "settled") this.#check(call, next);

@@ -1,18 +1,18 @@
 import { rmSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import type { Logger } from "pino";
-import { findProgram } from "../../config/resolve/command.js";
-import { digest } from "../../util/hash.js";
 import type { Entry } from "../../config/entry.js";
+import { argumentPath, findProgram } from "../../config/resolve/command.js";
 import type { Mask } from "../../config/secrets/mask.js";
+import type { Settings } from "../../config/settings.js";
+import { toBytes, toText } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+import { load, store, storedIn } from "../../state/store.js";
+import { environmentOf } from "../../transports/stdio/stdio.js";
+import { messageOf } from "../../util/fault.js";
+import { digest } from "../../util/hash.js";
 import { stampOf } from "../../util/paths.js";
 import { checker, number, oneOf, open, text } from "../../util/schema.js";
-import type { Settings } from "../../config/settings.js";
-import { load, store, storedIn } from "../../state/store.js";
-import { toBytes, toText } from "../../protocol/json/bytes.js";
-import { messageOf } from "../../util/fault.js";
-import { Json } from "../../protocol/json/json.js";
-import { environmentOf } from "../../transports/stdio/stdio.js";
 import { type Catalog, eachKind, toList } from "./catalog.js";
 
 const verdict = open(
@@ -43,40 +43,40 @@ export interface CacheKey {
 
 /** Catalogs on disk. A catalog that cannot be read or written is simply fetched again. */
 export class CatalogCache {
-  private readonly folder: string;
+  readonly #folder: string;
   /** Kept for one turn of the event loop. That halves the time of a config edit with 1,000 sessions. */
-  private readonly keys = new Map<string, CacheKey>();
+  readonly #keys = new Map<string, CacheKey>();
 
   constructor(
     settings: Settings,
     private readonly log: Logger,
   ) {
-    this.folder = join(settings.folders.cache, "catalogs");
-    this.attempt(() => {
-      for (const file of storedIn(this.folder)) if (Date.now() - statSync(file).mtimeMs > UNUSED_MS) rmSync(file);
+    this.#folder = join(settings.folders.cache, "catalogs");
+    this.#attempt(() => {
+      for (const file of storedIn(this.#folder)) if (Date.now() - statSync(file).mtimeMs > UNUSED_MS) rmSync(file);
     });
   }
 
   keyOf({ name, key, launch, fields }: Entry, capabilities: Json, root: string | undefined): CacheKey {
     const id = `${name} ${key} ${root} ${capabilities.text}`;
-    let cacheKey = this.keys.get(id);
+    let cacheKey = this.#keys.get(id);
     if (cacheKey) return cacheKey;
     if (launch.transport === "stdio") {
       const { launcher: _, module: _module, ...own } = launch;
       const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
-      const files = launch.args.map((arg) => resolve(launch.cwd, arg.replace(/^-[\w-]+=/, "")));
+      const files = launch.args.map((arg) => argumentPath(arg, launch.cwd));
       cacheKey = {
         key: digest([name, own, program, fields.era, root, capabilities.text]),
         stamp: digest([program, ...files].map(stampOf)),
       };
     } else cacheKey = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };
-    if (!this.keys.size) setImmediate(() => this.keys.clear());
-    this.keys.set(id, cacheKey);
+    if (!this.#keys.size) setImmediate(() => this.#keys.clear());
+    this.#keys.set(id, cacheKey);
     return cacheKey;
   }
 
   read({ key, stamp }: CacheKey, mask: Mask): { catalog: Catalog; fetchedAt: number } | undefined {
-    const file = join(this.folder, `${key}.json`);
+    const file = join(this.#folder, `${key}.json`);
     try {
       const found = load(file, checkFile);
       if (!found || found.stamp !== stamp) return undefined;
@@ -89,8 +89,11 @@ export class CatalogCache {
         catalog: { detected: found.verdict, capabilities, instructions: json.get("instructions")?.string, lists },
         fetchedAt: found.fetchedAt,
       };
-    } catch {
-      this.log.warn(`the cached catalog ${file} is damaged, and is fetched anew`);
+    } catch (error) {
+      this.log.warn(
+        { error: mask.text(messageOf(error)) },
+        `the cached catalog ${file} is damaged, and is fetched anew`,
+      );
       this.remove({ key, stamp });
       return undefined;
     }
@@ -111,14 +114,14 @@ export class CatalogCache {
       : "";
     if (mask.text(decoded) !== decoded) return;
     const file = { stamp, fetchedAt: Date.now(), verdict: catalog.detected, content, sum: digest(whole) };
-    this.attempt(() => store(join(this.folder, `${key}.json`), file, false));
+    this.#attempt(() => store(join(this.#folder, `${key}.json`), file, false));
   }
 
   remove({ key }: CacheKey): void {
-    this.attempt(() => rmSync(join(this.folder, `${key}.json`), { force: true }));
+    this.#attempt(() => rmSync(join(this.#folder, `${key}.json`), { force: true }));
   }
 
-  private attempt(action: () => void): void {
+  #attempt(action: () => void): void {
     try {
       action();
     } catch (error) {

@@ -25,24 +25,26 @@ type CatalogState =
   | { name: "missing"; fault?: Fault | undefined }
   /** `catalog` and `fault` are those of the state before. Lists wait for `wait`, while there is one. */
   | { name: "fetching"; catalog: Catalog | undefined; fault: Fault | undefined; wait?: Deferred | undefined }
-  /** `checkAt`: from then on, a list has the catalog fetched again in the background. */
-  | { name: "fresh" | "stale"; catalog: Catalog; checkAt: number };
+  /** From `checkAt` on, a list has the catalog fetched again. `expired`: it is known to be wrong, so the list waits. */
+  | { name: "fresh" | "stale"; catalog: Catalog; checkAt: number; expired?: boolean };
 
 /** How often a server that fails is started again without being asked. */
 const MAX_RETRIES = 5;
+/** No client waits for a retry, so its backoff is four times that of a call. */
+const RETRY_DOUBLINGS = 2;
 
 /** Whether to try again unasked. A missing login does not come by itself. */
 export const retriesByItself = (fault: Fault, backoff: Backoff): boolean =>
   fault.code !== "needs_login" && backoff.failures <= MAX_RETRIES;
 
-/** Whether a list has a failed server tried once more, however often it has failed. */
+/** Whether a list request should retry a failed server. It does so after the backoff, with no limit on attempts. */
 export const retriesOnList = (fault: Fault, backoff: Backoff): boolean =>
-  fault.code !== "needs_login" && !backoff.delay(2);
+  fault.code !== "needs_login" && !backoff.delay(RETRY_DOUBLINGS);
 
 /** The catalog of all upstreams that would start the same server. However many of them need it, one fetches it. */
 export class SharedCatalog {
   readonly sources = new Set<CatalogSource>();
-  #state: CatalogState = { name: "missing" };
+  #state: CatalogState;
   #cancelRetry: CancelTimer | undefined;
   readonly #backoff: Backoff;
 
@@ -54,7 +56,9 @@ export class SharedCatalog {
   ) {
     const cached = cache.read(cacheKey, mask);
     this.#backoff = new Backoff(runtime.clock);
-    if (cached) this.#enter(this.#fresh(cached.catalog, fromEpoch(runtime.clock, cached.fetchedAt)));
+    this.#state = cached
+      ? this.#fresh(cached.catalog, fromEpoch(runtime.clock, cached.fetchedAt))
+      : { name: "missing" };
   }
 
   get state(): CatalogState["name"] {
@@ -80,9 +84,11 @@ export class SharedCatalog {
     if (this.#state.name === "missing" && !this.fault) this.#fetch(true);
   }
 
-  /** Called for each list. An old catalog is checked, and a failed fetch is tried again, without making the list wait. */
-  listed(): void {
+  /** Called before the catalog is used. For a list, an old catalog is also checked, and a failed fetch tried again. */
+  needed(isList: boolean): void {
     const state = this.#state;
+    if (state.name === "stale" && state.expired) return this.#fetch(true);
+    if (!isList) return;
     if (state.name === "missing" && state.fault) {
       if (retriesOnList(state.fault, this.#backoff)) this.#fetch(false);
     } else if ("checkAt" in state && this.runtime.clock.now() >= state.checkAt) {
@@ -96,10 +102,10 @@ export class SharedCatalog {
     this.#fetch(true);
   }
 
-  /** The catalog is out of date, and the upstream that knows it may not replace it. The next list has it checked. */
+  /** Drops the catalog from the disk, and has it fetched again when it is next needed. */
   expire(): void {
     this.cache.remove(this.cacheKey);
-    if (this.#state.name === "fresh") this.#enter({ name: "stale", catalog: this.#state.catalog, checkAt: -Infinity });
+    if ("checkAt" in this.#state) this.#enter({ ...this.#state, name: "stale", expired: true });
   }
 
   publish(catalog: Catalog): void {
@@ -112,6 +118,8 @@ export class SharedCatalog {
   /** The only place where the state changes. */
   #enter(next: CatalogState): void {
     const old = this.#state;
+    const [source] = this.sources;
+    this.runtime.log.debug({ server: source?.entry.name, from: old.name, to: next.name }, "catalog state changed");
     this.#state = next;
     this.#cancelRetry?.();
     if (old.name === "fetching") old.wait?.resolve();
@@ -161,7 +169,7 @@ export class SharedCatalog {
     const checkAt = clock.now() + (fault ? settings.catalogAge : 0);
     this.#enter(catalog ? { name: "stale", catalog, checkAt } : { name: "missing", fault });
     if (!catalog && fault && retriesByItself(fault, this.#backoff))
-      this.#cancelRetry = clock.after(this.#backoff.delay(2), () => this.#fetch(false));
+      this.#cancelRetry = clock.after(this.#backoff.delay(RETRY_DOUBLINGS), () => this.#fetch(false));
     this.#tellSources();
   }
 

@@ -1,10 +1,10 @@
 import type { Runtime } from "../../config/runtime.js";
 import { type CacheKey, CatalogCache } from "./cache.js";
-import type { Catalog } from "./catalog.js";
+import { ALL_KINDS, type Catalog } from "./catalog.js";
 import { type CatalogSource, SharedCatalog } from "./shared-catalog.js";
 
 /** What one upstream has in the store. */
-interface Holding {
+interface SourceCatalogs {
   shared: SharedCatalog;
   /** The lists of its running server. */
   live?: Catalog | undefined;
@@ -14,7 +14,7 @@ interface Holding {
 
 /** The home of every catalog. Upstreams that would start the same server share one, which is also kept on disk. */
 export class CatalogStore {
-  readonly #holdings = new Map<CatalogSource, Holding>();
+  readonly #bySource = new Map<CatalogSource, SourceCatalogs>();
   readonly #shared = new Map<string, SharedCatalog>();
   readonly #cache: CatalogCache;
 
@@ -24,12 +24,12 @@ export class CatalogStore {
 
   /** What an upstream shows now. */
   catalogOf(source: CatalogSource): Catalog | undefined {
-    const holding = this.#holdings.get(source);
-    return holding?.live ?? holding?.shared.catalog ?? (holding?.shared.fault ? undefined : holding?.inherited);
+    const own = this.#bySource.get(source);
+    return own?.live ?? own?.shared.catalog ?? (own?.shared.fault ? undefined : own?.inherited);
   }
 
   sharedBy(source: CatalogSource): SharedCatalog | undefined {
-    return this.#holdings.get(source)?.shared;
+    return this.#bySource.get(source)?.shared;
   }
 
   /**
@@ -41,20 +41,20 @@ export class CatalogStore {
     const cacheKey = this.#cache.keyOf(entry, clientCapabilities, workspace);
     const old = this.sharedBy(source);
     if (old && old === this.#shared.get(idOf(cacheKey))) return;
-    const before = this.#holdings.get(predecessor);
+    const before = this.#bySource.get(predecessor);
     this.remove(source);
     const shared =
       this.#shared.get(idOf(cacheKey)) ?? new SharedCatalog(cacheKey, entry.mask, this.#cache, this.runtime);
     this.#shared.set(idOf(cacheKey), shared);
     shared.sources.add(source);
     const inherited = shared.catalog ? undefined : (before?.shared.catalog ?? before?.inherited);
-    this.#holdings.set(source, { shared, inherited });
+    this.#bySource.set(source, { shared, inherited });
     if (old) source.catalogChanged();
   }
 
   remove(source: CatalogSource): void {
     const shared = this.sharedBy(source);
-    this.#holdings.delete(source);
+    this.#bySource.delete(source);
     if (shared?.sources.delete(source) && !shared.sources.size) this.#shared.delete(idOf(shared.cacheKey));
   }
 
@@ -63,20 +63,26 @@ export class CatalogStore {
    * did, so they are shared only if `servedCall` is false.
    */
   publish(source: CatalogSource, catalog: Catalog, servedCall: boolean): void {
-    const holding = this.#holdings.get(source);
-    if (!holding) return;
-    holding.live = catalog;
-    holding.inherited = undefined;
-    if (!servedCall) return holding.shared.publish(catalog);
-    if (holding.shared.catalog?.partial) holding.shared.expire();
+    const own = this.#bySource.get(source);
+    if (!own) return;
+    own.live = catalog;
+    own.inherited = undefined;
+    if (!servedCall) return own.shared.publish(catalog);
+    if (own.shared.catalog?.partial) this.expireIfChanged(source);
     source.catalogChanged();
+  }
+
+  /** A server that has served a call cannot update the shared catalog, but can show that it is out of date. */
+  expireIfChanged(source: CatalogSource): void {
+    const { live, shared } = this.#bySource.get(source) ?? {};
+    if (live && ALL_KINDS.some((kind) => live.lists[kind].hash !== shared?.catalog?.lists[kind].hash)) shared?.expire();
   }
 
   /** An upstream's server has ended. If it failed, the upstream no longer stands in for its predecessor. */
   serverEnded(source: CatalogSource, failed: boolean): void {
-    const holding = this.#holdings.get(source);
-    if (holding) holding.live = undefined;
-    if (holding && failed) holding.inherited = undefined;
+    const own = this.#bySource.get(source);
+    if (own) own.live = undefined;
+    if (own && failed) own.inherited = undefined;
   }
 }
 

@@ -43,20 +43,24 @@ function instructionsItem({ upstream }: Mount): Item[] {
 
 /** The approved definitions of the tools of entries with `"pin": true`. */
 export class Pins {
-  /** Changes with every approval. */
-  revision = 0;
-  private servers: ReturnType<typeof checkFile>["servers"];
-  private readonly file: string;
+  #revision = 0;
+  #servers: ReturnType<typeof checkFile>["servers"];
+  readonly #file: string;
   /** Without this cache, listing a pinned server of 500 tools takes four times as long. */
-  private readonly definitions = new WeakMap<Item, string>();
+  readonly #definitions = new WeakMap<Item, string>();
 
   constructor(state: string) {
-    this.file = join(state, "pins.json");
-    this.servers = load(this.file, checkFile)?.servers ?? {};
+    this.#file = join(state, "pins.json");
+    this.#servers = load(this.#file, checkFile)?.servers ?? {};
+  }
+
+  /** Changes with every approval. */
+  get revision(): number {
+    return this.#revision;
   }
 
   approves(workspace: string | undefined, mount: Mount, item: Item): boolean {
-    return this.approved(workspace, mount, item) === this.definitionOf(item);
+    return this.#approved(workspace, mount, item) === this.#definitionOf(item);
   }
 
   /** A server's instructions, unless they wait for approval. */
@@ -72,32 +76,32 @@ export class Pins {
       .filter((item) => !this.approves(workspace, mount, item))
       .map((item) => ({
         name: item.name,
-        before: this.approved(workspace, mount, item),
-        after: this.definitionOf(item),
+        before: this.#approved(workspace, mount, item),
+        after: this.#definitionOf(item),
       }));
   }
 
   approve(workspace: string | undefined, mount: Mount, changes: PinChange[]): void {
     const key = keyOf(workspace, mount);
-    const kept = this.servers[key]?.filter((tool) => !changes.some(({ name }) => name === tool.name)) ?? [];
+    const kept = this.#servers[key]?.filter((tool) => !changes.some(({ name }) => name === tool.name)) ?? [];
     const servers = {
-      ...this.servers,
+      ...this.#servers,
       [key]: [...kept, ...changes.map(({ name, after }) => ({ name, definition: after }))],
     };
-    store(this.file, { servers });
-    this.servers = servers;
-    this.revision++;
+    store(this.#file, { servers });
+    this.#servers = servers;
+    this.#revision++;
   }
 
-  private approved(workspace: string | undefined, mount: Mount, item: Item): string | undefined {
-    return this.servers[keyOf(workspace, mount)]?.find(({ name }) => name === item.name)?.definition;
+  #approved(workspace: string | undefined, mount: Mount, item: Item): string | undefined {
+    return this.#servers[keyOf(workspace, mount)]?.find(({ name }) => name === item.name)?.definition;
   }
 
   /** All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count. */
-  private definitionOf(item: Item): string {
+  #definitionOf(item: Item): string {
     const definition =
-      this.definitions.get(item) ?? indented(new Json(item.text).with({ _meta: undefined, icons: undefined }), "");
-    this.definitions.set(item, definition);
+      this.#definitions.get(item) ?? indented(new Json(item.text).with({ _meta: undefined, icons: undefined }), "");
+    this.#definitions.set(item, definition);
     return definition;
   }
 }

@@ -13,16 +13,20 @@ export const isOff = (off: Off, server: string, tool?: string): boolean =>
 
 /** The switches that hold for every session. */
 export class Switches {
-  off: Off;
-  private readonly file: string;
+  #off: Off;
+  readonly #file: string;
 
   constructor(state: string) {
-    this.file = join(state, "switches.json");
-    this.off = load(this.file, checkFile)?.off ?? [];
+    this.#file = join(state, "switches.json");
+    this.#off = load(this.#file, checkFile)?.off ?? [];
+  }
+
+  get off(): Off {
+    return this.#off;
   }
 
   set(off: Off): void {
-    store(this.file, { off });
-    this.off = off;
+    store(this.#file, { off });
+    this.#off = off;
   }
 }

@@ -1,4 +1,4 @@
-import type { Fix } from "../../util/fix.js";
+import type { Fix } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import type { Item } from "../catalog/catalog.js";
 import { fixFor, type Mount } from "../upstreams/mount.js";
@@ -64,7 +64,7 @@ export function explainWithheld(
   tool: string,
   code: Withheld,
 ): { reason: string; fix?: Fix } {
-  const { sessionId, config } = viewer;
+  const { sessionId } = viewer;
   if (code === "excluded") return { reason: `its entry's "includeTools" or "excludeTools" leave it out` };
   if (code === "narrowed") return { reason: "this client's URL or its session's running mark leaves it out" };
   if (code === "unapproved")
@@ -72,6 +72,11 @@ export function explainWithheld(
       reason: "it is new or changed since its server was pinned",
       fix: fixFor(entry, sessionId, "approve", entry.name),
     };
-  const session = isOff(config.off, entry.name, tool) ? sessionId : undefined;
-  return { reason: "it is switched off", fix: { args: ["enable", entry.name, tool], session } };
+  return { reason: "it is switched off", fix: enableFix(viewer, entry.name, tool) };
 }
+
+/** The command that removes a switch, the session's own if it has one. */
+export const enableFix = ({ config, sessionId }: Viewer, server: string, tool?: string): Fix => ({
+  args: tool === undefined ? ["enable", server] : ["enable", server, tool],
+  session: isOff(config.off, server, tool) ? sessionId : undefined,
+});

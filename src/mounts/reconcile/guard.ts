@@ -1,7 +1,7 @@
 import { withTimeout } from "../../util/async.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import type { MountedCall, MountSet } from "../sessions/mount-set.js";
+import type { MountSet } from "../sessions/mount-set.js";
 
 /** What a write may do about running agents. */
 export interface GuardOptions {
@@ -34,11 +34,13 @@ export async function guarded<T>(
     await withTimeout(running.whenIdle(), deadline - clock.now(), clock);
     if (options.abandoned?.()) throw new Fault("cancelled", "the request was given up");
   }
-  const isMounted = ({ target }: MountedCall) => target.mount.upstream.holderCount > 0;
-  const before = new Set(options.force ? sets.flatMap(({ calls }) => calls.all().filter(isMounted)) : []);
+  const before = new Set(options.force ? sets.flatMap((set) => set.mountedCalls()) : []);
   const result = change();
   for (const set of sets)
-    set.cancelCalls("the server was unmounted by a forced write", (call) => before.has(call) && !isMounted(call));
+    set.cancelCalls(
+      "the server was unmounted by a forced write",
+      (call) => before.has(call) && !call.target.mount.upstream.holderCount,
+    );
   return result;
 }
 

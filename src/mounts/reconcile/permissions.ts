@@ -92,11 +92,13 @@ function resolveSwitch(sets: MountSet[], named: Switch): Switch & { exposed?: st
   const server = found[0]?.entry.name;
   const { tool } = named;
   if (server === undefined)
-    throw new Fault("unknown_server", `no session has a server ${JSON.stringify(named.server)}; see patchbay status`);
+    throw new Fault("unknown_server", `no session has a server ${JSON.stringify(named.server)}`, {
+      fix: { args: ["status"] },
+    });
   if (tool === undefined) return { server };
   const routes = found.flatMap(({ set, entry }) => set.view.toolsOf(mountIdOf(entry)));
   const route = routes.find(({ item }) => item.name === tool) ?? routes.find(({ exposed }) => exposed === tool);
   // The tool's name cannot be checked while its server has no catalog.
   if (route || !routes.length) return { server, tool: route?.item.name ?? tool, exposed: route?.exposed };
-  throw new Fault("unknown_tool", `${server} has no tool ${JSON.stringify(tool)}; see patchbay tools`);
+  throw new Fault("unknown_tool", `${server} has no tool ${JSON.stringify(tool)}`, { fix: { args: ["tools"] } });
 }

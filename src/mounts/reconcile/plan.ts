@@ -1,6 +1,6 @@
-import { resolve } from "node:path";
 import type { Groups } from "../../config/config.js";
 import { type Entry, GROUPS, type Resolved } from "../../config/entry.js";
+import { argumentPath } from "../../config/resolve/command.js";
 import { SHARED_CAPABILITIES } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { isFolder, realPath, stampOf } from "../../util/paths.js";
@@ -44,7 +44,7 @@ export function plan(groups: Groups, switches: Off, toolNames: string): Planned[
 function namesOtherFolders({ launch }: Entry, workspace: string): boolean {
   if (launch.transport !== "stdio") return false;
   const isOther = (arg: string) => {
-    const path = resolve(launch.cwd, arg.replace(/^-[\w-]+=/, ""));
+    const path = argumentPath(arg, launch.cwd);
     return isFolder(path) ? realPath(path) !== workspace : /^(?:\.{1,2})?[\\/]/.test(arg) && !stampOf(path);
   };
   return launch.args.some(isOther);
@@ -57,11 +57,17 @@ const hasOwnFolders = new WeakMap<Entry, boolean>();
 export function specOf(set: MountSet, entry: Entry): UpstreamSpec {
   const { workspace } = set.config;
   const sharedBy = { shared: "", workspace, session: set.sessionId }[entry.scope];
-  const spec = { entry, lineage: `${entry.scope}\0${sharedBy}\0${entry.name}`, workspace: undefined };
+  const spec = {
+    entry,
+    serverKey: `${entry.scope}\0${sharedBy}\0${entry.name}`,
+    workspace: undefined,
+    root: undefined,
+  };
   if (entry.scope !== "session") return { ...spec, clientCapabilities: SHARED_CAPABILITIES };
   const declared = set.clientCapabilities ?? SHARED_CAPABILITIES;
   if (workspace !== undefined && !hasOwnFolders.has(entry))
     hasOwnFolders.set(entry, namesOtherFolders(entry, workspace));
-  if (workspace === undefined || hasOwnFolders.get(entry)) return { ...spec, clientCapabilities: declared };
-  return { ...spec, workspace, clientCapabilities: declared.get("roots") ? declared : declared.with({ roots: ROOTS }) };
+  const root = hasOwnFolders.get(entry) ? undefined : workspace;
+  const clientCapabilities = root === undefined || declared.get("roots") ? declared : declared.with({ roots: ROOTS });
+  return { ...spec, clientCapabilities, root, workspace: clientCapabilities.get("roots") && workspace };
 }

@@ -3,7 +3,7 @@ import type { Entry, Resolved } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import type { Switches } from "../policy/switches.js";
 import type { MountSet } from "../sessions/mount-set.js";
-import type { Mount } from "../upstreams/mount.js";
+import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import type { Pool } from "../upstreams/pool.js";
 import { suffixOf } from "../view/names.js";
 import { plan, type Planned, specOf } from "./plan.js";
@@ -73,7 +73,9 @@ export class Reconciler {
     const { log } = this.runtime;
     if (log.isLevelEnabled("debug")) {
       const [added, removed] = [changedIds(mounts, old), changedIds(old, mounts)];
-      log.debug({ sessionId: set.sessionId, cause, added, removed }, "reconciled");
+      const entries = Object.values(groups ?? {}).flatMap((group) => group.entries);
+      const skipped = entries.flatMap((entry) => ("skip" in entry ? `${mountIdOf(entry)}: ${entry.skip.reason}` : []));
+      log.debug({ sessionId: set.sessionId, cause, added, removed, skipped }, "reconciled");
     }
     const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
     for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set);
@@ -91,7 +93,7 @@ export class Reconciler {
     const old = set.mounts.get(id);
     const spec = specOf(set, entry);
     // A server that may hold state is not restarted only to be told of more client capabilities.
-    const keeps = old?.upstream.inUse && old.entry.key === entry.key && old.upstream.lineage === spec.lineage;
+    const keeps = old?.upstream.inUse && old.entry.key === entry.key && old.upstream.serverKey === spec.serverKey;
     const upstream = keeps ? old.upstream : this.pool.hold(spec, set, old?.upstream);
     return { id, entry, upstream, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
   }

@@ -91,6 +91,7 @@ export class Registry implements EntrySource {
   async close(): Promise<void> {
     const closing = [...this.#registered.values()].flatMap(({ transport }) => transport?.close() ?? []);
     this.#registered.clear();
+    // A transport that fails to close must not stop the shutdown.
     await Promise.allSettled(closing);
   }
 

@@ -1,6 +1,6 @@
 import { Json } from "../../protocol/json/json.js";
-import { AFTERMATH_MS } from "../../transports/rpc/pending-request.js";
-import type { Client } from "../../transports/rpc/request.js";
+import { LATE_MESSAGES_MS } from "../../transports/rpc/pending-request.js";
+import type { Client, ClientRequest } from "../../transports/rpc/request.js";
 import type { Clock } from "../../util/clock.js";
 import type { ClientRecord } from "./files.js";
 
@@ -15,6 +15,11 @@ export interface Listener {
 export interface ConnectedClient extends Listener, Client {
   /** It has a stream or a request open. */
   readonly reachable: boolean;
+  /** It has left the session, or has closed its notification stream. */
+  readonly hungUp: boolean;
+  readonly info: Json | undefined;
+  /** When it initialised, or came back after a restart of the daemon. */
+  readonly joinedAt: number;
 }
 
 /** The clients of one session. */
@@ -23,12 +28,12 @@ export class SessionClients {
   readonly records = new Map<string, ClientRecord>();
   readonly #connected = new Map<string, ConnectedClient>();
   readonly #listeners = new Set<Listener>();
-  /** The last two clients that made calls, the latest first. */
-  #callers: { identity: unknown; at: number }[] = [];
+  /** When each legacy client's latest call ended, also of clients that have left. Modern clients count as one. */
+  readonly #lastCalls = new Map<ConnectedClient | "modern", number>();
 
   constructor(private readonly clock: Clock) {}
 
-  /** A legacy client's object is made at its first request after each start of the daemon. */
+  /** A client that was loaded from disk has a record, and is not connected until its next request. */
   connected(id: string): ConnectedClient | undefined {
     return this.#connected.get(id);
   }
@@ -36,19 +41,16 @@ export class SessionClients {
   connect(id: string, client: ConnectedClient): void {
     this.#connected.set(id, client);
     this.#listeners.add(client);
-  }
-
-  /** A new client may be an earlier one that was restarted, so the calls made before it joined no longer count. */
-  add(id: string, record: ClientRecord): void {
-    this.records.set(id, record);
-    this.#callers = [];
+    this.#lastCalls.set(client, -Infinity);
+    for (const [other, at] of this.#lastCalls) {
+      if (other !== "modern" && !this.#listeners.has(other) && !this.#isRecent(at)) this.#lastCalls.delete(other);
+    }
   }
 
   remove(id: string): void {
     const client = this.#connected.get(id);
     this.records.delete(id);
     this.#connected.delete(id);
-    this.#callers = this.#callers.filter(({ identity }) => identity !== client);
     if (client && this.#listeners.delete(client)) client.close();
   }
 
@@ -66,24 +68,30 @@ export class SessionClients {
     for (const listener of this.#listeners) listener.close();
   }
 
-  /** Notes an MCP client's call. A REST call is not noted: no later message could reach its caller. */
-  called(identity: unknown): void {
-    const [latest, other] = this.#callers;
-    const previous = latest?.identity === identity ? other : latest;
-    const caller = { identity, at: this.clock.now() };
-    this.#callers = previous ? [caller, previous] : [caller];
+  /** A REST call is not noted, since no later message could be meant for its caller. */
+  callEnded({ modern, identity }: ClientRequest): void {
+    const lastCalls: Map<unknown, number> = this.#lastCalls;
+    if (modern || lastCalls.has(identity)) lastCalls.set(modern ? "modern" : identity, this.clock.now());
   }
 
   /**
    * The client that a server's message between calls is for: the only legacy client that can be reached, unless another
-   * client has made a call in the last minute.
+   * client's call has ended in the last minute.
    */
   sole(): Client | undefined {
     const connected = [...this.#connected.values()];
     const [client, ...others] = this.records.size === 1 ? connected : connected.filter(({ reachable }) => reachable);
-    const hasRival = this.#callers.some(
-      ({ identity, at }) => identity !== client && this.clock.now() - at < AFTERMATH_MS,
-    );
-    return others.length || hasRival ? undefined : client;
+    if (!client || others.length) return undefined;
+    const hasCalled = this.#lastCalls.get(client) !== -Infinity;
+    // The same program's calls from before it was restarted are its own.
+    const isEarlierRun = (other: ConnectedClient, at: number) =>
+      at <= client.joinedAt && other.info?.text === client.info?.text && (other.hungUp || hasCalled);
+    const isRival = ([other, at]: [ConnectedClient | "modern", number]) =>
+      other !== client && this.#isRecent(at) && (other === "modern" || !isEarlierRun(other, at));
+    return [...this.#lastCalls].some(isRival) ? undefined : client;
+  }
+
+  #isRecent(time: number): boolean {
+    return this.clock.now() - time < LATE_MESSAGES_MS;
   }
 }

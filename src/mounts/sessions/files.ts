@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import type { SessionConfig } from "../../config/config.js";
 import { readFields } from "../../config/file/fields.js";
 import type { Declared } from "../../config/file/parse.js";
 import type { Runtime } from "../../config/runtime.js";
@@ -7,8 +8,7 @@ import { load, store, storedIn } from "../../state/store.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { checker, flag, listOf, mapOf, number, oneOf, open, text, type Valid } from "../../util/schema.js";
-import { OFF } from "../policy/switches.js";
-import type { MountConfig } from "./mount-set.js";
+import { OFF, type Off } from "../policy/switches.js";
 
 /** `capabilities` and `info` are JSON text, so that they reach servers as the client wrote them. */
 const CLIENT = open(
@@ -50,6 +50,12 @@ export type SessionRecord = Valid<typeof SESSION>;
 
 const checkRecord = checker(SESSION);
 const SAVE_MS = 500;
+
+/** What a set of mounts is made from, besides the files. */
+export interface MountConfig extends SessionConfig {
+  /** The session's own switches. */
+  off: Off;
+}
 
 interface Saveable {
   readonly id: string;

@@ -1,5 +1,6 @@
-import type { Groups, SessionConfig } from "../../config/config.js";
+import type { Groups } from "../../config/config.js";
 import { GROUPS, type Resolved } from "../../config/entry.js";
+import { listChangedMethod } from "../../protocol/capabilities.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Client } from "../../transports/rpc/request.js";
 import { type Deferred, deferred } from "../../util/async.js";
@@ -8,7 +9,6 @@ import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { InFlight } from "../../util/in-flight.js";
-import type { Off } from "../policy/switches.js";
 import type { ToolGlobs } from "../policy/tool-filter.js";
 import type { UpstreamCall } from "../upstreams/instance.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
@@ -16,15 +16,11 @@ import type { Holder } from "../upstreams/spec.js";
 import { suffixOf } from "../view/names.js";
 import { hasProblems } from "../view/problems.js";
 import { View, type ViewParts, type ViewSource } from "../view/view.js";
+import type { SessionClients } from "./clients.js";
+import type { MountConfig } from "./files.js";
 
 /** How events, the audit log and refusals name a REST call that has no session. */
 export const NO_SESSION = "~daemon";
-
-/** What a set of mounts is made from, besides the files. */
-export interface MountConfig extends SessionConfig {
-  /** The session's own switches. */
-  off: Off;
-}
 
 /** The session that a set of mounts belongs to. */
 export interface MountOwner {
@@ -33,7 +29,7 @@ export interface MountOwner {
   readonly clientCapabilities: Json | undefined;
   /** Set while an agent has marked its turn. `since` is on the runtime's clock. */
   readonly mark: { readonly since: number; readonly allowedTools: ToolGlobs | undefined } | undefined;
-  soleClient(): Client | undefined;
+  readonly clients: SessionClients;
   /** The mounts or their catalogs have changed, and these notifications are due. */
   announce(notifications: Set<string>): void;
   seen(): void;
@@ -63,7 +59,7 @@ export interface MountSetParts extends ViewParts {
  */
 export class MountSet implements Holder, ViewSource {
   readonly view: View;
-  readonly calls = new InFlight<MountedCall>();
+  readonly #calls = new InFlight<MountedCall>();
   #groups: Groups | undefined;
   #mounts: ReadonlyMap<string, Mount> = new Map();
   /** The state of each list when clients were last told. */
@@ -109,7 +105,7 @@ export class MountSet implements Holder, ViewSource {
     this.#mounts = mounts;
     this.changed();
     if (!groups) this.view.release();
-    // A new session's first list must be what later changes are measured from.
+    // A resumed session's clients are told what changed while it was idle. For a new one, this records the lists as they are.
     else if (wasEmpty) for (const method of this.#changedLists()) this.changed(method);
   }
 
@@ -132,14 +128,34 @@ export class MountSet implements Holder, ViewSource {
     throw new Fault("unknown_server", `no server ${JSON.stringify(server)} is mounted (mounted: ${names})${hint}`);
   }
 
+  get callCount(): number {
+    return this.#calls.size;
+  }
+
+  /** Returns the number to give to `removeCall`. */
+  addCall(call: MountedCall): number {
+    return this.#calls.add(call);
+  }
+
+  removeCall(number: number): void {
+    const call = this.#calls.take(number);
+    if (call) this.session?.clients.callEnded(call.caller);
+    this.blockerEnded();
+  }
+
   /** Fails the calls that match. Their servers are told to stop them. */
   cancelCalls(reason: string, matches: (call: MountedCall) => boolean = () => true): void {
-    for (const call of this.calls.all()) if (matches(call)) call.settle(new Fault("cancelled", reason));
+    for (const call of this.#calls.all()) if (matches(call)) call.settle(new Fault("cancelled", reason));
+  }
+
+  /** The calls whose servers are still mounted. */
+  mountedCalls(): MountedCall[] {
+    return this.#calls.all().filter(({ target }) => target.mount.upstream.holderCount > 0);
   }
 
   /** The calls that count as running. A parked call waits for the user's answer, and does not. */
   runningCalls(): MountedCall[] {
-    return this.calls.all().filter(({ state }) => state !== "parked");
+    return this.#calls.all().filter(({ state }) => state !== "parked");
   }
 
   blockers(): Blocker[] {
@@ -164,7 +180,21 @@ export class MountSet implements Holder, ViewSource {
   }
 
   soleClient(): Client | undefined {
-    return this.session?.soleClient();
+    return this.session?.clients.sole();
+  }
+
+  /** Raises the log level of the servers that are running. The others get it with their first call. */
+  setLogLevel(level: number): void {
+    for (const { upstream } of this.#mounts.values()) void upstream.connection?.subscriptions.setLogLevel(level);
+  }
+
+  /** Tells the session's own legacy servers that its client's roots have changed. */
+  rootsChanged(): void {
+    for (const { entry, upstream } of this.#mounts.values()) {
+      const { connection } = upstream;
+      if (entry.scope === "session" && connection?.era === "legacy")
+        void connection.notify("notifications/roots/list_changed");
+    }
   }
 
   linksChanged(): void {
@@ -197,6 +227,6 @@ export class MountSet implements Holder, ViewSource {
       ([list, signature]) => (this.#announced[list] ?? signature) !== signature,
     );
     this.#announced = now;
-    return changed.map(([list]) => `notifications/${list}/list_changed`);
+    return changed.map(([list]) => listChangedMethod(list));
   }
 }

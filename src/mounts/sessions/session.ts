@@ -1,14 +1,13 @@
 import { relayed, union } from "../../protocol/capabilities.js";
 import { detached, toBytes, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
-import type { Client } from "../../transports/rpc/request.js";
 import { type CancelTimer, fromEpoch, toEpoch } from "../../util/clock.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import type { ToolGlobs } from "../policy/tool-filter.js";
 import { SessionClients } from "./clients.js";
-import { configFromRecord, configToRecord, type SessionFiles, type SessionRecord } from "./files.js";
-import { type MountConfig, type MountOwner, MountSet, type MountSetParts } from "./mount-set.js";
+import { configFromRecord, configToRecord, type MountConfig, type SessionFiles, type SessionRecord } from "./files.js";
+import { type MountOwner, MountSet, type MountSetParts } from "./mount-set.js";
 import { ResourceSubscriptions } from "./subscriptions.js";
 
 /** A session's client capabilities stop growing at this size. */
@@ -65,7 +64,7 @@ export class Session implements MountOwner {
     this.mountSet = new MountSet(this.#config, this, parts);
     this.clients = new SessionClients(clock);
     this.subscriptions = new ResourceSubscriptions(this.mountSet.view, log);
-    for (const [id, client] of Object.entries(record.clients)) this.clients.add(id, client);
+    for (const [id, client] of Object.entries(record.clients)) this.clients.records.set(id, client);
     for (const { uri, mount } of record.links) this.mountSet.view.resources.links.set(uri, mount);
   }
 
@@ -93,7 +92,7 @@ export class Session implements MountOwner {
 
   /** How long the session has had no request, or `undefined` while it has a stream, a call or a running mark. */
   get silence(): number | undefined {
-    const isBusy = this.#streams > 0 || this.mountSet.calls.size > 0 || this.#mark;
+    const isBusy = this.#streams > 0 || this.mountSet.callCount > 0 || this.#mark;
     return isBusy ? undefined : this.parts.runtime.clock.now() - this.#lastSeen;
   }
 
@@ -138,8 +137,8 @@ export class Session implements MountOwner {
   end(reason: string): void {
     this.#mark?.cancelTimer();
     this.#mark = undefined;
-    this.#enter({ name: "ended" });
     this.mountSet.cancelCalls(reason);
+    this.#enter({ name: "ended" });
     this.mountSet.blockerEnded();
     this.clients.closeAll();
   }
@@ -206,10 +205,6 @@ export class Session implements MountOwner {
     this.#attachments++;
     this.save();
     return () => --this.#attachments === 0 && this.#transient;
-  }
-
-  soleClient(): Client | undefined {
-    return this.clients.sole();
   }
 
   announce(notifications: Set<string>): void {

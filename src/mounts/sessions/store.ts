@@ -2,8 +2,7 @@ import { showLimit } from "../../config/settings.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { digest, randomId } from "../../util/hash.js";
-import { type ClientRecord, SessionFiles, type SessionRecord } from "./files.js";
-import type { MountConfig } from "./mount-set.js";
+import { type ClientRecord, type MountConfig, SessionFiles, type SessionRecord } from "./files.js";
 import { Session, type SessionParts } from "./session.js";
 
 /** The ids of unnamed sessions start with `~`. No name may, so nobody can join such a session. */
@@ -94,7 +93,7 @@ export class SessionStore {
     const id = randomId();
     const [oldest] = session.clients.records.keys();
     if (oldest && session.clients.records.size >= MAX_CLIENTS) this.removeClient(session, oldest);
-    session.clients.add(id, record);
+    session.clients.records.set(id, record);
     this.#byClient.set(id, session);
     session.save();
     return id;

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { Runtime } from "../../config/runtime.js";
+import { listChangedMethod } from "../../protocol/capabilities.js";
 import { toBytes } from "../../protocol/json/bytes.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Connection, ConnectionHost } from "../../transports/rpc/connection.js";
@@ -17,6 +18,7 @@ import { ALL_KINDS, type Catalog, type Kind, KINDS, type List } from "../catalog
 import type { CatalogSource } from "../catalog/shared-catalog.js";
 import type { CatalogStore } from "../catalog/store.js";
 import { ListFetcher, type ListHost } from "./list-fetcher.js";
+import type { Holder } from "./spec.js";
 import type { Evictable, StartLimiter } from "./start-limiter.js";
 
 /** A server that asks for roots as it starts gives no sign of having applied them, so waiting calls leave it this long. */
@@ -26,6 +28,7 @@ const REFETCH_MS = 20;
 
 /** A call, as its upstream sees it. */
 export interface UpstreamCall extends UpstreamRequest {
+  readonly set: Holder;
   readonly caller: ClientRequest;
   readonly state: "waiting" | "sent" | "parked" | "settled";
   /** The server has the call, and has not answered it. */
@@ -40,7 +43,7 @@ export interface InstanceOwner extends CatalogSource, ServerRequestHost {
   readonly serverLog: ServerLog;
   readonly calls: UpstreamCall[];
   readonly holderCount: number;
-  /** There is more reason to keep the server running than its catalog. */
+  /** False if the server runs only so that its catalog can be fetched. */
   readonly needed: boolean;
   started(instance: ServerInstance): void;
   failed(fault: Fault): void;
@@ -64,9 +67,12 @@ export class ServerInstance implements Evictable, ListHost {
   #connection: Connection | undefined;
   /**
    * A remote server of both eras may be able to send legacy clients its requests only in a legacy session, so their
-   * calls use one. `null` if the server keeps no such sessions.
+   * calls use one.
    */
-  #legacyConnection: Connection | Promise<void> | null | undefined;
+  #legacy:
+    | { name: "untried" | "unavailable" }
+    | { name: "opening"; done: Promise<void> }
+    | { name: "open"; connection: Connection } = { name: "untried" };
   #servedCall = false;
   #listedAt = 0;
   #folderId = "";
@@ -75,18 +81,18 @@ export class ServerInstance implements Evictable, ListHost {
   readonly #abort = new AbortController();
   readonly #runtime: Runtime;
 
-  /** The server starts once `vacated` resolves. `urgent`: a client is waiting for it. */
+  /** The server starts once `whenStopped` resolves. `urgent`: a client is waiting for it. */
   constructor(
     private readonly owner: InstanceOwner,
     private readonly launcher: Launcher,
     runtime: Runtime,
-    { vacated, urgent }: { vacated: Promise<unknown>; urgent: boolean },
+    { whenStopped, urgent }: { whenStopped: Promise<unknown>; urgent: boolean },
   ) {
     const { launch } = owner.entry;
     const { signal } = this.#abort;
     this.#runtime = { ...runtime, log: entryLog(runtime.log, owner.entry) };
     const start = () => this.#start();
-    const started = vacated.then(() =>
+    const started = whenStopped.then(() =>
       launch.transport === "stdio" ? launcher.limiter.run(this, urgent, start) : start(),
     );
     started.catch(async (error: unknown) => {
@@ -149,10 +155,10 @@ export class ServerInstance implements Evictable, ListHost {
     const { caller } = call;
     let connection = this.#connection!;
     if (call.state === "settled") return;
-    if (!caller.modern && connection.era === "modern" && this.#legacyConnection !== null) {
-      this.#legacyConnection ??= this.#openLegacyConnection();
-      if (this.#legacyConnection instanceof Promise) return void this.#legacyConnection.then(() => this.send(call));
-      connection = this.#legacyConnection;
+    if (!caller.modern && connection.era === "modern") {
+      if (this.#legacy.name === "untried") this.#legacy = { name: "opening", done: this.#openLegacyConnection() };
+      if (this.#legacy.name === "opening") return void this.#legacy.done.then(() => this.send(call));
+      if (this.#legacy.name === "open") connection = this.#legacy.connection;
     }
     const wantsLogs = !caller.modern || caller.level !== undefined;
     const settingLevel = wantsLogs ? connection.subscriptions.setLogLevel(caller.level) : undefined;
@@ -241,7 +247,7 @@ export class ServerInstance implements Evictable, ListHost {
 
   #notification(method: string, params: Json): void {
     if (method === "notifications/resources/updated") return this.owner.resourceUpdated(params);
-    const kinds = ALL_KINDS.filter((kind) => method === `notifications/${KINDS[kind].capability}/list_changed`);
+    const kinds = ALL_KINDS.filter((kind) => method === listChangedMethod(KINDS[kind].capability));
     if (this.#lists.isQueued(kinds)) return;
     void this.#lists.refetch(kinds);
     // Lists wait for the fetch, so clients can be told at once.
@@ -251,7 +257,8 @@ export class ServerInstance implements Evictable, ListHost {
   async #openLegacyConnection(): Promise<void> {
     const { launch, fields } = this.owner.entry;
     const worthTrying = launch.transport === "streamable-http" && fields.era !== "modern";
-    this.#legacyConnection = (await (worthTrying ? this.#handshake().legacySession() : undefined)) ?? null;
+    const connection = await (worthTrying ? this.#handshake().legacySession() : undefined);
+    this.#legacy = connection ? { name: "open", connection } : { name: "unavailable" };
   }
 
   #handshake(): Handshake {
@@ -260,13 +267,13 @@ export class ServerInstance implements Evictable, ListHost {
       entry: owner.entry,
       serverLog: owner.serverLog,
       clientCapabilities: owner.clientCapabilities,
-      workspace: owner.workspace,
+      root: owner.root,
       soleClient: () => owner.soleClient(),
       hasRunningCall: (except) => owner.calls.some((call) => call !== except && call.atServer),
       notification: (method, params) => this.#notification(method, params),
       missedNotifications: () => void this.#lists.refetch(ALL_KINDS),
       lost: (connection, fault) => {
-        if (connection === this.#legacyConnection) this.#legacyConnection = undefined;
+        if (this.#legacy.name === "open" && this.#legacy.connection === connection) this.#legacy = { name: "untried" };
         else if (connection === this.#connection && this.isReady) this.#fail(fault);
       },
     };

@@ -1,7 +1,6 @@
 import type { Entry, Resolved } from "../../config/entry.js";
 import { PeerError, readError, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
-import { Fault } from "../../util/fault.js";
-import type { Fix } from "../../util/fix.js";
+import { Fault, type Fix } from "../../util/fault.js";
 import type { Upstream } from "./upstream.js";
 
 /** An entry as a session, or the gateway itself, has mounted it. */
@@ -16,10 +15,10 @@ export interface Mount {
 
 export const mountIdOf = ({ group, name }: Resolved): string => `${group}:${name}`;
 
-/** The command that fixes a problem with an entry. A global entry is found without its session. */
-export const fixFor = ({ group }: Resolved, sessionId: string | undefined, ...args: string[]): Fix => ({
+/** The command that fixes a problem with an entry. A shared global server is found without a session. */
+export const fixFor = ({ group, scope }: Entry, sessionId: string | undefined, ...args: string[]): Fix => ({
   args,
-  session: group === "global" ? undefined : sessionId,
+  session: group === "global" && scope === "shared" ? undefined : sessionId,
 });
 
 /** A server's fault as clients may see it: without secrets, and with the server's name unless it is its own answer. */

@@ -1,19 +1,20 @@
 import type { Runtime } from "../../config/runtime.js";
 import type { OpenTransport } from "../../transports/transport.js";
+import { Fault } from "../../util/fault.js";
 import { CatalogStore } from "../catalog/store.js";
 import type { Holder, UpstreamSpec } from "./spec.js";
 import { StartLimiter } from "./start-limiter.js";
 import { Upstream, type UpstreamOwner } from "./upstream.js";
 
-const keyOf = ({ lineage, entry, clientCapabilities }: UpstreamSpec) =>
-  `${lineage}\0${entry.key}\0${clientCapabilities.text}`;
+const keyOf = ({ serverKey, entry, clientCapabilities }: UpstreamSpec) =>
+  `${serverKey}\0${entry.key}\0${clientCapabilities.text}`;
 
 /** Every upstream, by its spec. A change that leaves a spec alone therefore leaves its process running. */
 export class Pool implements UpstreamOwner {
   readonly catalogs: CatalogStore;
   readonly limiter: StartLimiter;
   readonly #upstreams = new Map<string, Upstream>();
-  /** By lineage: the servers that are still stopping. */
+  /** By server key: the servers that are still stopping. */
   readonly #stopping = new Map<string, Promise<unknown>>();
 
   constructor(
@@ -43,17 +44,17 @@ export class Pool implements UpstreamOwner {
   drop(upstream: Upstream): void {
     if (this.#upstreams.get(keyOf(upstream)) !== upstream) return;
     this.#upstreams.delete(keyOf(upstream));
-    void upstream.stop();
+    void upstream.stop(new Fault("cancelled", "the server was stopped, since nothing mounts it"));
     this.catalogs.remove(upstream);
   }
 
-  vacated(lineage: string, stopping?: Promise<void>): Promise<unknown> {
-    const earlier = this.#stopping.get(lineage);
+  whenStopped(serverKey: string, stopping?: Promise<void>): Promise<unknown> {
+    const earlier = this.#stopping.get(serverKey);
     if (!stopping) return earlier ?? Promise.resolve();
     const all: Promise<unknown> = Promise.allSettled([earlier, stopping]).then(
-      () => this.#stopping.get(lineage) === all && this.#stopping.delete(lineage),
+      () => this.#stopping.get(serverKey) === all && this.#stopping.delete(serverKey),
     );
-    this.#stopping.set(lineage, all);
+    this.#stopping.set(serverKey, all);
     return all;
   }
 

@@ -5,12 +5,14 @@ import type { Client } from "../../transports/rpc/request.js";
 /** Mounts with equal specs are served by one upstream. */
 export interface UpstreamSpec {
   entry: Entry;
-  /** The entry's name and who shares its server. An upstream starts only after those of its lineage have stopped. */
-  lineage: string;
+  /** The entry's name and who shares its server. An upstream starts only after earlier ones with this key have stopped. */
+  serverKey: string;
   /** The client capabilities that are declared to the server. */
   clientCapabilities: Json;
-  /** The server's root if its client has none. */
+  /** Set if the server can learn of its session's workspace through roots. Its catalog is then kept for that workspace. */
   workspace: string | undefined;
+  /** The server's root if its client has none. */
+  root: string | undefined;
 }
 
 /** A set of mounts, as its upstreams see it. */

@@ -35,8 +35,8 @@ type UpstreamState =
 
 /** The pool, as an upstream sees it. */
 export interface UpstreamOwner extends Launcher {
-  /** Resolves when the servers that this one replaces are gone, and `stopping` is too. */
-  vacated(lineage: string, stopping?: Promise<void>): Promise<unknown>;
+  /** Adds `stopping`, if given, to the stops under way for this key. Resolves when all of those have finished. */
+  whenStopped(serverKey: string, stopping?: Promise<void>): Promise<unknown>;
   /** The upstream has no holder and no call left. */
   drop(upstream: Upstream): void;
   restarted(server: string): void;
@@ -44,9 +44,10 @@ export interface UpstreamOwner extends Launcher {
 
 /** An entry's server, running or not. The upstream decides when the server starts and stops. */
 export class Upstream implements InstanceOwner {
-  readonly lineage: string;
+  readonly serverKey: string;
   readonly clientCapabilities: Json;
   readonly workspace: string | undefined;
+  readonly root: string | undefined;
   readonly serverLog: ServerLog;
   #state: UpstreamState = { name: "idle" };
   #entry: Entry;
@@ -64,9 +65,10 @@ export class Upstream implements InstanceOwner {
     private readonly runtime: Runtime,
   ) {
     this.#entry = spec.entry;
-    this.lineage = spec.lineage;
+    this.serverKey = spec.serverKey;
     this.clientCapabilities = spec.clientCapabilities;
     this.workspace = spec.workspace;
+    this.root = spec.root;
     this.serverLog = new ServerLog(spec.entry.mask);
     this.#backoff = new Backoff(runtime.clock, STABLE_MS);
   }
@@ -151,7 +153,7 @@ export class Upstream implements InstanceOwner {
   pendingLists(kind?: Kind): Promise<unknown> | undefined {
     const state = this.#state;
     const instance = state.name === "ready" ? state.instance : undefined;
-    if (kind && !instance?.servedCall) this.#shared?.listed();
+    if (!instance?.servedCall) this.#shared?.needed(kind !== undefined);
     if (kind && state.name === "failed" && retriesOnList(state.fault, this.#backoff)) this.#startIfKept();
     const refetching = instance?.listed(kind);
     const pending = instance?.servedCall ? undefined : this.#shared?.pending;
@@ -184,9 +186,11 @@ export class Upstream implements InstanceOwner {
 
   /** `answered`: the server replied, which ends its run of failures. */
   finish(number: number, answered: boolean): void {
-    this.#calls.take(number);
+    const holder = this.#calls.take(number)?.set;
     if (answered) this.#backoff.reset();
     if (!this.#calls.size && !this.#instance) this.#inUse = false;
+    // A release had to wait for this call.
+    if (holder && !this.#holders.has(holder)) this.release(holder);
     this.#scheduleStop();
   }
 
@@ -213,13 +217,14 @@ export class Upstream implements InstanceOwner {
   /** Forgets failures, and fetches the catalog anew. A healthy server keeps running. */
   async refresh(): Promise<void> {
     const instance = this.#instance;
-    const hadFailed = "forCatalog" in this.#state;
+    const hadFailed = this.#failure !== undefined;
     this.forgetFailures();
     if (!instance) this.pool.catalogs.add(this);
-    if (instance?.servedCall) this.#shared?.expire();
-    else this.#shared?.refresh();
+    if (!instance?.servedCall) this.#shared?.refresh();
     if (hadFailed) this.#startIfKept();
-    await (instance?.servedCall ? instance.refetch() : this.#shared?.pending);
+    if (!instance?.servedCall) return this.#shared?.pending;
+    await instance.refetch();
+    this.pool.catalogs.expireIfChanged(this);
   }
 
   forgetFailures(): void {
@@ -251,9 +256,8 @@ export class Upstream implements InstanceOwner {
   }
 
   catalogChanged(): void {
-    const state = this.#state;
     // Another upstream has fetched what this one failed to.
-    if ("forCatalog" in state && state.forCatalog && this.#shared?.state === "fresh") this.forgetFailures();
+    if (this.#failure?.forCatalog && this.#shared?.state === "fresh") this.forgetFailures();
     this.listChanged();
   }
 
@@ -287,12 +291,17 @@ export class Upstream implements InstanceOwner {
     this.#backoff.failed();
     const name = fault.code === "needs_login" ? "needs_login" : "failed";
     void this.#end(fault, { name, fault, forCatalog: !this.needed });
+    // Even the first retry waits a moment, since no client is waiting for it.
     if (this.#keepsRunning && retriesByItself(fault, this.#backoff))
       this.#cancelTimer = clock.after(this.#backoff.delay(1), () => this.#startIfKept());
   }
 
   get #instance(): ServerInstance | undefined {
     return "instance" in this.#state ? this.#state.instance : undefined;
+  }
+
+  get #failure() {
+    return this.#state.name === "failed" || this.#state.name === "needs_login" ? this.#state : undefined;
   }
 
   get #shared(): SharedCatalog | undefined {
@@ -312,22 +321,25 @@ export class Upstream implements InstanceOwner {
   }
 
   /** The only place where the state changes. */
-  #enter(next: UpstreamState): void {
+  #enter(next: UpstreamState, fault?: Fault): void {
+    const { name: server, mask } = this.#entry;
+    const details = { server, pid: this.connection?.transport.pid, cause: fault && mask.text(fault.reason) };
     const from = this.#state.name;
     this.#cancelTimer?.();
     this.#state = next;
     if (from === next.name) return;
-    this.runtime.log.debug({ server: this.#entry.name, from, to: next.name }, "upstream state changed");
+    this.runtime.log.debug({ ...details, from, to: next.name }, "upstream state changed");
     this.listChanged();
   }
 
   /** Resolves once the server is ready. `urgent`: a client waits, and a server that has just failed gets its backoff. */
   async #start(urgent: boolean): Promise<ServerInstance> {
-    const state = this.#state;
-    const delay = urgent && "forCatalog" in state ? this.#backoff.delay() : 0;
-    if (delay > LONGEST_WAIT_MS && "forCatalog" in state) {
-      const reason = `it keeps failing, and can be started again in ${Math.ceil(delay / 1000)} s: ${state.fault.reason}`;
-      throw new Fault("upstream_failed", reason, { fix: state.fault.details.fix });
+    const fault = this.#failure?.fault;
+    const delay = urgent && fault ? this.#backoff.delay() : 0;
+    if (fault && delay > LONGEST_WAIT_MS) {
+      if (fault.code === "needs_login") throw fault;
+      const reason = `it keeps failing, and can be started again in ${Math.ceil(delay / 1000)} s: ${fault.message}`;
+      throw new Fault("upstream_failed", reason);
     }
     if (delay) await sleep(delay, this.runtime.clock);
     const instance = this.#instance ?? this.#launch(urgent);
@@ -339,9 +351,9 @@ export class Upstream implements InstanceOwner {
     if (!this.#holders.size && !this.#calls.size) throw new Fault("cancelled", "the server was unmounted");
     this.pool.catalogs.add(this);
     // The reconcile that asked for this start may not have stopped the predecessor yet.
-    const vacated = Promise.resolve().then(() => this.pool.vacated(this.lineage));
-    const instance = new ServerInstance(this, this.pool, this.runtime, { vacated, urgent });
-    this.#enter({ name: "starting", instance, fault: "fault" in this.#state ? this.#state.fault : undefined });
+    const whenStopped = Promise.resolve().then(() => this.pool.whenStopped(this.serverKey));
+    const instance = new ServerInstance(this, this.pool, this.runtime, { whenStopped, urgent });
+    this.#enter({ name: "starting", instance, fault: this.#failure?.fault });
     return instance;
   }
 
@@ -353,11 +365,11 @@ export class Upstream implements InstanceOwner {
   #end(fault: Fault, next: UpstreamState): Promise<unknown> {
     const instance = this.#instance;
     this.#inUse = false;
-    this.#enter(next);
+    this.#enter(next, fault);
     this.pool.catalogs.serverEnded(this, "fault" in next);
     // Before the instance stops, so that the server is told of the cancellations.
     for (const call of this.calls) call.settle(fault);
-    return this.pool.vacated(this.lineage, instance?.stop(fault));
+    return this.pool.whenStopped(this.serverKey, instance?.stop(fault));
   }
 
   /** Once no call is in flight, decides how long the server stays. */
@@ -367,18 +379,18 @@ export class Upstream implements InstanceOwner {
     if (!this.#holders.size) return this.pool.drop(this);
     if (state.name !== "ready") return;
     this.#cancelTimer?.();
-    const unusedStay = this.#startedBadly(state.instance) ? 0 : LINGER_MS;
+    const unusedStay = this.#shouldRestart(state.instance) ? 0 : LINGER_MS;
     const stay = this.#inUse ? this.#entry.fields.idleTimeout : unusedStay;
     if (stay === undefined || this.#keepsRunning) return;
     this.#cancelTimer = this.runtime.clock.after(stay, () => {
       if (this.#calls.size || this.#keepsRunning) return;
       if (stay === LINGER_MS && !this.#inUse && state.instance.isListing) this.#scheduleStop();
-      else void this.stop();
+      else void this.stop(new Fault("cancelled", "the server had no call to serve"));
     });
   }
 
   /** Whether a new start would serve the first call better: in the modern era, or with the client's own roots. */
-  #startedBadly({ fellBack, connection }: ServerInstance): boolean {
+  #shouldRestart({ fellBack, connection }: ServerInstance): boolean {
     const clientHasRoots = this.#holders.values().next().value?.clientCapabilities?.get("roots") !== undefined;
     return fellBack || (clientHasRoots && connection?.serverRequests.rootsGuessed === true);
   }

@@ -1,14 +1,16 @@
 import { type Group, GROUPS, type Skipped } from "../../config/entry.js";
-import { type Fix, showFix } from "../../util/fix.js";
+import type { Skip } from "../../config/resolve/variables.js";
+import { type Fix, showFix } from "../../util/fault.js";
 import { ToolFilter } from "../policy/tool-filter.js";
-import { explainWithheld } from "../policy/visibility.js";
+import { explainWithheld, type Withheld } from "../policy/visibility.js";
 import { fixFor, type Mount } from "../upstreams/mount.js";
+import type { Upstream } from "../upstreams/upstream.js";
 import type { Route } from "./table.js";
 import type { View } from "./view.js";
 
 /** Something that keeps tools from an agent. The listing, the status tool and `patchbay doctor` all report these. */
 export interface Problem {
-  code: string;
+  code: Skip["code"] | Withheld | Upstream["status"];
   group: Group;
   /** Absent if the problem is with the group's file. */
   server?: string;

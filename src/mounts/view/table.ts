@@ -47,25 +47,25 @@ export const partsIdOf = (kind: Kind, parts: Part[]): string =>
 
 /** Builds tables, and finds one again for as long as a session holds it. */
 export class Tables {
-  private readonly held = new Map<string, WeakRef<Table>>();
-  private readonly collected = new FinalizationRegistry(
-    (id: string) => this.held.get(id)?.deref() ?? this.held.delete(id),
-  );
+  readonly #held = new Map<string, WeakRef<Table>>();
+  readonly #collected = new FinalizationRegistry((id: string) => this.#held.get(id)?.deref() ?? this.#held.delete(id));
 
   /** A name keeps its first owner: the one in `previous`, or for a URI the mount in `links`. */
   get(kind: Kind, parts: Part[], previous: Table | undefined, links?: Map<string, string>): Table {
     const partsId = partsIdOf(kind, parts);
     if (previous?.partsId === partsId) return previous;
-    const plain = this.share(partsId, partsId, () => assign(kind, parts));
-    const rivalled = [...(links ?? [])].filter(([uri, owner]) => (plain.routes.get(uri)?.mountId ?? owner) !== owner);
-    if (!rivalled.length && (!previous || (!plain.contested && !previous.contested))) return plain;
-    return this.share(digest([partsId, previous?.id, rivalled]), partsId, () =>
-      assign(kind, parts, previous, rivalled),
+    const plain = this.#share(partsId, partsId, () => assign(kind, parts));
+    const contestedLinks = [...(links ?? [])].filter(
+      ([uri, owner]) => (plain.routes.get(uri)?.mountId ?? owner) !== owner,
+    );
+    if (!contestedLinks.length && (!previous || (!plain.contested && !previous.contested))) return plain;
+    return this.#share(digest([partsId, previous?.id, contestedLinks]), partsId, () =>
+      assign(kind, parts, previous, contestedLinks),
     );
   }
 
-  private share(id: string, partsId: string, build: () => Route[]): Table {
-    let table = this.held.get(id)?.deref();
+  #share(id: string, partsId: string, build: () => Route[]): Table {
+    let table = this.#held.get(id)?.deref();
     if (table) return table;
     const routes = build();
     const contested = routes.some(({ exposed, wanted }) => exposed !== wanted);
@@ -78,8 +78,8 @@ export class Tables {
       apps,
       lists: new Map(),
     };
-    this.held.set(id, new WeakRef(table));
-    this.collected.register(table, id);
+    this.#held.set(id, new WeakRef(table));
+    this.#collected.register(table, id);
     return table;
   }
 }

@@ -67,9 +67,10 @@ export class Json {
     return JSON.parse(toText(this.text));
   }
 
-  /** The start of the text, for an error message. */
+  /** The start of the text, for an error message. It ends between words, since half a secret would not be masked. */
   get excerpt(): string {
-    return toText(this.text.slice(0, 200));
+    const start = toText(this.text.slice(0, 200));
+    return this.text.length > 200 ? start.replace(/[^\s"]*$/, "…") : start;
   }
 
   /** An array's items; none for any other value. */

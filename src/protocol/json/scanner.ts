@@ -37,7 +37,7 @@ export type Build<T> = (text: Bytes, keys?: string[], values?: T[]) => T;
  */
 export class Scanner<T> {
   /** The end of the value read last. */
-  private end = 0;
+  #end = 0;
 
   /** `bytes` are scanned, and the same as `text` are sliced. */
   constructor(
@@ -49,22 +49,22 @@ export class Scanner<T> {
   ) {}
 
   document(): T {
-    const value = this.read(pastSpace(this.bytes, 0), 0, true);
-    const end = pastSpace(this.bytes, this.end);
+    const value = this.#read(pastSpace(this.bytes, 0), 0, true);
+    const end = pastSpace(this.bytes, this.#end);
     return end === this.bytes.length ? value : fail(this.bytes, end);
   }
 
-  private read(start: number, depth: number, open: boolean): T {
+  #read(start: number, depth: number, open: boolean): T {
     const bracket = byteAt(this.bytes, start);
     const opens = open && (bracket === OPEN_OBJECT || bracket === OPEN_ARRAY);
     const keys = opens && bracket === OPEN_OBJECT ? newList<string>() : undefined;
     const values = opens ? newList<T>() : undefined;
-    this.end = this.past(start, depth, keys, values);
-    return this.build(this.text.slice(start, this.end), keys, values);
+    this.#end = this.#past(start, depth, keys, values);
+    return this.build(this.text.slice(start, this.#end), keys, values);
   }
 
   /** The end of the value at `start`. Its members are read into `keys` and `values`, if those are given. */
-  private past(start: number, depth: number, keys: string[] | undefined, values: T[] | undefined): number {
+  #past(start: number, depth: number, keys: string[] | undefined, values: T[] | undefined): number {
     const { bytes, strict } = this;
     const bracket = byteAt(bytes, start);
     if (bracket === QUOTE) return pastString(bytes, start, strict);
@@ -77,19 +77,19 @@ export class Scanner<T> {
       let open = depth + 1 < OPENED_DEPTH;
       if (bracket === OPEN_OBJECT) {
         const end = byteAt(bytes, at) === QUOTE ? pastString(bytes, at, strict) : fail(bytes, at);
-        if (keys) open = isOpened((keys[keys.length] = this.key(at, end))) && open;
+        if (keys) open = isOpened((keys[keys.length] = this.#key(at, end))) && open;
         at = pastSpace(bytes, end);
         at = byteAt(bytes, at) === COLON ? pastSpace(bytes, at + 1) : fail(bytes, at);
       }
-      if (values && values.push(this.read(at, depth + 1, open)) > MAX_MEMBERS && strict) {
+      if (values && values.push(this.#read(at, depth + 1, open)) > MAX_MEMBERS && strict) {
         throw new Fault("invalid_request", `the envelope has more than ${MAX_MEMBERS} members in one place`);
       }
-      at = pastSpace(bytes, values ? this.end : this.past(at, depth + 1, undefined, undefined));
+      at = pastSpace(bytes, values ? this.#end : this.#past(at, depth + 1, undefined, undefined));
       if (byteAt(bytes, at) !== COMMA) return byteAt(bytes, at) === bracket + TO_CLOSE ? at + 1 : fail(bytes, at);
     }
   }
 
-  private key(start: number, end: number): string {
+  #key(start: number, end: number): string {
     const length = end - start - 2;
     for (const key of KEYS_BY_LENGTH[length] ?? NO_MEMBERS) {
       let same = 0;

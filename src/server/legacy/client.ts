@@ -39,7 +39,9 @@ export class LegacyClient implements ConnectedClient {
   /** Fixed at `initialize`, so that no later request can widen it. */
   readonly filter: ToolFilter;
   readonly requests = new InFlight<OpenRequest>();
+  readonly joinedAt: number;
   #stream: EventStream | undefined;
+  #hungUp = false;
   readonly #queued = new Set<Bytes>();
   /** The open server requests, by id. Each keeps its `text` until there is a stream to send it on. */
   readonly #asked = new Map<string, { text: Bytes | undefined; settle: (outcome: Outcome) => void }>();
@@ -50,6 +52,7 @@ export class LegacyClient implements ConnectedClient {
     readonly record: ClientRecord,
     private readonly runtime: Runtime,
   ) {
+    this.joinedAt = runtime.clock.now();
     this.capabilities = new Json(toBytes(record.capabilities));
     this.info = record.info === undefined ? undefined : new Json(toBytes(record.info));
     this.filter = record.narrowing ? new ToolFilter(record.narrowing) : ToolFilter.NONE;
@@ -57,6 +60,10 @@ export class LegacyClient implements ConnectedClient {
 
   get reachable(): boolean {
     return this.#stream !== undefined || this.requests.all().some(({ sink }) => sink.open);
+  }
+
+  get hungUp(): boolean {
+    return this.#hungUp && !this.#stream;
   }
 
   notify(method: string, params: Json, via?: ReplySink): void {
@@ -130,6 +137,7 @@ export class LegacyClient implements ConnectedClient {
     this.#stream?.end();
     const stream = (this.#stream = new EventStream(response, writer));
     response.once("close", this.session.openStream()).once("close", () => {
+      this.#hungUp = true;
       if (this.#stream === stream) this.#stream = undefined;
     });
     for (const text of this.#queued) stream.send(text);
@@ -143,5 +151,6 @@ export class LegacyClient implements ConnectedClient {
     for (const each of this.requests.all()) each.fail(gone);
     for (const { settle } of this.#asked.values()) settle(gone);
     this.#stream?.end();
+    this.#hungUp = true;
   }
 }

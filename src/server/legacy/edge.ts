@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Runtime } from "../../config/runtime.js";
 import type { Mounts } from "../../mounts/mounts.js";
-import { LISTS } from "../../protocol/capabilities.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { readLevel } from "../../protocol/log-levels.js";
@@ -93,7 +93,7 @@ export class LegacyEdge {
     // The client is back after a restart of the daemon, and anything may have changed.
     const client = new LegacyClient(session, record, this.runtime);
     session.clients.connect(id, client);
-    for (const list of LISTS) client.notify(`notifications/${list}/list_changed`, Json.EMPTY);
+    for (const list of LISTS) client.notify(listChangedMethod(list), Json.EMPTY);
     for (const uri of record.subscriptions ?? []) {
       session.activate();
       session.subscriptions
@@ -133,11 +133,7 @@ async function configure(client: LegacyClient, method: string, params: Json): Pr
   const { session, record } = client;
   if (method === "resources/subscribe") await session.subscriptions.subscribe(client, required(params, "uri"));
   else if (method === "resources/unsubscribe") session.subscriptions.unsubscribe(client, required(params, "uri"));
-  else {
-    record.level = readLevel(params.get("level"));
-    for (const { upstream } of session.mountSet.mounts.values())
-      void upstream.connection?.subscriptions.setLogLevel(record.level);
-  }
+  else session.mountSet.setLogLevel((record.level = readLevel(params.get("level"))));
   record.subscriptions = session.subscriptions.urisOf(client);
   session.save();
 }
@@ -149,12 +145,5 @@ function handleNotification({ requests, session }: LegacyClient, method: string 
     for (const request of requests.all()) {
       if (isMeant(request.id)) request.cancel(params.get("reason")?.string ?? "the client cancelled");
     }
-  } else if (method === "notifications/roots/list_changed") {
-    for (const {
-      entry,
-      upstream: { connection },
-    } of session.mountSet.mounts.values()) {
-      if (entry.scope === "session" && connection?.era === "legacy") void connection.notify(method);
-    }
-  }
+  } else if (method === "notifications/roots/list_changed") session.mountSet.rootsChanged();
 }

@@ -11,7 +11,7 @@ import type { Address } from "../address.js";
 import { initializeResult, serveShared } from "../methods.js";
 import type { Reply } from "../reply.js";
 import { listen } from "./listen.js";
-import { Parking } from "./parking.js";
+import { Parking, unescapeState } from "./parking.js";
 import { ModernRequest, type Round } from "./request.js";
 
 const SUPPORTED = [MODERN, ...LEGACY];
@@ -72,7 +72,7 @@ export class ModernEdge {
       void result.then((common) => request.settle(common.with({ supportedVersions: Json.of(SUPPORTED) })));
     } else {
       request.cancelOnHangUp();
-      serveShared(mounts, session, method, params, request);
+      serveShared(mounts, session, method, unescapeState(params), request);
     }
   }
 }

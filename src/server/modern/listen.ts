@@ -1,6 +1,6 @@
 import type { Listener } from "../../mounts/sessions/clients.js";
 import type { Session } from "../../mounts/sessions/session.js";
-import { LISTS } from "../../protocol/capabilities.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { notification } from "../../protocol/messages.js";
@@ -14,10 +14,7 @@ export function listen(session: Session, id: Json, params: Json, reply: Reply): 
   const filter = params.get("notifications");
   if (!filter?.isObject) throw new Fault("invalid_params", '"notifications" must be an object');
   const lists = LISTS.filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
-  const wanted = new Set([
-    ...lists.map((list) => `notifications/${list}/list_changed`),
-    "notifications/resources/updated",
-  ]);
+  const wanted = new Set([...lists.map((list) => listChangedMethod(list)), "notifications/resources/updated"]);
   const uris = new Set(filter.get("resourceSubscriptions")?.items.flatMap((uri) => uri.string ?? []));
   const tagged = (owner: Json) => withMeta(owner, { [META.subscription]: id });
   let early: Set<Bytes> | undefined = new Set();

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Runtime } from "../../config/runtime.js";
 import type { Session } from "../../mounts/sessions/session.js";
+import { editString } from "../../protocol/content.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -14,6 +15,16 @@ export interface Parkable {
   abandon(reason: string): void;
 }
 
+const HANDLE = "patchbay.";
+/** Put before a server's own `requestState` if that looks like a handle, as it does when the server is a Patchbay too. */
+const ESCAPE = `${HANDLE}relayed.`;
+
+export const escapeState = (result: Json): Json =>
+  editString(result, "requestState", (state) => (state.startsWith(HANDLE) ? ESCAPE + state : state));
+
+export const unescapeState = (params: Json): Json =>
+  editString(params, "requestState", (state) => (state.startsWith(ESCAPE) ? state.slice(ESCAPE.length) : state));
+
 const isRetryOf = (first: Parkable, retry: Parkable) =>
   first.session === retry.session &&
   first.method === retry.method &&
@@ -24,15 +35,13 @@ const isRetryOf = (first: Parkable, retry: Parkable) =>
 
 /** The calls that wait for a modern client's answer. A handle is random, works once, in its own session, and expires. */
 export class Parking<Request extends Parkable> {
-  /** Tells this daemon's handles from a server's own `requestState`, even if that server is another Patchbay. */
-  readonly #prefix = `patchbay.${randomId(8)}.`;
   readonly #parked = new Map<string, { request: Request; cancelTimer: CancelTimer }>();
 
   constructor(private readonly runtime: Runtime) {}
 
   /** Returns the handle, which the client gets as `requestState`. */
   park(request: Request): string {
-    const handle = this.#prefix + randomId();
+    const handle = HANDLE + randomId();
     const cancelTimer = this.runtime.clock.after(this.runtime.settings.callTimeout, () => {
       this.#parked.delete(handle);
       request.abandon("the client did not come back with an answer");
@@ -44,7 +53,7 @@ export class Parking<Request extends Parkable> {
   /** Takes out the request that `retry` continues. Returns nothing if it bears no handle, and a fault for a bad one. */
   take(retry: Parkable): Request | Fault | undefined {
     const handle = retry.params.get("requestState")?.string;
-    if (!handle?.startsWith(this.#prefix)) return undefined;
+    if (!handle?.startsWith(HANDLE) || handle.startsWith(ESCAPE)) return undefined;
     const found = this.#parked.get(handle);
     if (!found || !isRetryOf(found.request, retry)) {
       const reason = "this requestState is unknown, used, expired or another request's; make the call again without it";

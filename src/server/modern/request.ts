@@ -10,7 +10,7 @@ import { notification, type Outcome } from "../../protocol/messages.js";
 import { stamp } from "../../protocol/translation.js";
 import { Fault } from "../../util/fault.js";
 import type { Reply } from "../reply.js";
-import type { Parkable, Parking } from "./parking.js";
+import { escapeState, type Parkable, type Parking } from "./parking.js";
 
 /** One HTTP request and its reply, with what it says about its client. A parked call goes through several rounds. */
 export interface Round {
@@ -132,7 +132,11 @@ export class ModernRequest implements CallRequest, Parkable {
     if (!(outcome instanceof Fault) || outcome instanceof PeerError) this.#park();
     if (this.#state.name === "parked") this.#state.outcome = outcome;
     else if (outcome instanceof Fault) this.#fail(outcome);
-    else this.round.reply.answer(this.round.id, outcome instanceof Prepared ? outcome : stamp(outcome, this.method));
+    else
+      this.round.reply.answer(
+        this.round.id,
+        outcome instanceof Prepared ? outcome : stamp(escapeState(outcome), this.method),
+      );
   }
 
   /** Goes on in the round of a retry. Answers that are missing are asked for again. */

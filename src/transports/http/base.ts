@@ -7,7 +7,7 @@ import type { OutgoingMessage, Receiver } from "../transport.js";
 
 /** What both HTTP transports do with a message: track it while it is under way, and report its failure. */
 export abstract class HttpTransport {
-  /** The requests under way, by id. A Map that is filled and emptied this fast keeps finished requests alive. */
+  /** The requests under way, by id. It is no Map, for the reason that `InFlight` gives. */
   protected readonly signals: Record<number, RequestSignal> = {};
 
   constructor(
@@ -43,8 +43,8 @@ export abstract class HttpTransport {
   }
 
   /** Passes on the message that an event holds, if it holds one. */
-  protected receive({ event = "message", data }: EventSourceMessage, carrier?: number): void {
-    if (event === "message" && data) this.receiver.receive(this.remote.hideTokens(toBuffer(asBytes(data))), carrier);
+  protected receive({ event = "message", data }: EventSourceMessage, viaRequest?: number): void {
+    if (event === "message" && data) this.receiver.receive(this.remote.hideTokens(toBuffer(asBytes(data))), viaRequest);
   }
 
   protected abortAll(): void {

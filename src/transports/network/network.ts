@@ -2,7 +2,7 @@ import type { LookupFunction } from "node:net";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Logger } from "pino";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
-import type { Entry, Remote } from "../../config/entry.js";
+import type { Entry, RemoteLaunch } from "../../config/entry.js";
 import type { Settings } from "../../config/settings.js";
 import { bytesOf } from "../../protocol/json/bytes.js";
 import { errnoOf, Fault, messageOf } from "../../util/fault.js";
@@ -14,7 +14,7 @@ import { tooLarge } from "../transport.js";
 import { AddressRule } from "./addresses.js";
 import { headerOf, type Response } from "./response.js";
 
-export type RemoteEntry = Entry & { launch: Remote };
+export type RemoteEntry = Entry & { launch: RemoteLaunch };
 
 const MAX_REDIRECTS = 5;
 const STRICT = 'the entry says "network": "public"';

@@ -1,6 +1,5 @@
-import type { Remote } from "../../config/entry.js";
-import { Fault } from "../../util/fault.js";
-import type { Fix } from "../../util/fix.js";
+import type { RemoteLaunch } from "../../config/entry.js";
+import { Fault, type Fix } from "../../util/fault.js";
 import { headerOf, type Response } from "../network/response.js";
 
 /** What a server says when it refuses a request for want of a token, or of scope. */
@@ -39,4 +38,4 @@ export function readChallenge(response: Response, exposed: boolean): Challenge |
 export const joinScopes = (...lists: (string | undefined)[]): string | undefined =>
   [...new Set(lists.join(" ").match(/\S+/g))].join(" ") || undefined;
 
-export const isMachine = ({ oauth }: Remote): boolean => !!oauth && oauth.grantType === "client_credentials";
+export const isMachine = ({ oauth }: RemoteLaunch): boolean => !!oauth && oauth.grantType === "client_credentials";

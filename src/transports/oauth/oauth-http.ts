@@ -96,6 +96,7 @@ export class OAuthHttp {
       const detail = json ? ` ${error.body}` : "";
       return `no client could be registered (HTTP ${status}${detail}); give the entry "oauth.clientId" or "headers"`;
     }
+    // An error with `issues` comes from the SDK's validator, whose class the SDK does not export.
     if (error instanceof OAuthError || error instanceof SyntaxError || (error instanceof Error && "issues" in error))
       return `the answer (HTTP ${status}) is not what OAuth prescribes`;
     return error instanceof Fault ? error.reason : messageOf(error);

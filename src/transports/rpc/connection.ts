@@ -140,7 +140,7 @@ export class Connection implements Receiver, RequestChannel {
     return this.pending.get(id) !== undefined;
   }
 
-  receive(bytes: Buffer, carrier?: number): boolean {
+  receive(bytes: Buffer, viaRequest?: number): boolean {
     if (this.#fault) return true;
     const start = bytes[0] === 0x7b ? 0 : JSON_START.exec(bytes.toString("latin1", 0, 1000))?.[0].length;
     if (start === undefined) return this.#logStrayOutput(bytes);
@@ -154,8 +154,8 @@ export class Connection implements Receiver, RequestChannel {
       return true;
     }
     const understood = json.isObject
-      ? this.#dispatch(json, carrier)
-      : json.items.filter((item) => this.#dispatch(item, carrier)).length > 0;
+      ? this.#dispatch(json, viaRequest)
+      : json.items.filter((item) => this.#dispatch(item, viaRequest)).length > 0;
     return understood || this.#logStrayOutput(bytes);
   }
 
@@ -203,14 +203,14 @@ export class Connection implements Receiver, RequestChannel {
   }
 
   /** Returns false if the value is no message. An error in handling one message does not affect the next. */
-  #dispatch(json: Json, carrier: number | undefined): boolean {
+  #dispatch(json: Json, viaRequest: number | undefined): boolean {
     try {
       const { id, method, params, outcome } = readMessage(json);
       // Some servers answer with the id as a string.
       if (outcome && id) this.#answer(id.number ?? Number(id.string), outcome);
       else if (method === undefined) return false;
-      else if (id) this.serverRequests.request(id, method, params, carrier);
-      else this.#notification(method, params, carrier);
+      else if (id) this.serverRequests.request(id, method, params, viaRequest);
+      else this.#notification(method, params, viaRequest);
     } catch (error) {
       this.runtime.log.error({ err: error }, "a server's message failed unexpectedly");
     }
@@ -233,7 +233,7 @@ export class Connection implements Receiver, RequestChannel {
     }
   }
 
-  #notification(method: string, params: Json, carrier: number | undefined): void {
+  #notification(method: string, params: Json, viaRequest: number | undefined): void {
     if (method === "notifications/progress") {
       const token = params.get("progressToken");
       this.pending.get(token?.number ?? Number(token?.string))?.progress(params);
@@ -242,10 +242,10 @@ export class Connection implements Receiver, RequestChannel {
       if (this.#era === "legacy") this.serverRequests.withdraw(id);
       else this.#answer(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
     } else if (method === "notifications/subscriptions/acknowledged") {
-      this.subscriptions.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? carrier ?? 0);
+      this.subscriptions.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? viaRequest ?? 0);
     } else if (method.endsWith("/list_changed") || method === "notifications/resources/updated") {
       this.host.notification(method, withMeta(params, { [META.subscription]: undefined }));
-    } else if (!this.serverRequests.notification(method, params, carrier)) {
+    } else if (!this.serverRequests.notification(method, params, viaRequest)) {
       this.host.serverLog.push(concat`${params.text}\n`);
     }
   }

@@ -56,7 +56,7 @@ export class Handshake {
   /** Opens a legacy session with a remote server that also speaks the modern era, if it keeps such sessions. */
   async legacySession(): Promise<Connection | undefined> {
     const opened = this.#open("streamable-http").then((connection) => connection.initialize());
-    const connection = await opened.catch(this.#logStep);
+    const connection = await opened.catch(logFailure(this.runtime.log, "the server keeps no legacy session"));
     if (connection?.transport.session) return connection;
     await this.close();
     return undefined;
@@ -78,10 +78,10 @@ export class Handshake {
     const { settings, clock } = this.runtime;
     const { kind, pid } = connection.transport;
     const probe = connection.discover().catch((error: unknown) => Fault.from(error));
-    const patience = expectModern ? startTimeout(this.host.entry, settings) / 2 : SILENCE_MS;
-    const answer = await (kind === "stdio" || kind === "local" ? withTimeout(probe, patience, clock) : probe);
+    const timeout = expectModern ? startTimeout(this.host.entry, settings) / 2 : SILENCE_MS;
+    const answer = await (kind === "stdio" || kind === "local" ? withTimeout(probe, timeout, clock) : probe);
     if (answer instanceof Connection) return answer;
-    this.#logStep(answer ?? "server/discover got no answer");
+    this.#probeFailed(answer ?? "no answer");
     if (!answer) return this.#initializeAfterSilence(connection, probe);
     if (kind === "stdio" ? !pid : answer.code === "needs_login") throw answer;
     // Some legacy servers exit on a request that they do not know.
@@ -110,7 +110,7 @@ export class Handshake {
       return answer;
     }
     if (connection.fault) return this.#legacy(await this.#open("stdio"));
-    return connection.discover().catch(() => Promise.reject(answer));
+    return (await connection.discover().catch(this.#probeFailed)) ?? Promise.reject(answer);
   }
 
   /** Sends `initialize`. A URL that refuses it with 400, 404 or 405 is tried as HTTP+SSE. */
@@ -130,8 +130,9 @@ export class Handshake {
   /** Rethrows a missing login, since no other way of connecting helps with that. */
   readonly #tryAnotherWay = (error: unknown): undefined => {
     if (Fault.from(error).code === "needs_login") throw error;
-    return this.#logStep(error);
+    return logFailure(this.runtime.log, "initialize failed")(error);
   };
 
-  readonly #logStep = (error: unknown) => logFailure(this.runtime.log, "handshake step failed")(error);
+  readonly #probeFailed = (error: unknown) =>
+    logFailure(this.runtime.log, "server/discover failed, as it does on a legacy server")(error);
 }

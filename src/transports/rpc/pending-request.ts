@@ -16,7 +16,7 @@ import type { Client, UpstreamRequest } from "./request.js";
 import { legacyParams, modernErrorFor, modernParams } from "./translation.js";
 
 /** A legacy server may go on with a cancelled call, so for this long its messages may still belong to that call. */
-export const AFTERMATH_MS = 60_000;
+export const LATE_MESSAGES_MS = 60_000;
 const MAX_ROUNDS = 32;
 /** The pause before retrying an `input_required` result that asked for nothing. */
 const EMPTY_ROUND_MS = 250;
@@ -136,7 +136,7 @@ export class PendingRequest {
     const method = "notifications/cancelled";
     const text = notification(method, Json.of({ requestId: id, reason }));
     if (!this.channel.fault) void transport.send({ text, method, cancels: id });
-    if (this.request.caller) this.#cancelTimer = this.runtime.clock.after(AFTERMATH_MS, forget);
+    if (this.request.caller) this.#cancelTimer = this.runtime.clock.after(LATE_MESSAGES_MS, forget);
     else forget();
   }
 

@@ -18,7 +18,7 @@ export interface ServerRequestHost {
   /** The client capabilities that are declared to the server. */
   readonly clientCapabilities: Json;
   /** The server's root if its client has none. */
-  readonly workspace: string | undefined;
+  readonly root: string | undefined;
   /** The only client that a message can be meant for while no call is in flight, if there is one. */
   soleClient(): Client | undefined;
 }
@@ -54,13 +54,13 @@ export class ServerRequests {
     return this.#rootsGuessed;
   }
 
-  request(id: Json, method: string, params: Json, carrier: number | undefined): void {
+  request(id: Json, method: string, params: Json, viaRequest: number | undefined): void {
     const reply = (outcome: Outcome) => void this.channel.transport.send({ text: response(id, outcome) });
     if (method === "ping") return reply(Json.EMPTY);
     if (this.#open.size >= MAX_OPEN) return reply(new Fault("limit_reached", `${MAX_OPEN} requests are already open`));
     const withdrawn = new AbortController();
     this.#open.set(id.text, withdrawn);
-    const cause = this.#causeOf(carrier);
+    const cause = this.#causeOf(viaRequest);
     const ask = () => this.#ask(cause, method, params, withdrawn.signal);
     const answered = (method === "roots/list" ? this.#listRoots(cause, ask) : ask())
       .catch((error: unknown) => Fault.from(error))
@@ -73,9 +73,9 @@ export class ServerRequests {
   }
 
   /** Returns false if no client can be given the notification. */
-  notification(method: string, params: Json, carrier: number | undefined): boolean {
+  notification(method: string, params: Json, viaRequest: number | undefined): boolean {
     const elicitation = params.get("elicitationId")?.text ?? "";
-    const client = this.#elicited.get(elicitation) ?? this.#causeOf(carrier).client;
+    const client = this.#elicited.get(elicitation) ?? this.#causeOf(viaRequest).client;
     this.#elicited.delete(elicitation);
     client?.notify(method, params);
     return client !== undefined;
@@ -105,7 +105,7 @@ export class ServerRequests {
   }
 
   async #listRoots({ call }: Cause, ask: () => Promise<Json>): Promise<Json> {
-    const { clientCapabilities, workspace } = this.host;
+    const { clientCapabilities, root } = this.host;
     const { clock, log } = this.runtime;
     if (!clientCapabilities.get("roots"))
       throw new Fault("unknown_method", `a shared server is offered no roots; ${ADVICE}`);
@@ -114,13 +114,13 @@ export class ServerRequests {
     );
     this.#rootsGuessed = !own;
     if (own) return own;
-    if (workspace === undefined) throw new Fault("upstream_failed", "the client gave no roots");
-    return Json.of({ roots: [{ uri: pathToFileURL(workspace).href }] });
+    if (root === undefined) throw new Fault("upstream_failed", "the client gave no roots");
+    return Json.of({ roots: [{ uri: pathToFileURL(root).href }] });
   }
 
-  #causeOf(carrier: number | undefined): Cause {
+  #causeOf(viaRequest: number | undefined): Cause {
     const { pending } = this.channel;
-    const carried = carrier === undefined ? undefined : pending.get(carrier);
+    const carried = viaRequest === undefined ? undefined : pending.get(viaRequest);
     const calls = (carried ? [carried] : pending.all()).filter(({ request }) => request.caller);
     const call = calls.findLast(({ isOpen }) => isOpen) ?? calls[0];
     const client = call?.request.caller;

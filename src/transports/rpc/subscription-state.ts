@@ -26,14 +26,14 @@ interface SubscriptionChannel {
   missedNotifications(): void;
 }
 
-interface Subscription {
+interface ServerSubscription {
   accepted: Promise<unknown>;
   end(): void;
 }
 
 /** The subscriptions and the log level that a server holds for the gateway, in the terms of the server's era. */
 export class SubscriptionState {
-  readonly #byUri = new Map<string, Subscription>();
+  readonly #byUri = new Map<string, ServerSubscription>();
   /** By the id of a listen request: what to call when the server acknowledges it. */
   readonly #acknowledgements = new Map<number, () => void>();
   #level: number | undefined;
@@ -106,7 +106,7 @@ export class SubscriptionState {
   }
 
   /** Keeps a listen request open, and sends it again whenever it ends. */
-  #listen(filter: object, reopened?: () => void): Subscription {
+  #listen(filter: object, reopened?: () => void): ServerSubscription {
     const { clock } = this.runtime;
     const params = Json.of({ notifications: filter });
     const backoff = new Backoff(clock, STABLE_MS);

@@ -73,7 +73,7 @@ export class StdioTransport implements Transport {
     if (this.pid) processes.add(this.pid);
     this.#lines = new Lines(settings.maxMessage, this.#onLine, this.#onOverlong);
     this.#exited = new Promise((resolve) => child.once("exit", resolve));
-    log.debug({ pid: this.pid, command }, "spawned a process");
+    if (this.pid) log.debug({ pid: this.pid, command }, "spawned a process");
     child.on("exit", (code, signal) => log.debug({ pid: this.pid, code, signal }, "a process exited"));
     const drained = new Promise((resolve) => child.once("close", resolve));
     const ending = (sign: string) => () => void withTimeout(drained, LAST_OUTPUT_MS).then(() => this.#onEnd(sign));

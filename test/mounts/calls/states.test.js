@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { Router } from "../../../src/mounts/calls/router.ts";
 import { Json } from "../../../src/protocol/json/json.ts";
 import { Fault } from "../../../src/util/fault.ts";
-import { core, entry, requestFor, START_MS } from "../../support/core.js";
+import { core, entry, requestFor, START_MS } from "../../support/core/core.js";
 
 test("a call goes from waiting through sent to settled", async () => {
   const bay = await core({ s: entry() });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { fixture, gateway, workspace } from "../../support/world.js";
+import { fixture, gateway, journal, scratch, workspace } from "../../support/world.js";
 
 const PRIVATE = { uri: "note://private", name: "private" };
 
@@ -29,4 +29,16 @@ describe.for(["workspace", "session"])("what a call added to a %s server's lists
     const next = await gateway(undefined, { home: bay.home });
     expect(await resourcesOf(await elsewhere(next))).toEqual([{ uri: "note://one", name: "one" }]);
   });
+});
+
+test("a server that names its own folder and gets its client's roots has a catalog for each workspace", async () => {
+  const { env, starts } = journal();
+  const entry = fixture({}, { scope: "session", env });
+  const bay = await gateway({ s: { ...entry, args: [...entry.args, scratch()] } });
+  const startsAfterListing = async () => {
+    await (await bay.connect("legacy", { query: { workspace: workspace() }, capabilities: { roots: {} } })).tools();
+    return starts();
+  };
+  const first = await startsAfterListing();
+  expect(await startsAfterListing()).toBe(first + 1);
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { core, entry, START_MS } from "../../support/core.js";
+import { core, entry, START_MS } from "../../support/core/core.js";
 
 const HOUR = 3_600_000;
 
@@ -31,4 +31,25 @@ test("sessions that need the same catalog fetch it once", async () => {
   bay.edit({ s: entry({ scope: "session" }) });
   await bay.clock.advance(3000);
   expect(bay.servers).toHaveLength(1);
+});
+
+async function refreshUsedServer(newTools) {
+  const bay = await core({ s: entry() });
+  bay.call("s", "one");
+  await bay.clock.advance(START_MS);
+  bay.servers.at(-1).answer("one");
+  bay.tools.push(...newTools);
+  await Promise.all([bay.mounts.writes.refresh(undefined, {}), bay.clock.advance(100)]);
+  void bay.upstream("s").stop();
+  const { view } = bay.mounts.global;
+  await Promise.all([view.whenLoaded("tools"), bay.clock.advance(500)]);
+  return { tools: [...view.table("tools").routes.keys()], starts: bay.servers.length };
+}
+
+test("a tool that a refresh found on a used server is still listed after that server has stopped", async () => {
+  expect(await refreshUsedServer(["new"])).toMatchObject({ tools: ["s__work", "s__new"] });
+});
+
+test("a refresh that finds no change on a used server keeps the cached catalog", async () => {
+  expect(await refreshUsedServer([])).toEqual({ tools: ["s__work"], starts: 2 });
 });

@@ -55,4 +55,21 @@ describe("a session server's message between calls", () => {
     await (await join(era)).ask("s__later", { message: MESSAGE });
     await isOnlyLogged(client);
   });
+
+  test.for(["legacy", "modern"])("does not reach a client that joined just after a %s one's call", async (era) => {
+    const { bay, join, listening, isOnlyLogged } = await setUp();
+    await (await join(era)).ask("s__echo");
+    const client = await listening();
+    await bay.post("call", { sessionId: "me", name: "s__later", arguments: { message: MESSAGE } });
+    await isOnlyLogged(client);
+  });
+
+  test("does not reach a client just after another has made a call and left", async () => {
+    const { bay, join, listening, isOnlyLogged } = await setUp();
+    const [client, other] = [await listening(), await join()];
+    await other.ask("s__echo");
+    await other.send(undefined, { method: "DELETE" });
+    await bay.post("call", { sessionId: "me", name: "s__later", arguments: { message: MESSAGE } });
+    await isOnlyLogged(client);
+  });
 });

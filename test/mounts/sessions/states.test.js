@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { core, entry, START_MS } from "../../support/core.js";
+import { core, entry, START_MS } from "../../support/core/core.js";
 
 const IDLE_MS = 31 * 60_000;
 
@@ -59,4 +59,23 @@ test("an edit waits for a running mark to lapse", async () => {
   const during = session.mountSet.mounts.size;
   await bay.clock.advance(10_000);
   expect({ during, after: session.mountSet.mounts.size }).toEqual({ during: 1, after: 0 });
+});
+
+test("a session that ends during a call stops the workspace server that only it used", async () => {
+  const bay = await core({ s: entry({ scope: "workspace" }) });
+  const session = bay.session("me");
+  bay.call("s", "one", session.mountSet);
+  await bay.clock.advance(START_MS);
+  bay.mounts.sessions.end(session);
+  expect(bay.upstream("s").state).toBe("stopping");
+});
+
+test("a workspace server that is unmounted from its last session stops once its call has ended", async () => {
+  const bay = await core({ s: entry({ scope: "workspace" }) });
+  const session = bay.session("me");
+  bay.call("s", "one", session.mountSet);
+  await bay.clock.advance(START_MS);
+  session.deactivate();
+  bay.servers.at(-1).answer("one");
+  expect(bay.upstream("s").state).toBe("stopping");
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Fault } from "../../../src/util/fault.ts";
-import { core, entry, EXIT_MS, START_MS } from "../../support/core.js";
+import { core, entry, EXIT_MS, START_MS } from "../../support/core/core.js";
 
 /** A core whose server `s` is ready, and has answered one call. */
 async function withUsedServer(fields) {
@@ -79,4 +79,16 @@ test("a start that takes longer than startTimeout fails its call", async () => {
   const { outcomes } = bay.call("s", "late");
   await bay.clock.advance(50);
   expect(outcomes).toEqual(["timeout"]);
+});
+
+test("a call during the backoff of a missing login is told that it needs a login", async () => {
+  const { call, clock, servers } = await withUsedServer();
+  for (let refusal = 0; refusal < 6; refusal++) {
+    call("s", `refusal ${refusal}`);
+    await clock.advance(2500);
+    servers.at(-1).crash(new Fault("needs_login", "it needs a login"));
+  }
+  const { outcomes } = call("s", "refused");
+  await clock.advance();
+  expect(outcomes).toEqual(["needs_login"]);
 });

@@ -15,3 +15,9 @@ test.for(ERAS)("a %s client answers an elicitation through two gateways", async 
   const client = await outer.connect(era, { capabilities: ALL_CAPABILITIES, answer: () => ACCEPT });
   expect(await client.ask("inner__s__ask", { rounds: [[ELICIT], [ELICIT]] })).toEqual([[ACCEPT], [ACCEPT]]);
 });
+
+test("a handle from before a restart is refused, and does not reach a modern server", async () => {
+  const client = await (await gateway({ s: fixture({ era: "modern" }) })).connect("modern");
+  const reply = await client.round("tools/call", { name: "s__echo", requestState: "patchbay.0123456789abcdef" });
+  expect(reply.error).toMatchObject({ code: -32602, message: expect.stringContaining("make the call again") });
+});

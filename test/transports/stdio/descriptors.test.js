@@ -22,6 +22,8 @@ async function stopped() {
   await client.call("s__run", { code: "process.exit()" });
   await expect.poll(() => readdirSync(join(bay.home, "state", "processes"))).toEqual([]);
   await client.tools();
+  // The first call has begun to load the metrics library, which holds descriptors for a moment.
+  await bay.api("get", "/metrics");
   return { client, pid: bay.child.pid, log: bay.log };
 }
 
@@ -31,7 +33,10 @@ test.runIf(hasPrlimit).for([2, 6])("a start with %i free descriptors fails, and 
   const before = openIn(pid);
   leaveFree(pid, count);
   expect((await client.call("s__echo")).error.message).toContain("too many open files");
-  expect(openIn(pid)).toEqual(before);
+  expect(
+    openIn(pid).filter((fd) => !before.includes(fd)),
+    "new descriptors",
+  ).toEqual([]);
   leaveFree(pid, 100);
   await expect.poll(() => client.ask("s__whoami")).toMatchObject({ pid: expect.any(Number) });
   expect(log()).not.toContain("TypeError");

@@ -30,6 +30,7 @@ function compile({ text }: Item): ValidateFunction | null {
     });
     return isRecord(schema) ? ajv.compile(schema) : null;
   } catch {
+    // The server itself checks the arguments of a schema that does not compile.
     return null;
   }
 }

@@ -1,20 +1,20 @@
 // The core without sockets or processes: real config files and `Mounts`, a manual clock, and servers in memory.
 import { EventEmitter } from "node:events";
 import { pino } from "pino";
-import { Config } from "../../src/config/config.ts";
-import { resolveSettings } from "../../src/config/settings.ts";
-import { Mounts } from "../../src/mounts/mounts.ts";
-import { ToolFilter } from "../../src/mounts/policy/tool-filter.ts";
-import { Json } from "../../src/protocol/json/json.ts";
-import { Fault } from "../../src/util/fault.ts";
+import { Config } from "../../../src/config/config.ts";
+import { resolveSettings } from "../../../src/config/settings.ts";
+import { Mounts } from "../../../src/mounts/mounts.ts";
+import { ToolFilter } from "../../../src/mounts/policy/tool-filter.ts";
+import { Json } from "../../../src/protocol/json/json.ts";
+import { Fault } from "../../../src/util/fault.ts";
 import { ManualClock } from "./clock.js";
-import { cleanUp } from "./setup.js";
-import { globalFile, scratch, tool, write } from "./world.js";
+import { cleanUp } from "../setup.js";
+import { globalFile, scratch, tool, write } from "../world.js";
 
 export const START_MS = 100;
 export const EXIT_MS = 50;
 
-/** A legacy server with one tool, `work`. It holds each call until the test answers it. */
+/** A legacy server that holds each call until the test answers it. */
 class MemoryServer {
   kind = "stdio";
   pid = 1;
@@ -24,8 +24,8 @@ class MemoryServer {
   /** By tag: the id of each call that it holds. */
   held = new Map();
 
-  constructor({ name, launch }, receiver, clock) {
-    Object.assign(this, { name, receiver, clock, version: undefined, env: launch.env });
+  constructor({ name, launch }, receiver, clock, tools) {
+    Object.assign(this, { name, receiver, clock, tools, env: launch.env });
   }
 
   send({ text, method, id, cancels }) {
@@ -34,7 +34,8 @@ class MemoryServer {
     if (method === "initialize") {
       const result = { protocolVersion: "2025-11-25", capabilities: { tools: {} } };
       this.clock.after(START_MS, () => (this.env.FAILS ? this.crash() : this.#reply(id, result)));
-    } else if (method === "tools/list") queueMicrotask(() => this.#reply(id, { tools: [tool("work")] }));
+    } else if (method === "tools/list")
+      queueMicrotask(() => this.#reply(id, { tools: this.tools().map((name) => tool(name)) }));
     else if (method === "tools/call") {
       this.received.push(params.arguments.tag);
       this.held.set(params.arguments.tag, id);
@@ -87,19 +88,22 @@ export function openCore(entries, home, options) {
   const clock = new ManualClock();
   const servers = [];
   const logged = [];
+  const tools = ["work"];
   const log = pino({ level: "debug" }, { write: (line) => logged.push(JSON.parse(line)) });
   const settings = resolveSettings({ home, env: {}, poll: true, ...options });
   const runtime = { settings, log, clock };
   write(globalFile(home), entries);
   const config = new Config(settings, [], log, () => false);
   const openTransport = async (_kind, given) => (receiver) =>
-    servers[servers.push(new MemoryServer(given, receiver, clock)) - 1];
+    servers[servers.push(new MemoryServer(given, receiver, clock, () => tools)) - 1];
   const mounts = new Mounts(config, openTransport, new EventEmitter(), runtime);
   mounts.start();
   return {
     clock,
     servers,
     logged,
+    /** The names of the tools that every server lists. */
+    tools,
     mounts,
     runtime,
     upstream: (name, sessionId) => mounts.find(sessionId).requireMount(name).upstream,
