@@ -133,9 +133,10 @@ export class Config {
       };
     };
     // A first pass finds the files involved. Another workspace may hold an outdated copy of one.
+    this.reread(workspace);
     const first = this.#files.reader();
     read(first);
-    this.#files.reread([workspace, ...[...first.opened.keys()].flatMap((path) => this.#files.ownersOf(path))]);
+    this.#files.reread([...first.opened.keys()].flatMap((path) => this.#files.ownersOf(path)));
     const { source, entries } = read(this.#files.reader());
     return { source, entries, digest: digest(entries.map(({ name, fingerprint }) => [name, fingerprint])) };
   }

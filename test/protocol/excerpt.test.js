@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Json } from "../../src/protocol/json/json.ts";
 
-test("an excerpt does not end in the middle of a word, which could be a secret", () => {
-  const filler = "word ".repeat(38);
-  expect(Json.of(`${filler}a-secret-that-spans-the-cut`).excerpt).toBe(`"${filler}…`);
+test("an excerpt does not end inside a string, which could hold a secret", () => {
+  const filler = "x".repeat(170);
+  expect(Json.of({ filler, key: "correct horse battery staple" }).excerpt).toBe(`{"filler":"${filler}","key":…`);
 });

@@ -57,8 +57,8 @@ export class CatalogCache {
     });
   }
 
-  keyOf({ name, key, launch, fields }: Entry, capabilities: Json, root: string | undefined): CacheKey {
-    const id = `${name} ${key} ${root} ${capabilities.text}`;
+  keyOf({ name, key, launch, fields }: Entry, capabilities: Json, scope: string | undefined): CacheKey {
+    const id = `${name} ${key} ${scope} ${capabilities.text}`;
     let cacheKey = this.#keys.get(id);
     if (cacheKey) return cacheKey;
     if (launch.transport === "stdio") {
@@ -66,7 +66,7 @@ export class CatalogCache {
       const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
       const files = launch.args.map((arg) => argumentPath(arg, launch.cwd));
       cacheKey = {
-        key: digest([name, own, program, fields.era, root, capabilities.text]),
+        key: digest([name, own, program, fields.era, scope, capabilities.text]),
         stamp: digest([program, ...files].map(stampOf)),
       };
     } else cacheKey = { key: digest(id), stamp: launch.transport === "local" ? UNSTORED : "" };

@@ -13,7 +13,7 @@ import type { Catalog } from "./catalog.js";
 export interface CatalogSource {
   readonly entry: Entry;
   readonly clientCapabilities: Json;
-  readonly workspace: string | undefined;
+  readonly catalogScope: string | undefined;
   /** Has the server publish its catalog. Resolves without a catalog if this source cannot; the next one is then asked. */
   fetchCatalog(): Promise<void>;
   catalogChanged(): void;
@@ -87,7 +87,8 @@ export class SharedCatalog {
   /** Called before the catalog is used. For a list, an old catalog is also checked, and a failed fetch tried again. */
   needed(isList: boolean): void {
     const state = this.#state;
-    if (state.name === "stale" && state.expired) return this.#fetch(true);
+    if (state.name === "stale" && state.expired)
+      return void (this.#backoff.delay(RETRY_DOUBLINGS) || this.#fetch(true));
     if (!isList) return;
     if (state.name === "missing" && state.fault) {
       if (retriesOnList(state.fault, this.#backoff)) this.#fetch(false);
@@ -104,8 +105,9 @@ export class SharedCatalog {
 
   /** Drops the catalog from the disk, and has it fetched again when it is next needed. */
   expire(): void {
+    if (!("checkAt" in this.#state)) return;
     this.cache.remove(this.cacheKey);
-    if ("checkAt" in this.#state) this.#enter({ ...this.#state, name: "stale", expired: true });
+    this.#enter({ ...this.#state, name: "stale", expired: true });
   }
 
   publish(catalog: Catalog): void {
@@ -138,7 +140,7 @@ export class SharedCatalog {
     if (listsWait) this.#makeListsWait(state);
     if (state === old) return;
     this.#enter(state);
-    void this.#askSources(state);
+    void this.#askSources(state, "expired" in old && old.expired);
   }
 
   #makeListsWait(state: Extract<CatalogState, { name: "fetching" }>): void {
@@ -153,7 +155,7 @@ export class SharedCatalog {
     void wait.promise.then(cancel);
   }
 
-  async #askSources(fetching: CatalogState): Promise<void> {
+  async #askSources(fetching: CatalogState, expired: boolean | undefined): Promise<void> {
     const { clock, settings } = this.runtime;
     let fault: Fault | undefined;
     for (const source of this.sources) {
@@ -167,7 +169,7 @@ export class SharedCatalog {
     const { catalog } = this;
     if (fault) this.#backoff.failed();
     const checkAt = clock.now() + (fault ? settings.catalogAge : 0);
-    this.#enter(catalog ? { name: "stale", catalog, checkAt } : { name: "missing", fault });
+    this.#enter(catalog ? { name: "stale", catalog, checkAt, expired } : { name: "missing", fault });
     if (!catalog && fault && retriesByItself(fault, this.#backoff))
       this.#cancelRetry = clock.after(this.#backoff.delay(RETRY_DOUBLINGS), () => this.#fetch(false));
     this.#tellSources();

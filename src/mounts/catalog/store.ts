@@ -37,8 +37,8 @@ export class CatalogStore {
    * it is dropped.
    */
   add(source: CatalogSource, predecessor = source): void {
-    const { entry, clientCapabilities, workspace } = source;
-    const cacheKey = this.#cache.keyOf(entry, clientCapabilities, workspace);
+    const { entry, clientCapabilities, catalogScope } = source;
+    const cacheKey = this.#cache.keyOf(entry, clientCapabilities, catalogScope);
     const old = this.sharedBy(source);
     if (old && old === this.#shared.get(idOf(cacheKey))) return;
     const before = this.#bySource.get(predecessor);
@@ -75,7 +75,7 @@ export class CatalogStore {
   /** A server that has served a call cannot update the shared catalog, but can show that it is out of date. */
   expireIfChanged(source: CatalogSource): void {
     const { live, shared } = this.#bySource.get(source) ?? {};
-    if (live && ALL_KINDS.some((kind) => live.lists[kind].hash !== shared?.catalog?.lists[kind].hash)) shared?.expire();
+    if (ALL_KINDS.some((kind) => live?.lists[kind].hash !== shared?.catalog?.lists[kind].hash)) shared?.expire();
   }
 
   /** An upstream's server has ended. If it failed, the upstream no longer stands in for its predecessor. */

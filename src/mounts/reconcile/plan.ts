@@ -60,7 +60,7 @@ export function specOf(set: MountSet, entry: Entry): UpstreamSpec {
   const spec = {
     entry,
     serverKey: `${entry.scope}\0${sharedBy}\0${entry.name}`,
-    workspace: undefined,
+    catalogScope: undefined,
     root: undefined,
   };
   if (entry.scope !== "session") return { ...spec, clientCapabilities: SHARED_CAPABILITIES };
@@ -69,5 +69,10 @@ export function specOf(set: MountSet, entry: Entry): UpstreamSpec {
     hasOwnFolders.set(entry, namesOtherFolders(entry, workspace));
   const root = hasOwnFolders.get(entry) ? undefined : workspace;
   const clientCapabilities = root === undefined || declared.get("roots") ? declared : declared.with({ roots: ROOTS });
-  return { ...spec, clientCapabilities, root, workspace: clientCapabilities.get("roots") && workspace };
+  return {
+    ...spec,
+    clientCapabilities,
+    root,
+    catalogScope: clientCapabilities.get("roots") && (workspace ?? set.sessionId),
+  };
 }

@@ -20,6 +20,7 @@ export interface ConnectedClient extends Listener, Client {
   readonly info: Json | undefined;
   /** When it initialised, or came back after a restart of the daemon. */
   readonly joinedAt: number;
+  readonly lastRequestAt: number;
 }
 
 /** The clients of one session. */
@@ -83,9 +84,11 @@ export class SessionClients {
     const [client, ...others] = this.records.size === 1 ? connected : connected.filter(({ reachable }) => reachable);
     if (!client || others.length) return undefined;
     const hasCalled = this.#lastCalls.get(client) !== -Infinity;
-    // The same program's calls from before it was restarted are its own.
+    // A program that was restarted has been silent under its old id ever since.
     const isEarlierRun = (other: ConnectedClient, at: number) =>
-      at <= client.joinedAt && other.info?.text === client.info?.text && (other.hungUp || hasCalled);
+      Math.max(at, other.lastRequestAt) <= client.joinedAt &&
+      other.info?.text === client.info?.text &&
+      (other.hungUp || hasCalled);
     const isRival = ([other, at]: [ConnectedClient | "modern", number]) =>
       other !== client && this.#isRecent(at) && (other === "modern" || !isEarlierRun(other, at));
     return [...this.#lastCalls].some(isRival) ? undefined : client;

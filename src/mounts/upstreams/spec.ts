@@ -9,8 +9,8 @@ export interface UpstreamSpec {
   serverKey: string;
   /** The client capabilities that are declared to the server. */
   clientCapabilities: Json;
-  /** Set if the server can learn of its session's workspace through roots. Its catalog is then kept for that workspace. */
-  workspace: string | undefined;
+  /** A server that can ask for roots has a catalog for each workspace, or for each session that has none. */
+  catalogScope: string | undefined;
   /** The server's root if its client has none. */
   root: string | undefined;
 }

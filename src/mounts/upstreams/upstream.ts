@@ -46,7 +46,7 @@ export interface UpstreamOwner extends Launcher {
 export class Upstream implements InstanceOwner {
   readonly serverKey: string;
   readonly clientCapabilities: Json;
-  readonly workspace: string | undefined;
+  readonly catalogScope: string | undefined;
   readonly root: string | undefined;
   readonly serverLog: ServerLog;
   #state: UpstreamState = { name: "idle" };
@@ -67,7 +67,7 @@ export class Upstream implements InstanceOwner {
     this.#entry = spec.entry;
     this.serverKey = spec.serverKey;
     this.clientCapabilities = spec.clientCapabilities;
-    this.workspace = spec.workspace;
+    this.catalogScope = spec.catalogScope;
     this.root = spec.root;
     this.serverLog = new ServerLog(spec.entry.mask);
     this.#backoff = new Backoff(runtime.clock, STABLE_MS);
@@ -223,8 +223,10 @@ export class Upstream implements InstanceOwner {
     if (!instance?.servedCall) this.#shared?.refresh();
     if (hadFailed) this.#startIfKept();
     if (!instance?.servedCall) return this.#shared?.pending;
+    const before = this.#shared?.catalog;
     await instance.refetch();
-    this.pool.catalogs.expireIfChanged(this);
+    // Another upstream may have fetched the catalog meanwhile.
+    if (this.#shared?.catalog === before) this.pool.catalogs.expireIfChanged(this);
   }
 
   forgetFailures(): void {

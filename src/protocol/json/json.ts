@@ -67,10 +67,10 @@ export class Json {
     return JSON.parse(toText(this.text));
   }
 
-  /** The start of the text, for an error message. It ends between words, since half a secret would not be masked. */
+  /** The start of the text, for an error message. No string is cut, since half a secret would not be masked. */
   get excerpt(): string {
     const start = toText(this.text.slice(0, 200));
-    return this.text.length > 200 ? start.replace(/[^\s"]*$/, "…") : start;
+    return this.text.length > 200 ? `${/^(?:[^"]|"(?:[^"\\]|\\.)*")*/.exec(start)![0]}…` : start;
   }
 
   /** An array's items; none for any other value. */

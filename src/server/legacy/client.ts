@@ -42,6 +42,7 @@ export class LegacyClient implements ConnectedClient {
   readonly joinedAt: number;
   #stream: EventStream | undefined;
   #hungUp = false;
+  #lastRequestAt = -Infinity;
   readonly #queued = new Set<Bytes>();
   /** The open server requests, by id. Each keeps its `text` until there is a stream to send it on. */
   readonly #asked = new Map<string, { text: Bytes | undefined; settle: (outcome: Outcome) => void }>();
@@ -64,6 +65,15 @@ export class LegacyClient implements ConnectedClient {
 
   get hungUp(): boolean {
     return this.#hungUp && !this.#stream;
+  }
+
+  get lastRequestAt(): number {
+    return this.#lastRequestAt;
+  }
+
+  seen(): void {
+    this.#lastRequestAt = this.runtime.clock.now();
+    this.session.seen();
   }
 
   notify(method: string, params: Json, via?: ReplySink): void {

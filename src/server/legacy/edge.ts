@@ -105,7 +105,7 @@ export class LegacyEdge {
 
   #request(method: string, params: Json, request: LegacyRequest): void {
     const { identity: client, sink } = request;
-    client.session.seen();
+    client.seen();
     if (method === "ping") return request.settle(Json.EMPTY);
     client.sendServerRequests(sink);
     const locating = client.locate(sink);

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Json } from "../../../src/protocol/json/json.ts";
 import { core, entry, START_MS } from "../../support/core/core.js";
 
 const HOUR = 3_600_000;
@@ -52,4 +53,30 @@ test("a tool that a refresh found on a used server is still listed after that se
 
 test("a refresh that finds no change on a used server keeps the cached catalog", async () => {
   expect(await refreshUsedServer([])).toEqual({ tools: ["s__work"], starts: 2 });
+});
+
+test("a catalog that a refresh found wrong is fetched again after a failed fetch", async () => {
+  const bay = await core({ s: entry() });
+  const { view } = bay.mounts.global;
+  bay.call("s", "one");
+  await bay.clock.advance(START_MS);
+  bay.servers.at(-1).answer("one");
+  bay.tools.push("new");
+  await Promise.all([bay.mounts.writes.refresh(undefined, {}), bay.clock.advance(100)]);
+  await Promise.all([bay.upstream("s").stop(), bay.clock.advance(100)]);
+  void view.whenLoaded("tools");
+  await bay.clock.advance(10);
+  bay.servers.at(-1).crash();
+  await bay.clock.advance(5000);
+  await Promise.all([view.whenLoaded("tools"), bay.clock.advance(500)]);
+  expect([...view.table("tools").routes.keys()]).toEqual(["s__work", "s__new"]);
+});
+
+test("sessions with roots and no workspace do not share a catalog", async () => {
+  const bay = await core({});
+  for (const id of ["a", "b"]) bay.session(id).declare(Json.of({ roots: {} }));
+  bay.edit({ s: entry({ scope: "session" }) });
+  await bay.clock.advance(3000);
+  // One more is for the global mounts.
+  expect(bay.servers).toHaveLength(3);
 });

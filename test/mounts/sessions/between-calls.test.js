@@ -72,4 +72,14 @@ describe("a session server's message between calls", () => {
     await bay.post("call", { sessionId: "me", name: "s__later", arguments: { message: MESSAGE } });
     await isOnlyLogged(client);
   });
+
+  test("does not take a client that is still there for an earlier run of the same program", async () => {
+    const { join, listening, isOnlyLogged } = await setUp();
+    const other = await join();
+    await other.ask("s__echo");
+    const client = await listening();
+    await other.request("ping");
+    await client.ask("s__later", { message: MESSAGE });
+    await isOnlyLogged(client);
+  });
 });
