@@ -88,7 +88,7 @@ export class SharedCatalog {
   needed(isList: boolean): void {
     const state = this.#state;
     if (state.name === "stale" && state.expired)
-      return void (this.#backoff.delay(RETRY_DOUBLINGS) || this.#fetch(true));
+      return this.#backoff.delay(RETRY_DOUBLINGS) ? undefined : this.#fetch(true);
     if (!isList) return;
     if (state.name === "missing" && state.fault) {
       if (retriesOnList(state.fault, this.#backoff)) this.#fetch(false);
