@@ -1,6 +1,6 @@
 import { Fault } from "../util/fault.js";
 import { errorOf, readError } from "./errors.js";
-import { type Bytes, concat } from "./json/bytes.js";
+import { asBytes, type Bytes } from "./json/bytes.js";
 import { Json } from "./json/json.js";
 
 /** A JSON-RPC message: a request (method and id), a notification (method) or a response (outcome). */
@@ -75,22 +75,22 @@ export function required(params: Json | undefined, key: string): string {
 
 const call = (method: string, params: Json) =>
   params === Json.EMPTY
-    ? concat`"method":${Json.of(method).text}}`
-    : concat`"method":${Json.of(method).text},"params":${params.text}}`;
+    ? asBytes(`"method":${Json.of(method).text}}`)
+    : asBytes(`"method":${Json.of(method).text},"params":${params.text}}`);
 
 export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
-  concat`{"jsonrpc":"2.0","id":${id},${call(method, params)}`;
+  asBytes(`{"jsonrpc":"2.0","id":${id},${call(method, params)}`);
 
 export const notification = (method: string, params = Json.EMPTY): Bytes =>
-  concat`{"jsonrpc":"2.0",${call(method, params)}`;
+  asBytes(`{"jsonrpc":"2.0",${call(method, params)}`);
 
 /** A response up to its result, which a closing brace follows. */
-export const resultHead = (id: Json): Bytes => concat`{"jsonrpc":"2.0","id":${id.text},"result":`;
+export const resultHead = (id: Json): Bytes => asBytes(`{"jsonrpc":"2.0","id":${id.text},"result":`);
 
 export const response = (id: Json, outcome: Outcome): Bytes =>
   outcome instanceof Fault
-    ? concat`{"jsonrpc":"2.0","id":${id.text},"error":${errorOf(outcome).text}}`
-    : concat`${resultHead(id)}${outcome.text}}`;
+    ? asBytes(`{"jsonrpc":"2.0","id":${id.text},"error":${errorOf(outcome).text}}`)
+    : asBytes(`${resultHead(id)}${outcome.text}}`);
 
 const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)"/;
 const RESPONSE_START = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"/;

@@ -1,9 +1,9 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { type Metric, Registry } from "prom-client";
 import type { CallEvent } from "../mounts/calls/call.js";
 
 /** Uploads name their servers freely, so past this many names the rest share one label. */
 const MAX_SERVERS = 100;
-const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
+const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600, Infinity];
 
 export interface Gauges {
   sessions: number;
@@ -17,52 +17,71 @@ export interface Metrics {
   call(event: CallEvent): void;
 }
 
+/** One server's numbers. `buckets` counts the calls that took no longer than each of `BUCKETS`. */
+interface Tally {
+  labels: { server: string };
+  calls: number;
+  errors: number;
+  restarts: number;
+  seconds: number;
+  buckets: number[];
+}
+
+/**
+ * Keeps plain numbers, which the library reads and formats at each scrape. Updating its own counters and histogram in
+ * every call costs 4 to 8% of the small calls a second.
+ */
 export function createMetrics(readGauges: () => Gauges): Metrics {
   const registry = new Registry();
-  const described = (name: string, help: string, label?: string) => ({
-    name: `patchbay_${name}`,
-    help,
-    labelNames: label ? [label] : [],
-    registers: [registry],
-  });
-  const labels = new Map<string, { server: string }>();
-  const labelOf = (name: string) => {
-    const key = labels.has(name) || labels.size < MAX_SERVERS ? name : "(other)";
-    if (!labels.has(key)) {
-      labels.set(key, { server: key.slice(0, 100).replace(/\p{C}/gu, "\uFFFD") });
-      for (const each of [calls, errors, restarts]) each.inc(labels.get(key)!, 0);
+  const tallies = new Map<string, Tally>();
+  const tallyOf = (name: string) => {
+    const key = tallies.has(name) || tallies.size < MAX_SERVERS ? name.slice(0, 100) : "(other)";
+    if (!tallies.has(key)) {
+      const labels = { server: key.replace(/\p{C}/gu, "\uFFFD") };
+      tallies.set(key, { labels, calls: 0, errors: 0, restarts: 0, seconds: 0, buckets: BUCKETS.map(() => 0) });
     }
-    return labels.get(key)!;
+    return tallies.get(key)!;
   };
-  const counter = (name: string, help: string) => new Counter(described(name, help, "server"));
-  const gauge = (name: string, help: string, read: () => number) =>
-    new Gauge({
-      ...described(name, help),
-      collect() {
-        this.set(read());
-      },
-    });
+  // The registry needs only `name` and `get`, though its types ask for one of the library's classes.
+  const add = (type: string, short: string, help: string, read: (name: string) => object[]) => {
+    const name = `patchbay_${short}`;
+    registry.registerMetric({ name, get: () => ({ name, help, type, values: read(name) }) } as unknown as Metric);
+  };
+  const counter = (name: string, help: string, field: "calls" | "errors" | "restarts") =>
+    add("counter", name, help, () =>
+      [...tallies.values()].map((tally) => ({ labels: tally.labels, value: tally[field] })),
+    );
+  const gauge = (name: string, help: string, read: () => number) => add("gauge", name, help, () => [{ value: read() }]);
 
-  const calls = counter("calls_total", "Calls, reads, prompts and completions relayed");
-  const errors = counter("call_errors_total", "Those that failed, were cancelled or gave a tool error");
-  const restarts = counter("restarts_total", "Starts of a server after it had failed or been restarted by hand");
+  counter("calls_total", "Calls, reads, prompts and completions relayed", "calls");
+  counter("call_errors_total", "Those that failed, were cancelled or gave a tool error", "errors");
+  counter("restarts_total", "Starts of a server after it had failed or been restarted by hand", "restarts");
   gauge("sessions", "Sessions, idle ones included", () => readGauges().sessions);
   gauge("sessions_active", "Sessions that hold their mounts", () => readGauges().activeSessions);
   gauge("processes", "Live server processes", () => readGauges().processes);
   gauge("resident_memory_bytes", "The daemon's resident memory", () => process.memoryUsage.rss());
-  const duration = new Histogram({
-    ...described("call_duration_seconds", "From a call's routing to its end", "server"),
-    buckets: BUCKETS,
-  });
+  add("histogram", "call_duration_seconds", "From a call's routing to its end", (name) =>
+    [...tallies.values()].flatMap(({ labels, calls, seconds, buckets }) => [
+      ...BUCKETS.map((bound, index) => ({
+        metricName: `${name}_bucket`,
+        labels: { le: bound === Infinity ? "+Inf" : bound, ...labels },
+        value: buckets[index],
+      })),
+      { metricName: `${name}_sum`, labels, value: seconds },
+      { metricName: `${name}_count`, labels, value: calls },
+    ]),
+  );
 
   return {
     registry,
-    restart: (server) => restarts.inc(labelOf(server)),
+    restart: (server) => void tallyOf(server).restarts++,
     call({ server, ms, outcome }) {
-      const label = labelOf(server);
-      calls.inc(label);
-      if (outcome !== "ok") errors.inc(label);
-      duration.observe(label, ms / 1000);
+      const tally = tallyOf(server);
+      const seconds = ms / 1000;
+      tally.calls++;
+      tally.seconds += seconds;
+      if (outcome !== "ok") tally.errors++;
+      for (let index = 0; index < BUCKETS.length; index++) if (seconds <= BUCKETS[index]!) tally.buckets[index]!++;
     },
   };
 }

@@ -1,4 +1,4 @@
-import { asBytes, type Bytes, bytesOf, concat, listBytes, toBuffer, toBytes, toText } from "./bytes.js";
+import { asBytes, type Bytes, concat, listBytes, toBuffer, toBytes, toText } from "./bytes.js";
 import { type Build, decodeString, Scanner } from "./scanner.js";
 
 const NEEDS_ENCODING = /[^ !#-[\]-~]/;
@@ -29,7 +29,7 @@ export class Json {
   /** Throws a Fault unless `source` is JSON; see Scanner for `strict`. */
   static parse(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json {
     const bytes = typeof source === "string" ? toBuffer(source) : source;
-    const text = typeof source === "string" ? source : bytesOf(source);
+    const text = typeof source === "string" ? source : asBytes(source.toString("latin1"));
     return new Scanner(bytes, text, Json.build, maxDepth, strict).document();
   }
 
