@@ -74,7 +74,9 @@ export function createMetrics(readGauges: () => Gauges): Metrics {
 
   return {
     registry,
-    restart: (server) => void tallyOf(server).restarts++,
+    restart(server) {
+      tallyOf(server).restarts++;
+    },
     call({ server, ms, outcome }) {
       const tally = tallyOf(server);
       const seconds = ms / 1000;
