@@ -3,7 +3,7 @@ import type { Resolved } from "../../config/entry.js";
 import { Fault } from "../../util/fault.js";
 import type { PinChange } from "../policy/pins.js";
 import { isOff, type Off } from "../policy/switches.js";
-import type { Visibility } from "../policy/visibility.js";
+import { enableFix, type Visibility } from "../policy/visibility.js";
 import type { MountedCall, MountSet } from "../sessions/mount-set.js";
 import type { Session } from "../sessions/session.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
@@ -70,7 +70,7 @@ export class Permissions {
       enabled && isOff(old, named.server, named.tool) ? named : resolveSwitch(sets, named);
     const { server, tool, exposed = tool } = found;
     if (enabled && session && isOff(switches.off, server, tool)) {
-      const fix = { args: ["enable", server, ...(tool === undefined ? [] : [tool])] };
+      const fix = { args: enableFix(session.mountSet, server, tool).args };
       throw new Fault("invalid_request", "it is switched off for everyone, which a session cannot undo", { fix });
     }
     const others = old.filter((each) => each.server !== server || (each.tool !== tool && each.tool !== exposed));

@@ -14,6 +14,10 @@ export class Subscribers {
     return Boolean(this.#byUri?.size);
   }
 
+  has(uri: string): boolean {
+    return this.#byUri?.has(uri) ?? false;
+  }
+
   add(uri: string, handler: UpdateHandler): void {
     this.#byUri ??= new Map();
     this.#byUri.set(uri, (this.#byUri.get(uri) ?? new Set<UpdateHandler>()).add(handler));

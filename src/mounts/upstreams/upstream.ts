@@ -240,7 +240,7 @@ export class Upstream implements InstanceOwner {
   async subscribe(uri: string, handler: UpdateHandler): Promise<void> {
     this.#subscribers.add(uri, handler);
     const { connection } = await this.#start(true);
-    if (this.#subscribers.uris.includes(uri)) await connection?.subscriptions.subscribe(uri);
+    if (this.#subscribers.has(uri)) await connection?.subscriptions.subscribe(uri);
   }
 
   unsubscribe(uri: string, handler: UpdateHandler): void {
