@@ -54,6 +54,7 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
       modern: false,
       headers: reply.request.headers,
       filter: ToolFilter.NONE,
+      tokenName: "admin",
       capabilities: Json.EMPTY,
       get abandoned() {
         return reply.raw.destroyed;

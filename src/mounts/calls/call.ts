@@ -26,6 +26,8 @@ export interface CallRequest extends ClientRequest {
   /** Its JSON-RPC id. A REST call has none. */
   readonly id?: Json;
   readonly filter: ToolFilter;
+  /** The name of the token that it came with, if it had one. */
+  readonly tokenName?: string | undefined;
   /** The client no longer wants the result. */
   readonly abandoned: boolean;
   /** The call goes on, but its connection has closed, so its outcome will reach nobody. */
