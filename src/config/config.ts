@@ -9,7 +9,8 @@ import type { CachedFile, Reader, Source } from "./file/reader.js";
 import { isBridge } from "./resolve/command.js";
 import type { Environment } from "./resolve/environment.js";
 import { type ResolveContext, resolveEntry } from "./resolve/resolve.js";
-import { dotenvLayer, environmentLayer, sessionLayer, Skip } from "./resolve/variables.js";
+import { dotenvLayer, environmentLayer, secretLayers, sessionLayer, Skip } from "./resolve/variables.js";
+import { Secrets } from "./secrets/secrets.js";
 import type { Settings } from "./settings.js";
 import { fingerprintOf, type Version, versionOf } from "./trust/approval.js";
 import { bounded } from "./trust/expansion.js";
@@ -56,6 +57,7 @@ export class Config {
   readonly trust: Trust;
   readonly namedFolders: NamedFolders;
   readonly #files: WatchedFiles;
+  readonly #secrets: Secrets;
   readonly #listeners: ((workspace: string | undefined) => void)[] = [];
   /** The watched sessions, each with the resolutions behind its latest `groups`. */
   readonly #held = new Map<SessionConfig, Resolution[]>();
@@ -71,6 +73,7 @@ export class Config {
     // These throw for a damaged file, so they come before anything that would have to be closed.
     this.trust = new Trust(settings, log);
     this.namedFolders = new NamedFolders(settings, this.trust, log);
+    this.#secrets = new Secrets(settings, tokens);
     this.#files = new WatchedFiles(settings, log, (workspace) => {
       if (workspace === undefined) this.invalidate();
       else this.#shared.delete(keyOf("workspace", workspace));
@@ -158,6 +161,7 @@ export class Config {
 
   close(): void {
     this.#files.close();
+    this.#secrets.close();
   }
 
   #release(resolutions: Resolution[] = []): void {
@@ -243,6 +247,7 @@ export class Config {
       layers: [
         ...(env ? [sessionLayer(env)] : []),
         ...(ownFolder ? [dotenvLayer(reader, ownFolder)] : []),
+        ...secretLayers(this.#secrets.byName),
         dotenvLayer(reader, globalFolder),
         ...(env ? [] : [environmentLayer("the daemon's environment", this.settings.env)]),
       ],

@@ -2,6 +2,7 @@ import type { Channel } from "./channel.js";
 import type { Environment } from "./resolve/environment.js";
 import type { Fields, OAuthFields } from "./file/fields.js";
 import type { Mask } from "./secrets/mask.js";
+import type { Secret } from "./secrets/secrets.js";
 import type { Approvable } from "./trust/guards.js";
 import type { Skip, Supplied } from "./resolve/variables.js";
 
@@ -47,6 +48,13 @@ export interface RemoteLaunch {
 /** `scopes` are joined by spaces, as OAuth writes them. */
 export type OAuth = Omit<OAuthFields, "scopes"> & { scopes?: string };
 
+/** The secrets from commands that an entry uses. Its `launch` has their placeholders. */
+export interface EntrySecrets {
+  used: Secret[];
+  /** Resolves to the entry as it is run, with their values. Waits for each up to `limit` milliseconds. */
+  fill(entry: Entry, limit?: number): Promise<Entry>;
+}
+
 /** A server that can be mounted: normalised, with its variables resolved. */
 export interface Entry {
   name: string;
@@ -62,6 +70,7 @@ export interface Entry {
   approvable?: Approvable;
   mask: Mask;
   supplied: Supplied[];
+  secrets?: EntrySecrets | undefined;
 }
 
 export interface Skipped {

@@ -2,12 +2,13 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { findNodeAtLocation, type Node, stripComments } from "jsonc-parser";
 import { Fault, messageOf } from "../util/fault.js";
-import { about, checker, closed, mapOf, SchemaError, text } from "../util/schema.js";
+import { about, checker, closed, listOf, mapOf, SchemaError, text } from "../util/schema.js";
 import { mergeVariables, variableIn } from "../util/system.js";
 import { membersOf, showNote, treeOf, valueOf } from "./file/parse.js";
 import { readText } from "./file/reader.js";
 import { nearMiss } from "./file/spelling.js";
 import type { Environment } from "./resolve/environment.js";
+import { canBeSupplied } from "./resolve/variables.js";
 import { SETTINGS, settingsInVariables, variableFor } from "./settings-table.js";
 import { flagOf, foldersOf, type Options, resolveSettings } from "./settings.js";
 
@@ -18,6 +19,13 @@ export interface DaemonOptions extends Options {
 
 const ENV = about(mapOf(text), "Variables of the daemon, such as OTEL_* and HTTPS_PROXY, where its starter sets none");
 const checkEnv = checker(closed({ env: ENV }));
+const SECRETS = about(
+  mapOf(listOf(text)),
+  "For each ${NAME}, the program and arguments of a command that prints its value",
+);
+const checkSecrets = checker(closed({ secrets: SECRETS }));
+/** The keys that only the file has. They have no flag and no variable. */
+const FILE_KEYS = ["env", "secrets"];
 
 /** The variables whose values are files or folders. */
 const PATH_VARIABLE =
@@ -36,7 +44,7 @@ export function settingsSchema(): object {
   ]);
   return {
     title: "Patchbay settings.json",
-    ...closed({ $schema: about({}, "For editors"), ...Object.fromEntries(settings), env: ENV }),
+    ...closed({ $schema: about({}, "For editors"), ...Object.fromEntries(settings), env: ENV, secrets: SECRETS }),
   };
 }
 
@@ -60,6 +68,8 @@ export function loadSettings(flags: Omit<DaemonOptions, "env">, env: Environment
 /** Returns the variables that `settings.json` sets. */
 export const variablesInSettings = (home: string | undefined): Environment => readSettingsFile(home, "env").env;
 
+const withHome = (written: string) => written.replace(/^~(?=$|[\\/])/, homedir);
+
 interface SettingsFile {
   values: Record<string, unknown>;
   env: Environment;
@@ -76,7 +86,7 @@ function readSettingsFile(home: string | undefined, only?: string): SettingsFile
     return showNote(path, { line: lines.length, column: lines.at(-1)!.length + 1, message: "" });
   };
   const mistake = (node: Node, message: string) => new Fault("invalid_config", placeOf(node) + message);
-  const absolute = (written: string) => resolve(dirname(path), written.replace(/^~(?=$|[\\/])/, homedir));
+  const absolute = (written: string) => resolve(dirname(path), withHome(written));
   const file: SettingsFile = { values: {}, env: {}, places: new Map() };
 
   const { root, error } = treeOf(source);
@@ -88,10 +98,12 @@ function readSettingsFile(home: string | undefined, only?: string): SettingsFile
     if (file.places.has(name)) throw mistake(key, `"${name}" is set twice`);
     file.places.set(name, placeOf(node));
     const setting = SETTINGS.get(name);
-    if (!setting && name !== "env") throw mistake(key, `${JSON.stringify(name)} is not a setting; ${adviceFor(name)}`);
+    if (!setting && !FILE_KEYS.includes(name))
+      throw mistake(key, `${JSON.stringify(name)} is not a setting; ${adviceFor(name)}`);
     try {
       const value = valueOf(node, source);
-      if (!setting) file.env = readVariables(checkEnv({ env: value }).env ?? {}, absolute);
+      if (name === "secrets") file.values.secrets = readSecrets(checkSecrets({ secrets: value }).secrets ?? {});
+      else if (!setting) file.env = readVariables(checkEnv({ env: value }).env ?? {}, absolute);
       else {
         checker(closed({ [name]: setting.schema }))({ [name]: value });
         if ([value].flat().includes("")) throw new Error(`"${name}" must not be empty`);
@@ -121,8 +133,20 @@ function readVariables(variables: Record<string, string>, absolute: (path: strin
   return Object.fromEntries(read);
 }
 
+function readSecrets(secrets: Record<string, string[]>): Record<string, string[]> {
+  const read = Object.entries(secrets).map(([name, command]) => {
+    const shown = JSON.stringify(name);
+    if (!canBeSupplied(name))
+      throw new Error(`${shown} cannot be a secret's name; use a variable's, such as API_TOKEN`);
+    if (!command[0] || command.some((word) => word.includes("\0")))
+      throw new Error(`the secret ${shown} needs a program and its arguments, such as ["pass", "show", "notion"]`);
+    return [name, command.map(withHome)];
+  });
+  return Object.fromEntries(read);
+}
+
 function adviceFor(unknown: string): string {
-  const meant = nearMiss(unknown, [...SETTINGS.keys(), ...ADVICE.keys(), "env"]) ?? unknown;
+  const meant = nearMiss(unknown, [...SETTINGS.keys(), ...ADVICE.keys(), ...FILE_KEYS]) ?? unknown;
   if (meant !== unknown && !ADVICE.has(meant)) return `did you mean "${meant}"?`;
   const isVariable = /^[A-Z][A-Z\d_]+$/.test(unknown);
   return ADVICE.get(meant) ?? (isVariable ? 'variables go in "env"' : "`patchbay schema --settings` lists them");

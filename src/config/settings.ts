@@ -20,6 +20,7 @@ export const LIMITS = {
   maxStarting: ["count", String(Math.max(4, availableParallelism())), "servers starting at once"],
   maxCalls: ["count", "1024", "calls in flight in one session"],
   startTimeout: ["duration", "60s", "a server's start"],
+  secretTimeout: ["duration", "30s", "the command that prints a secret"],
   callTimeout: ["duration", "10m", "a call with no progress"],
   listTimeout: ["duration", "8s", "a list's wait for a server with no cached catalog"],
   catalogAge: ["duration", "1h", "a cached catalog's age before a list has it checked"],
@@ -48,6 +49,8 @@ export interface Options extends Partial<Record<Limit, string | number>> {
   logLevel?: string;
   auditLog?: string;
   auditArguments?: boolean;
+  /** For each variable, the program and the arguments of a command that prints its value. */
+  secrets?: Record<string, string[]>;
   /** The daemon's environment; `process.env` by default. */
   env?: Record<string, string | undefined>;
 }
@@ -117,6 +120,7 @@ export function resolveSettings(options: Options, nameOf = flagOf) {
     logLevel,
     auditLog: options.auditLog && resolve(options.auditLog),
     auditArguments: options.auditArguments ?? false,
+    secrets: options.secrets ?? {},
     env,
   };
 }

@@ -46,7 +46,7 @@ export class ServerLog {
     const bytes = fresh ? this.#bytes.slice(-Math.min(fresh, KEPT)) : "";
     const text = this.mask.text(toText(asBytes(bytes)));
     // A log that was cut may begin in the middle of a secret.
-    const lines = text.slice(bytes.length < fresh ? this.mask.long[0]?.length : 0).split(/[\r\n]/);
+    const lines = text.slice(bytes.length < fresh ? this.mask.inText[0]?.length : 0).split(/[\r\n]/);
     return {
       lines: lines.filter((line) => line.trim()),
       cursor: this.#written - (bytes.length - 1 - bytes.lastIndexOf("\n")),

@@ -3,7 +3,8 @@ import type { Resolved } from "../../config/entry.js";
 import type { Declared } from "../../config/file/parse.js";
 import { Reader } from "../../config/file/reader.js";
 import { type ResolveContext, resolveEntry } from "../../config/resolve/resolve.js";
-import { dotenvLayer, environmentLayer } from "../../config/resolve/variables.js";
+import { dotenvLayer, environmentLayer, secretLayers } from "../../config/resolve/variables.js";
+import { Secrets } from "../../config/secrets/secrets.js";
 import { localSettings, workspaceAt } from "../invocation.js";
 
 /** Resolves the entries of a file as an agent started from this shell would get them. Nothing is started. */
@@ -11,13 +12,17 @@ export function resolverFor(file: string, global: string): (declared: Declared) 
   const settings = localSettings();
   const reader = new Reader(settings);
   const isGlobal = file === global;
-  const dotenvs = (isGlobal ? [file] : [file, global]).map((each) => dotenvLayer(reader, dirname(each)));
   const context: ResolveContext = {
     settings,
     group: isGlobal ? "global" : "workspace",
     folder: dirname(file),
     workspace: isGlobal ? workspaceAt() : dirname(file),
-    layers: [environmentLayer("the environment", process.env), ...dotenvs],
+    layers: [
+      environmentLayer("the environment", process.env),
+      ...(isGlobal ? [] : [dotenvLayer(reader, dirname(file))]),
+      ...secretLayers(new Secrets(settings, []).byName),
+      dotenvLayer(reader, dirname(global)),
+    ],
     environments: { daemon: process.env, session: undefined },
     reader,
     tokens: [],

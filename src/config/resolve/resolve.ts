@@ -1,4 +1,3 @@
-import { validateHeaderName, validateHeaderValue } from "node:http";
 import { isAbsolute, resolve } from "node:path";
 import { messageOf } from "../../util/fault.js";
 import { packageFile } from "../../util/package.js";
@@ -7,13 +6,15 @@ import type { Command, Entry, Group, OAuth, RemoteLaunch, Resolved } from "../en
 import { type Fields, isRecord, type OAuthFields } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
 import type { Reader, Variables } from "../file/reader.js";
-import { Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
+import { holdsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
 import type { Settings } from "../settings.js";
 import { anchored, anchoredArguments, commandWords, isBridge, withoutCmd } from "./command.js";
+import { entrySecrets } from "./entry-secrets.js";
 import { type Environment, type Environments, inherit, type Inherited, pick } from "./environment.js";
 import { keyOf, sorted } from "./key.js";
 import { emptyFolder, inEmptyFolder, ownFolder } from "./own-folder.js";
-import { Expander, type Layer, lostVariable, Skip, unknownFormsSkip } from "./variables.js";
+import { checkedHeaders, checkedUrl, SELF } from "./remote.js";
+import { Expander, type Layer, lostVariable, secretsAmong, Skip, unknownFormsSkip } from "./variables.js";
 
 /** Everything outside an entry that its meaning depends on. */
 export interface ResolveContext {
@@ -31,7 +32,6 @@ export interface ResolveContext {
 
 /** A child process runs the module host, so this is the built file even when the gateway runs from source. */
 const HOST = packageFile("dist/transports/in-process/host.js");
-const SELF = new Skip("self", "it points at this gateway");
 
 export function resolveEntry({ name, fields, problem, written }: Declared, context: ResolveContext): Resolved {
   const { group } = context;
@@ -92,6 +92,7 @@ class Resolver {
     const { name, fields } = this;
     const launch = this.#launch();
     const scope = this.#scope();
+    const fromCommands = secretsAmong(this.#expander.supplied);
     return {
       name,
       group: this.context.group,
@@ -101,6 +102,7 @@ class Resolver {
       key: keyOf(launch, scope, fields),
       mask: this.mask(),
       supplied: this.#expander.supplied,
+      secrets: fromCommands.length ? entrySecrets(fromCommands, this.context.isGateway) : undefined,
     };
   }
 
@@ -132,7 +134,7 @@ class Resolver {
   #command(written: string): Command {
     const { folder } = this.context;
     if (isBridge(this.fields, folder)) throw SELF;
-    const words = [...commandWords(written, folder, (word) => this.#expand(word)), ...this.#args()];
+    const words = [...commandWords(written, folder, (word) => this.#expandValue(word)), ...this.#args()];
     this.#secrets.push(...secretsIn(words));
     const [command = "", ...given] = withoutCmd(words, folder);
     const args = given.map((arg) => this.#dotAsWorkspace(arg));
@@ -147,7 +149,7 @@ class Resolver {
   }
 
   #args(): string[] {
-    return (this.fields.args ?? []).map((arg) => this.#expand(String(arg)));
+    return (this.fields.args ?? []).map((arg) => this.#expandValue(String(arg)));
   }
 
   /** In the global file, "." is where the agent works, not where the file lies. */
@@ -199,26 +201,14 @@ class Resolver {
   #remote(written: string): RemoteLaunch {
     // Check before expanding too: the entry that `setup` writes has variables that only the client knows.
     if (URL.canParse(written) && this.context.isGateway(new URL(written))) throw SELF;
-    const text = this.#expand(written).trim();
+    const { type, headers, oauth, network } = this.fields;
+    const text = this.#expandValue(written).trim();
     this.#secrets.push(...secretsIn([text]));
-    const url = URL.canParse(text) ? new URL(text) : undefined;
-    if (!url || !/^https?:$/.test(url.protocol)) throw new Error('"url" must start with http:// or https://');
-    if (this.context.isGateway(url)) throw SELF;
-    if (url.username || url.password) {
-      throw new Error('"url" must not hold a user or password; send an Authorization header with "headers"');
-    }
-    const headers: Record<string, string> = {};
-    for (const [name, value] of Object.entries(this.#values(this.fields.headers))) {
-      validateHeaderName(name);
-      validateHeaderValue(name, (headers[name.toLowerCase()] = String(value).trim()));
-    }
-    const { type, oauth, network } = this.fields;
-    if (network === "public" && url.protocol !== "https:")
-      throw new Error('"url" must start with https://, since "network" is "public"');
     return {
       transport: type === "sse" ? "sse" : "streamable-http",
-      url: url.href,
-      headers,
+      // A URL with a secret in it is checked once it has the value.
+      url: secretsAmong(this.#expander.supplied).length ? text : checkedUrl(text, network, this.context.isGateway),
+      headers: checkedHeaders(this.#values(headers)),
       oauth: oauth && this.#oauth(oauth === true ? {} : oauth),
       network: network === "public" ? network : undefined,
     };
@@ -226,13 +216,13 @@ class Resolver {
 
   #oauth(written: OAuthFields): OAuth {
     const { clientId, clientSecret, privateKey, clientMetadataUrl, scopes = [] } = written;
-    const expand = (text = "") => this.#expand(text).trim() || undefined;
+    const expand = (text = "") => this.#expandValue(text).trim() || undefined;
     const oauth = {
       ...written,
       clientId: expand(clientId),
       clientSecret: expand(clientSecret),
       privateKey: expand(privateKey),
-      clientMetadataUrl: expand(clientMetadataUrl),
+      clientMetadataUrl: this.#expand(clientMetadataUrl ?? "").trim() || undefined,
       scopes: expand([scopes].flat().join(" ")),
     };
     this.#secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
@@ -261,14 +251,28 @@ class Resolver {
 
   mask(): Mask {
     const supplied = this.#expander.supplied.filter(({ variable, value }) => mayBeSecret(variable, value));
-    return new Mask([...this.#secrets, ...supplied.map(({ value }) => value)]);
+    return new Mask([...this.#secrets, ...supplied.map(({ value }) => value)], secretsAmong(this.#expander.supplied));
   }
 
   #noteValue(name: string, value: string): void {
     this.#secrets.push(...(mayBeSecret(name, value) ? [value] : []), ...secretsIn([value]));
   }
 
+  /** Expands a text that is needed now, such as a path. A secret from a command has no value before the start. */
   #expand(written: string): string {
+    const { supplied } = this.#expander;
+    const earlier = supplied.length;
+    const text = this.#expandValue(written);
+    const [secret] = secretsAmong(supplied.slice(earlier));
+    if (secret)
+      throw new Error(
+        `the secret ${secret.name} can be used only in "command", "args", "env", "url", "headers" and OAuth credentials`,
+      );
+    return text;
+  }
+
+  /** Expands a text that is only handed to the server. */
+  #expandValue(written: string): string {
     const text = this.#expander.expand(written);
     if (text.includes("\0")) throw new Error("a value holds a NUL character");
     if (this.#holdsToken(text)) throw new Error("it holds one of the gateway's own tokens, which no server is given");
@@ -279,7 +283,7 @@ class Resolver {
     return Object.fromEntries(
       sorted(written).map(([name, value]) => {
         if (value === null) return [name, null];
-        const text = this.#expand(String(value));
+        const text = this.#expandValue(String(value));
         this.#noteValue(name, text);
         return [name, text];
       }),
@@ -297,6 +301,6 @@ class Resolver {
   }
 
   #holdsToken(value: string): boolean {
-    return this.context.tokens.some((token) => (token.length < 8 ? value === token : value.includes(token)));
+    return holdsToken(value, this.context.tokens);
   }
 }

@@ -5,6 +5,7 @@ import { type Fix, withFix } from "../../util/fault.js";
 import { spellingIn, variableIn } from "../../util/system.js";
 import type { Reader } from "../file/reader.js";
 import { Mask, secretsIn } from "../secrets/mask.js";
+import type { Secret } from "../secrets/secrets.js";
 import type { Environment } from "./environment.js";
 
 /** Why an entry is skipped. `variables` are those that are not set. */
@@ -22,6 +23,8 @@ export class Skip extends Error {
 export interface Layer {
   name: string;
   get(variable: string): string | undefined;
+  /** Of the layer whose values are the placeholders of these. */
+  secrets?: ReadonlyMap<string, Secret>;
 }
 
 export const environmentLayer = (name: string, env: Environment): Layer => ({
@@ -33,6 +36,12 @@ export function dotenvLayer(reader: Reader, folder: string): Layer {
   const name = join(folder, ".env");
   return { name, get: (variable) => reader.open(name).asVariables()?.get(variable) };
 }
+
+/** The layer of the secrets that come from commands, unless there are none. */
+export const secretLayers = (secrets: ReadonlyMap<string, Secret>): Layer[] =>
+  secrets.size
+    ? [{ name: '"secrets" in settings.json', get: (variable) => secrets.get(variable)?.placeholder, secrets }]
+    : [];
 
 /** A value that a restart has lost must not be replaced by a later layer's, which may name another database. */
 export const lostVariable = (variable: string): Skip =>
@@ -121,6 +130,15 @@ export function unknownFormsSkip(texts: string[]): Skip | undefined {
 
 export const isBuiltIn = (name: string): boolean =>
   WORKSPACE.test(name) || /^(?:workspaceFolderBasename|CLAUDE_PLUGIN_ROOT|userHome|pathSeparator)$/.test(name);
+
+/** Whether a variable of this name is looked up in the layers. */
+export const canBeSupplied = (name: string): boolean =>
+  variablesIn(`\${${name}}`)[0] === name && !isBuiltIn(name) && !TOKENS.includes(name.toUpperCase());
+
+/** The secrets from commands among these values. */
+export const secretsAmong = (supplied: Supplied[]): Secret[] => [
+  ...new Set(supplied.flatMap(({ variable, layer }) => layer.secrets?.get(variable) ?? [])),
+];
 
 /** Expands the strings of one entry, once each, and records the variables that it used. */
 export class Expander {

@@ -4,6 +4,8 @@ export const MASK = "***";
 
 /** Below this length a value is too likely to be an ordinary word of a log line. */
 const SHORTEST_IN_TEXT = 8;
+/** The same for a value that the user has declared to be a secret. */
+const SHORTEST_FETCHED = 4;
 
 export const SECRET_NAME =
   /token|secret|passw|_pwd|credential|auth|key(?!space|board|word|cloak)|bearer|cookie|signature|\bpat\b|_pat$|(?:^|[_-])pass(?:$|phrase)/i;
@@ -85,27 +87,53 @@ export function secretSpans(word: string, wordBefore = ""): Span[] {
 export const secretsIn = (words: string[]): string[] =>
   words.flatMap((word, index) => secretSpans(word, words[index - 1]).map(({ start, end }) => word.slice(start, end)));
 
+/** Whether a text has one of the gateway's own tokens in it. */
+export const holdsToken = (text: string, tokens: string[]): boolean =>
+  tokens.some((token) => (token.length < SHORTEST_IN_TEXT ? text === token : text.includes(token)));
+
+/** What is looked for in free text, of a value that a secret's command has printed. */
+export const formsOfFetched = (value: string): string[] => [
+  ...(value.length < SHORTEST_FETCHED ? [] : [value]),
+  ...new Mask([value, value.trim(), ...secretsIn([value])]).long,
+];
+
+const longestFirst = (secrets: string[]) => secrets.toSorted((a, b) => b.length - a.length);
+
 /** Hides an entry's secrets. */
 export class Mask {
   /** Longest first, so that no secret is cut up by one that it contains. */
   readonly #all: string[];
-  /** The forms that are looked for in free text. */
+  /** The forms that are looked for in free text, of the secrets that are known from the start. */
   readonly long: string[];
 
-  constructor(secrets: string[]) {
+  /** `fromCommands` get their values later, and may get further ones. */
+  constructor(
+    secrets: string[],
+    private readonly fromCommands: readonly { readonly forms: string[] }[] = [],
+  ) {
     const forms = secrets.flatMap((secret) => [
       secret,
       JSON.stringify(secret).slice(1, -1),
       encodeURIComponent(Buffer.from(secret).toString()),
       ...secret.split(/\r?\n/),
     ]);
-    this.#all = [...new Set(forms)].filter(Boolean).toSorted((a, b) => b.length - a.length);
+    this.#all = longestFirst([...new Set(forms)].filter(Boolean));
     this.long = this.#all.filter((secret) => secret.length >= SHORTEST_IN_TEXT);
+  }
+
+  /** The forms of the values that commands have printed so far. */
+  get fetched(): string[] {
+    return this.fromCommands.flatMap(({ forms }) => forms);
+  }
+
+  /** All the forms that are looked for in free text, longest first. */
+  get inText(): string[] {
+    return this.#withFetched(this.long);
   }
 
   /** Masks a log line or an error message. */
   text(text: string): string {
-    return hide(text, this.long);
+    return hide(text, this.inText);
   }
 
   /** Masks every string of a JSON value. A string without a secret keeps its bytes. */
@@ -118,7 +146,11 @@ export class Mask {
 
   /** Masks config that is shown, where even short secrets are hidden. */
   config(text: string): string {
-    return hide(text, this.#all);
+    return hide(text, this.#withFetched(this.#all));
+  }
+
+  #withFetched(forms: string[]): string[] {
+    return this.fromCommands.length ? longestFirst([...forms, ...this.fetched]) : forms;
   }
 }
 

@@ -99,7 +99,15 @@ function shownOf(fields: Fields, context: ResolveContext): Version["shown"] {
   const names = [...new Set(variablesOf(fields))].filter((name) => !isBuiltIn(name));
   const variables = valuesOf(names, context).flatMap((value, index) => {
     const name = names[index]!;
-    if (value === undefined) return [[`\${${name}}`, "from the agent's environment or the global .env"]];
+    if (value === undefined) {
+      const isSecret = context.layers.some(({ secrets }) => secrets?.has(name));
+      return [
+        [
+          `\${${name}}`,
+          `from the agent's environment or ${isSecret ? "your secret in settings.json" : "the global .env"}`,
+        ],
+      ];
+    }
     const shown = shownValue(openly.has(name) ? name : "key", value);
     // A masked value that needs approval gets a short checksum, so that the prompt can say which one changed.
     const checksum = shown !== value && covered.has(name) ? ` (checksum ${digest(value, 3)})` : "";

@@ -170,10 +170,11 @@ export class CatalogCache {
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
     const leftOut = Json.of(catalog.lists.tools.leftOut);
     const whole = toText(Json.object({ capabilities: catalog.capabilities, instructions, ...lists, leftOut }).text);
+    if (mask.fetched.some((secret) => whole.includes(secret))) return;
     // A server may quote its own settings. The key covers them, so they can be put back when the file is read.
     const content = mask.long.reduce((rest, secret, index) => rest.replaceAll(secret, `\uF8FE${index}\uF8FF`), whole);
     // A secret may also be spelled with escapes, and then the catalog is not kept.
-    const decoded = mask.long.length
+    const decoded = mask.inText.length
       ? content.replace(ESCAPE, (escape) =>
           escape.length > 2 ? String.fromCharCode(parseInt(escape.slice(2), 16)) : escape[1]!,
         )

@@ -1,6 +1,7 @@
 import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import type { Mask } from "../../config/secrets/mask.js";
+import { SecretFault } from "../../config/secrets/secrets.js";
 import { type Deferred, deferred } from "../../util/async.js";
 import { Backoff } from "../../util/backoff.js";
 import type { CancelTimer } from "../../util/clock.js";
@@ -43,9 +44,9 @@ export class RefusedStart extends Fault {
 
 export const wasRefused = (fault: Fault | undefined): boolean => fault instanceof RefusedStart;
 
-/** Whether to try again unasked. A missing login does not come by itself. */
+/** Whether to try again unasked. A missing login does not come by itself, and a secret's command may prompt the user. */
 export const retriesByItself = (fault: Fault, backoff: Backoff): boolean =>
-  fault.code !== "needs_login" && backoff.failures <= MAX_RETRIES;
+  fault.code !== "needs_login" && !(fault instanceof SecretFault) && backoff.failures <= MAX_RETRIES;
 
 /** Whether a list request should retry a failed server. It does so after the backoff, with no limit on attempts. */
 export const retriesOnList = (fault: Fault, backoff: Backoff): boolean =>

@@ -104,6 +104,8 @@ export class ServerInstance implements Evictable, ListHost {
   #folderId = "";
   /** Set if the server runs in a temporary folder, since its own could not be made. */
   #relocate: Relocate | undefined;
+  /** Set if the entry has secrets from commands: the same with their values. */
+  #withSecrets: Entry | undefined;
   readonly #lists: ListFetcher;
   readonly #liveness: Liveness;
   readonly #handshakes: Handshake[] = [];
@@ -122,9 +124,10 @@ export class ServerInstance implements Evictable, ListHost {
     this.#startedForCall = owner.calls.length > 0;
     this.#runtime = { ...runtime, log: entryLog(runtime.log, owner.entry) };
     const start = () => this.#start();
-    const started = whenStopped.then(() =>
-      launch.transport === "stdio" ? launcher.limiter.run(this, urgent, start) : start(),
-    );
+    // A secret's command may wait for the user, so it runs before the start takes a place among those under way.
+    const started = whenStopped
+      .then(() => owner.entry.secrets && this.#fetchSecrets())
+      .then(() => (launch.transport === "stdio" ? launcher.limiter.run(this, urgent, start) : start()));
     started.catch(async (error: unknown) => {
       this.#fail(Fault.from(error, "upstream_failed"));
       // The limiter may have admitted the instance after it was stopped.
@@ -298,7 +301,7 @@ export class ServerInstance implements Evictable, ListHost {
 
   /** The entry as it is run. */
   get #entry(): Entry {
-    const { entry } = this.owner;
+    const entry = this.#withSecrets ?? this.owner.entry;
     const { launch } = entry;
     return this.#relocate && launch.transport === "stdio"
       ? { ...entry, launch: relocated(launch, this.#relocate) }
@@ -307,6 +310,12 @@ export class ServerInstance implements Evictable, ListHost {
 
   get #legacyConnection(): Connection | undefined {
     return this.#legacy.name === "open" ? this.#legacy.connection : undefined;
+  }
+
+  async #fetchSecrets(): Promise<void> {
+    const { entry } = this.owner;
+    this.#abort.signal.throwIfAborted();
+    this.#withSecrets = await entry.secrets?.fill(entry, startTimeout(entry, this.#runtime.settings));
   }
 
   async #start(): Promise<Connection> {

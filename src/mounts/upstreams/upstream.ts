@@ -277,6 +277,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   restart(fault: Fault): Promise<void> {
     this.pool.restarted(this.entry.name);
     this.pool.catalogs.forgetFailures();
+    for (const secret of this.entry.secrets?.used ?? []) secret.forget();
     void this.stop(fault);
     return this.connect();
   }

@@ -1,6 +1,7 @@
 import { type Group, GROUPS, type Skipped } from "../../config/entry.js";
 import { nearest } from "../../config/file/spelling.js";
 import type { Skip } from "../../config/resolve/variables.js";
+import { SecretFault } from "../../config/secrets/secrets.js";
 import { unnamedFolder } from "../../config/trust/named-folders.js";
 import { Json } from "../../protocol/json/json.js";
 import { type Fix, showFix } from "../../util/fault.js";
@@ -45,7 +46,8 @@ export function faultProblem({ entry, upstream }: Mount, sessionId: string | und
   const { fault } = upstream;
   if (!fault) return undefined;
   const fix = fixFor(entry, sessionId, ...(fault.details.fix?.args ?? ["restart", server]));
-  const mayNeedProject = fault === upstream.lists.fault && upstream.spec.startedBy === "calls alone";
+  const mayNeedProject =
+    fault === upstream.lists.fault && !(fault instanceof SecretFault) && upstream.spec.startedBy === "calls alone";
   const where = mayNeedProject
     ? " (it was run in an empty folder, since this workspace is not trusted; if it needs the project, run `patchbay trust`)"
     : "";

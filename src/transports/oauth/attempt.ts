@@ -1,7 +1,7 @@
+import type { Entry } from "../../config/entry.js";
 import type { StoredLogin } from "../../state/logins.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
-import type { RemoteEntry } from "../network/network.js";
 import type { OAuthClient } from "./client.js";
 import type { Login } from "./login.js";
 
@@ -16,7 +16,7 @@ export class Attempt {
   #state: "waiting" | "answered" | Fault = "waiting";
 
   constructor(
-    readonly entry: RemoteEntry,
+    readonly entry: Entry,
     readonly login: Login,
     private readonly client: OAuthClient,
     private readonly redeem: (query: URLSearchParams) => Promise<StoredLogin>,

@@ -23,11 +23,11 @@ export class LoginFlow {
 
   /** Begins a login in place of any earlier attempt. Resolves to `undefined` if client credentials have completed it. */
   async begin(given: Entry, ownCallback: string): Promise<{ url: string; state: string } | undefined> {
-    const { entry, login } = this.#targetOf(given);
+    const { entry, login } = await this.#targetOf(given);
     const client = await login.clientFor(entry);
     if (isMachine(entry.launch)) {
       login.replace(await client.clientCredentials());
-      await this.users.refresh(loginKey(entry));
+      await this.users.refresh(loginKey(given));
       return undefined;
     }
     await this.logins.abandon("another login was begun", login);
@@ -35,7 +35,7 @@ export class LoginFlow {
     const freePort = port ? await listenForRedirect(port, (url) => this.finish(url)) : undefined;
     try {
       const { url, state, redeem } = await client.authorize(port ? `http://localhost:${port}/callback` : ownCallback);
-      const attempt = new Attempt(entry, login, client, redeem);
+      const attempt = new Attempt(given, login, client, redeem);
       this.logins.addAttempt(state, attempt);
       void attempt.ended.then(freePort);
       return { url, state };
@@ -61,8 +61,8 @@ export class LoginFlow {
 
   /** Resolves to whether the issuer revoked the login too. */
   async logOut(given: Entry): Promise<boolean> {
-    const { entry, login } = this.#targetOf(given);
-    const key = loginKey(entry);
+    const { entry, login } = await this.#targetOf(given);
+    const key = loginKey(given);
     const client = await login.clientFor(entry);
     await this.logins.abandon("the login was ended by a logout", login);
     // The upstreams stop first, so that their sessions are ended while there is a token to do it with.
@@ -73,7 +73,9 @@ export class LoginFlow {
     return revoked ?? false;
   }
 
-  #targetOf(entry: Entry): { entry: RemoteEntry; login: Login } {
+  /** The entry with the values of its secrets. A login belongs to those, while its users go by the entry as mounted. */
+  async #targetOf(given: Entry): Promise<{ entry: RemoteEntry; login: Login }> {
+    const entry = ("url" in given.launch && (await given.secrets?.fill(given))) || given;
     const { launch } = entry;
     if (!("url" in launch)) throw new Fault("invalid_request", `${entry.name} is no remote server, so it has no login`);
     const login = this.logins.of(entry);

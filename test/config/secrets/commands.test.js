@@ -1,0 +1,239 @@
+// Secrets that commands in settings.json supply.
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { loadSettings } from "../../../src/config/settings-file.ts";
+import { protectedServer } from "../../fixtures/issuer.js";
+import { CLIENT_SECRET, logIn, statusOf } from "../../support/login.js";
+import { eventually, shareSetup } from "../../support/setup.js";
+import { daemon, fixture, gateway, gone, journal, patchbay } from "../../support/world.js";
+import { readText, scratch, served, tool, workspace, write } from "../../support/world.js";
+
+const VALUE = "v4lue-fr0m-the-vault";
+const needing = (options, fields) => fixture(options, { env: { SECRET: "${KEY}" }, ...fields });
+
+/** A command that prints what `set` was last given, and counts its runs. */
+function vault(value = VALUE) {
+  const file = write(join(scratch(), "value"), `${value}\n`);
+  return {
+    command: ["sh", "-c", 'echo >> "$0.runs"; cat "$0"', file],
+    set: (next) => write(file, next),
+    runs: () => (existsSync(`${file}.runs`) ? readText(`${file}.runs`).length : 0),
+  };
+}
+
+const secretOf = async (client, server = "s") => (await client.ask(`${server}__whoami`)).env.SECRET;
+
+const storedTexts = (home) =>
+  readdirSync(home, { recursive: true })
+    .map((name) => join(home, name))
+    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile())
+    .map(readText);
+
+describe("a secret in settings.json", () => {
+  shareSetup(async () => {
+    const [home, key] = [scratch(), vault()];
+    const secrets = { KEY: key.command, UNUSED: ["sh", "-c", "touch unused"] };
+    write(join(home, "config/settings.json"), JSON.stringify({ secrets }));
+    write(join(home, "config/.env"), "KEY=from-the-global-env");
+    const servers = {
+      s: needing({ tag: "${KEY}" }),
+      quotes: needing({ extra: [tool("quote", "uses ${KEY}")] }),
+      crashes: needing({ quirk: "crash-at-start" }),
+    };
+    const bay = await daemon(servers, { home, args: ["--log-level", "trace"] });
+    const client = await bay.connect("legacy", { query: { session: "me" } });
+    await client.tools();
+    return { bay, client, key };
+  });
+
+  test("reaches variables and arguments, before the global .env, from one run of its command", async (given) => {
+    expect(await given.client.ask("s__whoami")).toMatchObject({ tag: VALUE, env: { SECRET: VALUE } });
+    expect(given.key.runs()).toBe(1);
+  });
+
+  test("is not fetched while no server needs it", ({ bay }) => {
+    expect(readdirSync(join(bay.home, "config"))).not.toContain("unused");
+  });
+
+  test("gives way to a session's environment", async ({ bay }) => {
+    await bay.post("mount", { sessionId: "own", env: { KEY: "the-agents-own" } });
+    expect(await secretOf(await bay.connect("modern", { query: { session: "own" } }))).toBe("the-agents-own");
+  });
+
+  test("is masked in errors, logs and listings, and is in no stored file", async ({ bay, client }) => {
+    const failure = await client.call("s__fail", { code: 1, message: `bad ${VALUE}` });
+    expect(failure.error.message).toBe("bad ***");
+    expect((await bay.server("crashes", "me")).error).toContain("cannot reach ***");
+    const shown = await Promise.all(
+      ["mounts", "logs", "diagnosis"].map((to) => bay.api("get", `/api/${to}?sessionId=me`)),
+    );
+    const texts = [...shown.map(({ text }) => text), bay.log(), ...storedTexts(bay.home)];
+    expect(texts.filter((text) => text.includes(VALUE))).toEqual([]);
+  });
+
+  test("counts as set for check, and is named to whoever is asked to trust an entry that uses it", async ({ bay }) => {
+    const here = workspace({ own: { command: "x", env: { A: "${UNUSED}" } } });
+    const checked = await patchbay(bay.home, ["check", "--strict", join(here, ".mcp.json")]);
+    expect(checked.stdout).toContain("1 valid server, 0 problems");
+    expect((await bay.api("get", `/api/trust?path=${here}`)).text).toContain("your secret in settings.json");
+  });
+});
+
+test("a list from the cached catalog runs no command, and a call does", async () => {
+  const [key, starts] = [vault(), journal()];
+  const servers = { s: fixture({}, { env: { SECRET: "${KEY}", ...starts.env } }) };
+  const first = await gateway(servers, { secrets: { KEY: key.command } });
+  await (await first.connect("modern")).tools();
+  await first.close();
+  const client = await (
+    await gateway(undefined, { home: first.home, secrets: { KEY: key.command } })
+  ).connect("modern");
+  expect(await client.tools()).toContain("s__whoami");
+  expect({ runs: key.runs(), starts: starts.starts() }).toEqual({ runs: 1, starts: 1 });
+  expect(await secretOf(client)).toBe(VALUE);
+});
+
+test("restart fetches the value anew, and the old one stays masked for the servers that have it", async () => {
+  const key = vault();
+  const bay = await gateway({ s: needing(), other: needing() }, { secrets: { KEY: key.command } });
+  const client = await bay.connect("modern", { query: { session: "me" } });
+  await Promise.all([secretOf(client), secretOf(client, "other")]);
+  key.set("a-r0tated-value\r\n");
+  await bay.post("restart", { server: "s", sessionId: "me" });
+  expect([await secretOf(client), await secretOf(client, "other")]).toEqual(["a-r0tated-value", VALUE]);
+  expect((await client.call("other__fail", { code: 1, message: VALUE })).error.message).toBe("***");
+});
+
+test("the words of a command and the value stay text", async () => {
+  const value = "$(touch x); `y` ${HOME} $& \"q\" 'é'\nline two";
+  const bay = await gateway({ s: needing() }, { secrets: { KEY: ["printf", "%s\n\n", value] } });
+  expect(await secretOf(await bay.connect("modern"))).toBe(value);
+});
+
+test("a secret may be a remote server's whole URL, or part of a header", async () => {
+  const { url } = await served({ via: "http" });
+  const secrets = { URL: ["echo", url], KEY: ["echo", VALUE] };
+  const bay = await gateway({ s: { url: "${URL}", headers: { Authorization: "Bearer ${KEY}" } } }, { secrets });
+  const { headers } = await (await bay.connect("legacy")).ask("s__echo");
+  expect(headers.authorization).toBe(`Bearer ${VALUE}`);
+});
+
+test("a login works, and ends, where the URL and the client's secret come from commands", async () => {
+  const client = { client_id: "app", client_secret: CLIENT_SECRET, grant_types: ["client_credentials"] };
+  const server = await protectedServer({ clients: [{ ...client, redirect_uris: [], response_types: [] }] });
+  const machine = { clientId: "app", clientSecret: "${KEY}", grantType: "client_credentials" };
+  const secrets = { URL: ["echo", server.url], KEY: vault(CLIENT_SECRET).command };
+  const bay = await gateway({ s: { url: "${URL}" }, machine: { url: server.url, oauth: machine } }, { secrets });
+  await logIn(bay);
+  const agent = await bay.connect("modern");
+  expect(await agent.tools()).toEqual(expect.arrayContaining(["s__read", "machine__read"]));
+  expect(storedTexts(bay.home).filter((text) => text.includes(CLIENT_SECRET))).toEqual([]);
+  await bay.post("logout", { server: "s" });
+  expect(await statusOf(bay)).toBe("needs_login");
+});
+
+describe("a secret that cannot be had", () => {
+  const CASES = {
+    fails: [["sh", "-c", "echo 0utput; echo 0utput >&2; exit 7"], 'its command "sh" exited with code 7'],
+    missing: [["no-such-program", "0utput"], 'its command "no-such-program" was not found'],
+    killed: [["sh", "-c", "echo 0utput; kill $$"], 'its command "sh" was ended by SIGTERM'],
+    silent: [["echo"], 'its command "echo" printed nothing'],
+    endless: [["yes", "0utput"], 'its command "yes" printed more than 64 KiB'],
+    binary: [["printf", "0utput\\0"], 'its command "printf" printed a NUL character'],
+    token: [["echo", "the-agent-token"], "printed one of the gateway's own tokens"],
+    unpassed: [["printenv", "PATCHBAY_TOKEN"], "exited with code 1"],
+  };
+  shareSetup(async () => {
+    const names = Object.keys(CASES);
+    const servers = Object.fromEntries(names.map((name) => [name, fixture({}, { env: { SECRET: `\${${name}}` } })]));
+    const secrets = Object.fromEntries(names.map((name) => [name, CASES[name][0]]));
+    const more = {
+      header: { url: "http://127.0.0.1:1/", headers: { Key: "${LINES}" } },
+      url: { url: "${LINES}" },
+      folder: fixture({}, { cwd: "${LINES}" }),
+      healthy: fixture(),
+    };
+    const bay = await gateway(
+      { ...servers, ...more },
+      {
+        secrets: { ...secrets, LINES: ["printf", "0utput\\nmore"] },
+        env: { PATH: process.env.PATH, PATCHBAY_TOKEN: "the-agent-token" },
+      },
+    );
+    return { bay, tools: await (await bay.connect("modern")).tools() };
+  });
+
+  test.for(Object.keys(CASES))("fails its server by the secret's name alone: %s", async (name, { bay }) => {
+    const { status, error } = await bay.server(name);
+    expect(status).toBe("failed");
+    expect(error).toContain(`cannot get the secret ${name}: `);
+    expect(error).toContain(CASES[name][1]);
+    expect(error).not.toContain("0utput");
+  });
+
+  test.for(["header", "url"])("says that its value is no %s, without the value", async (name, { bay }) => {
+    const { error } = await bay.server(name);
+    expect(error).toContain("with the value of the secret LINES: ");
+    expect(error).not.toContain("0utput");
+  });
+
+  test("is refused in a path", async ({ bay }) => {
+    const { skipped } = (await bay.listing()).global;
+    expect(skipped).toMatchObject([
+      { name: "folder", reason: expect.stringContaining("the secret LINES can be used only") },
+    ]);
+  });
+
+  test("costs no other server", ({ tools }) => {
+    expect(tools).toContain("healthy__echo");
+  });
+});
+
+/** A command that never finishes, and has a child whose pid `child` resolves to. */
+function stuck() {
+  const file = join(scratch(), "pid");
+  const child = () => eventually(() => Number(/^\d+(?=\n)/.exec(readText(file))[0]));
+  return { command: ["sh", "-c", 'sleep 3600 & echo $! > "$0"; wait', file], child };
+}
+
+test("a command that passes its time limit is ended with its children", async () => {
+  const { command, child } = stuck();
+  const bay = await gateway({ s: needing() }, { secrets: { KEY: command }, secretTimeout: "500ms" });
+  await expect
+    .poll(async () => (await bay.server("s")).error)
+    .toMatch(/secret KEY: .* within 500 ms \(--secret-timeout\)/);
+  await gone(await child());
+});
+
+test("a command that waits holds up neither other starts nor a shutdown", async () => {
+  const { command, child } = stuck();
+  const servers = { s: needing(), short: needing({}, { startTimeout: "100ms" }), other: fixture() };
+  const bay = await gateway(servers, { secrets: { KEY: command }, maxProcesses: 1, listTimeout: "100ms" });
+  await expect.poll(async () => (await bay.server("other")).tools.length).toBeGreaterThan(0);
+  await expect.poll(async () => (await bay.server("short")).error).toContain("cannot get the secret KEY");
+  const pid = await child();
+  await bay.close();
+  await gone(pid);
+});
+
+test("a command may leave an agent behind that keeps its stdout open", async () => {
+  const file = join(scratch(), "pid");
+  const command = ["sh", "-c", `sleep 3600 & echo $! > "$0"; echo ${VALUE}`, file];
+  const bay = await gateway({ s: needing() }, { secrets: { KEY: command } });
+  const value = await secretOf(await bay.connect("modern"));
+  process.kill(Number(readText(file)));
+  expect(value).toBe(VALUE);
+});
+
+test.for([
+  [{ KEY: "pass show notion" }, /1:19: "secrets.KEY" must be of type array/],
+  [{ KEY: [] }, /the secret "KEY" needs a program/],
+  [{ "MY KEY": ["x"] }, /"MY KEY" cannot be a secret's name/],
+  [{ PATCHBAY_TOKEN: ["x"] }, /cannot be a secret's name/],
+  [{ workspaceFolder: ["x"] }, /cannot be a secret's name/],
+])("the secrets %j are refused with their place", ([secrets, message]) => {
+  const home = scratch();
+  write(join(home, "config/settings.json"), JSON.stringify({ secrets }));
+  expect(() => loadSettings({ home }, {})).toThrow(message);
+});
