@@ -5,11 +5,12 @@ import { FILTER_PARAMETERS, ToolFilter } from "../mounts/policy/tool-filter.js";
 import { asBytes, toText } from "../protocol/json/bytes.js";
 import { Fault } from "../util/fault.js";
 import { workspaceOf } from "../util/paths.js";
-import type { Auth } from "./auth.js";
+import type { Bearer } from "./auth.js";
 
 /** Which session a request asks for, and which of its tools, by its URL or its headers. */
 export interface Address extends ClientAddress {
   filter: ToolFilter;
+  bearer: Bearer;
 }
 
 const SESSION_PARAMETERS = ["session", "workspace", "cwd"];
@@ -36,8 +37,6 @@ export class Addresses {
   readonly #recent = new Map<string, Address>();
   readonly #checked = new Set<string>();
 
-  constructor(private readonly auth: Auth) {}
-
   /** For a request whose session is known already. Throws if its URL has a parameter that `/mcp` does not. */
   check({ url = "" }: IncomingMessage): void {
     if (this.#checked.has(url)) return;
@@ -47,8 +46,7 @@ export class Addresses {
   }
 
   /** Throws for an address that is malformed. */
-  of(request: IncomingMessage): Address {
-    const { url = "", headers } = request;
+  of({ url = "", headers }: IncomingMessage, bearer: Bearer): Address {
     const session = String(headers["patchbay-session"] ?? "");
     const folder = String(headers["patchbay-workspace"] ?? "");
     const more = String(headers["patchbay-query"] ?? "");
@@ -62,7 +60,8 @@ export class Addresses {
       name: query.get("session") || toText(asBytes(session)) || undefined,
       filter: new ToolFilter(query.toString()),
       workspace: cwd ? findWorkspace(workspaceOf(cwd)) : path ? workspaceOf(path) : undefined,
-      isAdmin: this.auth.isAdmin(request),
+      isAdmin: bearer.name === "admin",
+      bearer,
     };
     this.#forgetSoon();
     this.#recent.set(key, address);

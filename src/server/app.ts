@@ -12,7 +12,7 @@ import { Endpoint } from "./endpoint.js";
 export function buildApp(auth: Auth, parts: RestParts): FastifyInstance {
   const { mounts, reader, writer, runtime } = parts;
   const { settings, log } = runtime;
-  const endpoint = new Endpoint(mounts, new Addresses(auth), writer, runtime);
+  const endpoint = new Endpoint(mounts, new Addresses(), writer, runtime);
   const limit = callBodyLimit(settings);
 
   function sendError(error: unknown, _: unknown, reply: FastifyReply): void {
@@ -56,9 +56,10 @@ export function buildApp(auth: Auth, parts: RestParts): FastifyInstance {
     // The endpoint takes the request over at the first hook, since it needs none of the later steps.
     onRequest: ({ raw: request }, reply, _done) => {
       const response = reply.hijack().raw;
-      const refused = auth.refusal(request, "agent");
-      if (refused) endpoint.deny(response, refused);
-      else reader.read(request, response, limit, (body, share) => endpoint.serve(request, response, body, share));
+      const bearer = auth.admit(request, "agent");
+      if (bearer instanceof Fault) endpoint.deny(response, bearer);
+      else
+        reader.read(request, response, limit, (body, share) => endpoint.serve(request, response, bearer, body, share));
     },
     handler: () => {},
   });

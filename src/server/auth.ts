@@ -7,6 +7,16 @@ import { Fault } from "../util/fault.js";
 /** Which token a route needs. */
 export type TokenNeeded = "none" | "agent" | "admin";
 
+/** Whose token a request has. */
+export interface Bearer {
+  /** The token's name. With `--no-auth`, a request may have none. */
+  readonly name: string | undefined;
+}
+
+const ADMIN: Bearer = { name: "admin" };
+const AGENT: Bearer = { name: "agent" };
+const NOBODY: Bearer = { name: undefined };
+
 export const CHALLENGE = { "www-authenticate": 'Bearer realm="patchbay"' };
 
 const howToAuthorize = (command: string) => `send "Authorization: Bearer TOKEN" with what \`${command}\` prints`;
@@ -53,26 +63,30 @@ export class Auth {
   }
 
   /** Why a request is refused, if it is. */
-  refusal({ headers }: IncomingMessage, need: TokenNeeded): Fault | undefined {
+  refusal(request: IncomingMessage, need: TokenNeeded): Fault | undefined {
+    const bearer = this.admit(request, need);
+    return bearer instanceof Fault ? bearer : undefined;
+  }
+
+  /** Returns whose request this is, or why it is refused. */
+  admit({ headers }: IncomingMessage, need: TokenNeeded): Bearer | Fault {
     const { host, origin, authorization } = headers;
     if (origin !== undefined && !this.isOwnHost(origin)) return foreign("Origin", origin);
     if (!this.isOwnHost(host ?? "")) return foreign("Host", host ?? "");
-    return need === "none" || (need === "agent" && !this.settings.auth)
-      ? undefined
-      : this.#checkToken(authorization, need);
+    return need === "none" ? NOBODY : this.#checkToken(authorization, need);
   }
 
   isAdmin({ headers }: IncomingMessage): boolean {
     return isToken(bearerOf(headers.authorization), this.#admin);
   }
 
-  #checkToken(authorization: string | undefined, need: TokenNeeded): Fault | undefined {
+  #checkToken(authorization: string | undefined, need: TokenNeeded): Bearer | Fault {
     const given = bearerOf(authorization);
-    const is = (token: Buffer) => isToken(given, token);
-    if (is(this.#admin) || (need === "agent" && is(this.#agent))) return undefined;
+    if (isToken(given, this.#admin)) return ADMIN;
+    const bearer = isToken(given, this.#agent) ? AGENT : undefined;
+    if (need === "agent" && (bearer || !this.settings.auth)) return bearer ?? NOBODY;
     const command = `patchbay token${need === "admin" ? " --admin" : ""}`;
-    if (is(this.#agent))
-      return new Fault("forbidden", `this token opens /mcp alone; \`${command}\` prints the admin token`);
+    if (bearer) return new Fault("forbidden", `this token opens /mcp alone; \`${command}\` prints the admin token`);
     return new Fault(
       "unauthorized",
       `${given.length ? "the token is wrong" : "no token was sent"}; ${howToAuthorize(command)}`,

@@ -10,7 +10,7 @@ import { MODERN } from "../protocol/versions.js";
 import { Fault } from "../util/fault.js";
 import type { Share } from "../util/memory-budget.js";
 import type { Addresses } from "./address.js";
-import { CHALLENGE } from "./auth.js";
+import { type Bearer, CHALLENGE } from "./auth.js";
 import { LegacyEdge } from "./legacy/edge.js";
 import { ModernEdge } from "./modern/edge.js";
 import { type Accepted, Reply } from "./reply.js";
@@ -42,7 +42,7 @@ export class Endpoint {
     this.#modern = new ModernEdge(mounts, runtime);
   }
 
-  serve(request: IncomingMessage, response: ServerResponse, body: Buffer | Fault, share?: Share): void {
+  serve(request: IncomingMessage, response: ServerResponse, bearer: Bearer, body: Buffer | Fault, share?: Share): void {
     const { settings, clock } = this.runtime;
     const reply = new Reply(response, this.writer, share);
     let json = Json.NULL;
@@ -54,8 +54,8 @@ export class Endpoint {
       }
       reply.accepted = acceptedBy(request);
       json = parseBody(body, settings.maxDepth);
-      if (json.isArray) this.#serveBatch(json, request, reply);
-      else this.#serveOne(checkMessage(json), request, reply);
+      if (json.isArray) this.#serveBatch(json, request, bearer, reply);
+      else this.#serveOne(checkMessage(json), request, bearer, reply);
       reply.expectDelay(clock);
     } catch (error) {
       this.#refuse(json.get("method") && idOf(json), reply, error);
@@ -74,7 +74,7 @@ export class Endpoint {
     reply.refuse(id ?? Json.NULL, Fault.from(error));
   }
 
-  #serveOne(message: Message, request: IncomingMessage, reply: Reply): void {
+  #serveOne(message: Message, request: IncomingMessage, bearer: Bearer, reply: Reply): void {
     const { id, method, params } = message;
     const { headers } = request;
     const version = headers["mcp-protocol-version"];
@@ -84,27 +84,29 @@ export class Endpoint {
         ? claimsModern(message) && modernHeader
         : claimsModern(message) || (modernHeader && !headers["mcp-session-id"]);
     if (isModern && method !== undefined)
-      return id ? this.#modern.post(id, method, params, headers, this.addresses.of(request), reply) : reply.accept();
+      return id
+        ? this.#modern.post(id, method, params, headers, this.addresses.of(request, bearer), reply)
+        : reply.accept();
     if (id && method !== undefined) this.mounts.checkRunning();
-    if (!id || method !== "initialize") return this.#legacy.post([message], false, headers, reply);
+    if (!id || method !== "initialize") return this.#legacy.post([message], false, headers, bearer, reply);
     if (modernHeader)
       throw new Fault(
         "header_mismatch",
         `initialize belongs to versions before ${MODERN}, but the version header says ${version}`,
       );
     this.#legacy
-      .initialize(id, params, this.addresses.of(request), reply)
+      .initialize(id, params, this.addresses.of(request, bearer), reply)
       .catch((error: unknown) => this.#refuse(id, reply, error));
   }
 
-  #serveBatch(json: Json, request: IncomingMessage, reply: Reply): void {
+  #serveBatch(json: Json, request: IncomingMessage, bearer: Bearer, reply: Reply): void {
     const messages = json.items.map(checkMessage);
     if (!messages.length) throw new Fault("invalid_request", "the batch is empty");
     if (messages.some(claimsModern)) throw new Fault("invalid_request", `protocol version ${MODERN} has no batches`);
     if (messages.some(({ method }) => method === "initialize"))
       throw new Fault("invalid_request", "initialize must be sent alone");
     this.mounts.checkRunning();
-    this.#legacy.post(messages, true, request.headers, reply);
+    this.#legacy.post(messages, true, request.headers, bearer, reply);
   }
 
   /** GET and DELETE belong to legacy sessions. */

@@ -11,6 +11,7 @@ import { GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import type { Address } from "../address.js";
+import type { Bearer } from "../auth.js";
 import { initializeResult, serveShared } from "../methods.js";
 import { BatchReply, type Reply } from "../reply.js";
 import { LegacyClient } from "./client.js";
@@ -53,7 +54,7 @@ export class LegacyEdge {
     reply.answer(id, result.with({ protocolVersion: Json.of(record.version), serverInfo: GATEWAY }));
   }
 
-  post(messages: Message[], isBatch: boolean, headers: IncomingHttpHeaders, reply: Reply): void {
+  post(messages: Message[], isBatch: boolean, headers: IncomingHttpHeaders, bearer: Bearer, reply: Reply): void {
     const client = this.#clientOf(headers);
     const { version } = client.record;
     if (isBatch && version > "2025-03-26")
@@ -63,7 +64,11 @@ export class LegacyEdge {
     for (const { id, method, params, outcome } of messages) {
       if (id && outcome) client.answered(id, outcome);
       else if (id && method !== undefined)
-        this.#request(method, params, new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply));
+        this.#request(
+          method,
+          params,
+          new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply, bearer.name),
+        );
       else handleNotification(client, method, params);
     }
     if (!requests) reply.accept();

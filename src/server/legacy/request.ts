@@ -24,6 +24,7 @@ export class LegacyRequest implements CallRequest {
     private readonly params: Json,
     readonly headers: IncomingHttpHeaders,
     readonly sink: ReplySink,
+    readonly tokenName: string | undefined,
   ) {
     ({ capabilities: this.capabilities, info: this.info, filter: this.filter } = identity);
     this.#number = identity.requests.add(this);

@@ -18,7 +18,11 @@ import { ModernRequest, type Round } from "./request.js";
 const SUPPORTED = [MODERN, ...LEGACY];
 
 /** Checks what every modern request must carry. */
-function readEnvelope(method: string, params: Json, headers: IncomingHttpHeaders): Omit<Round, "id" | "reply"> {
+function readEnvelope(
+  method: string,
+  params: Json,
+  headers: IncomingHttpHeaders,
+): Omit<Round, "id" | "reply" | "tokenName"> {
   const meta = params.get("_meta");
   const requested = meta?.get(META.version)?.string;
   const capabilities = meta?.get(META.capabilities);
@@ -61,7 +65,7 @@ export class ModernEdge {
 
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {
     const { mounts } = this;
-    const { filter, isAdmin } = address;
+    const { filter, isAdmin, bearer } = address;
     reply.endWithConnection();
     // A shutdown takes no new work, but lets a parked call finish.
     if (!this.#parking.has(given)) mounts.checkRunning();
@@ -71,7 +75,8 @@ export class ModernEdge {
     session.declare(envelope.capabilities);
     session.activate();
     const params = isAdmin ? given : given.edit("inputResponses", (answers) => withLimitedRoots(answers, session));
-    const request = new ModernRequest(session, method, params, filter, { id, reply, ...envelope }, this.#parking);
+    const round = { id, reply, tokenName: bearer.name, ...envelope };
+    const request = new ModernRequest(session, method, params, filter, round, this.#parking);
     const parked = this.#parking.take(request);
     if (parked instanceof Fault) request.settle(parked);
     else if (parked) parked.resume(request);

@@ -21,6 +21,7 @@ export interface Round {
   info: Json | undefined;
   level: number | undefined;
   progressToken: Json | undefined;
+  tokenName: string | undefined;
 }
 
 const INPUT_REQUIRED = Json.of("input_required");
@@ -92,6 +93,10 @@ export class ModernRequest implements CallRequest, Parkable {
 
   get headers(): IncomingHttpHeaders {
     return this.round.headers;
+  }
+
+  get tokenName(): string | undefined {
+    return this.round.tokenName;
   }
 
   /** Hanging up is how a modern client cancels. */
