@@ -22,6 +22,7 @@ export const LIMITS = {
   startTimeout: ["duration", "60s", "a server's start"],
   secretTimeout: ["duration", "30s", "the command that prints a secret"],
   callTimeout: ["duration", "10m", "a call with no progress"],
+  confirmTimeout: ["duration", "2m", "a call's wait for its confirmation"],
   listTimeout: ["duration", "8s", "a list's wait for a server with no cached catalog"],
   catalogAge: ["duration", "1h", "a cached catalog's age before a list has it checked"],
   sessionIdle: ["duration", "30m", "silence before a session gives up its processes"],

@@ -14,6 +14,7 @@ import { workspaceOf } from "../util/paths.js";
 import { callBuiltin, isBuiltinCall } from "./builtin/tools.js";
 import type { CallRequest } from "./calls/call.js";
 import { Router } from "./calls/router.js";
+import { Confirmations } from "./confirmation/confirmations.js";
 import type { Events } from "./events.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
@@ -49,6 +50,7 @@ export class Mounts {
   readonly sessions: SessionStore;
   readonly writes: GuardedWrites;
   readonly permissions: Permissions;
+  readonly confirmations: Confirmations;
   /** The global entries, for REST requests that name no session. */
   readonly global: MountSet;
   readonly #reconciler: Reconciler;
@@ -74,7 +76,8 @@ export class Mounts {
     this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
     this.#registry = new Registry(config);
     const reconciler = (this.#reconciler = new Reconciler(this.#registry, visibility.switches, this.#pool, runtime));
-    this.#router = new Router(events, runtime);
+    this.confirmations = new Confirmations(events, runtime);
+    this.#router = new Router(events, runtime, this.confirmations);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts);
     this.writes = new GuardedWrites(this.sessions, reconciler, config, runtime);
@@ -242,6 +245,7 @@ export class Mounts {
   async close(): Promise<void> {
     const { clock, settings } = this.runtime;
     this.#state = "closing";
+    this.confirmations.close();
     const drain = async (set: MountSet) => {
       while (set.runningCalls().length) await set.whenIdle();
     };

@@ -1,6 +1,7 @@
 import {
   about,
   checker,
+  closed,
   flag,
   listOf,
   mapOf,
@@ -36,6 +37,20 @@ const OAUTH_SCHEMA = open({
 const OWN_PARAMETER =
   /^(?:client_id|redirect_uri|response_(?:type|mode)|state|code_challenge(?:_method)?|scope|resource|request(?:_uri)?)$/i;
 
+/** As `confirm`, or as an item of its list, this word stands for every tool whose hints do not say that it is harmless. */
+export const DESTRUCTIVE = "destructive";
+
+export const confirmList = (confirm: string | string[] = []): string[] => [confirm].flat();
+
+/** The annotations of a tool that the specification defines. */
+export const TOOL_HINTS = {
+  title: text,
+  readOnlyHint: flag,
+  destructiveHint: flag,
+  idempotentHint: flag,
+  openWorldHint: flag,
+};
+
 export const ENTRY_SCHEMA = open({
   type: about(text, 'Only "sse" has an effect: it selects HTTP+SSE. Otherwise `command` or `url` decides'),
   command: about(name, "The program of a stdio server"),
@@ -56,6 +71,14 @@ export const ENTRY_SCHEMA = open({
   era: about(oneOf("auto", "legacy", "modern"), "The protocol era; probed by default"),
   includeTools: about(listOf(name), "Globs: only these tools"),
   excludeTools: about(listOf(name), "Globs: never these tools"),
+  confirm: about(
+    { type: ["string", "array"], items: name, pattern: `^${DESTRUCTIVE}$` },
+    'Ask the user before a call: "destructive", or globs of tools',
+  ),
+  overrides: about(
+    mapOf(closed({ description: text, annotations: closed(TOOL_HINTS) })),
+    "By a tool's name: a description and annotations that correct the server's",
+  ),
   disabled: about(flag, "Never start it"),
   eager: about(flag, "Start it without waiting for a call"),
   pin: about(flag, "Withhold a tool whose definition changed until it is approved"),
@@ -83,7 +106,7 @@ export const KEYS = [...Object.keys(ENTRY_SCHEMA.properties), ...Object.keys(ALI
 
 /** The fields that restrict a server. An entry in which one is misspelt is not run without it. */
 export const isGuard = (key: string): boolean =>
-  /^(?:includeTools|excludeTools|disabled|pin|network)$/.test(ALIASES[key]?.[0] ?? key);
+  /^(?:includeTools|excludeTools|confirm|overrides|disabled|pin|network)$/.test(ALIASES[key]?.[0] ?? key);
 
 const DURATIONS = ["timeout", "startTimeout", "idleTimeout"] as const;
 const checkEntry = checker(ENTRY_SCHEMA);
@@ -113,8 +136,12 @@ export function readFields(written: unknown, warn: (message: string) => void): F
     if (alias in given) given[field] = merge(field, given[field], convert(given[alias]));
   }
   if (isRecord(given.oauth)) given.oauth = oauthFields(given.oauth);
+  if ("confirm" in given && given.confirm !== DESTRUCTIVE && !Array.isArray(given.confirm))
+    throw invalid("confirm", `must be "${DESTRUCTIVE}" or a list of globs, such as ["delete_*"]`);
   const { timeout, startTimeout, idleTimeout, ...fields } = checkEntry(given);
-  const unmatchable = (["includeTools", "excludeTools"] as const).find((key) => fields[key]?.some(hasLookAround));
+  const unmatchable = (["includeTools", "excludeTools", "confirm"] as const).find((key) =>
+    [fields[key] ?? []].flat().some(hasLookAround),
+  );
   if (unmatchable) throw invalid(unmatchable, "has a look-around such as (?!…), which a glob cannot have");
   const parameters = typeof fields.oauth === "object" ? fields.oauth.authorizationParams : undefined;
   const taken = Object.keys(parameters ?? {}).find((key) => OWN_PARAMETER.test(key));

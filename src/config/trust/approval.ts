@@ -139,6 +139,7 @@ export function changesBetween(before: Version, after: Version): Change[] {
     .map((field) => ({ field, before: before.shown[field], after: after.shown[field] }))
     .filter((change) => change.before !== change.after);
   const isExplained =
-    before.fingerprint === after.fingerprint || changes.some(({ field }) => !(field in GUARDS.properties));
+    before.fingerprint === after.fingerprint ||
+    changes.some(({ field }) => !(field.split(".")[0]! in GUARDS.properties));
   return isExplained ? changes : [...changes, { field: "a masked value", before: MASK, after: MASK }];
 }

@@ -1,10 +1,12 @@
+import { isDeepStrictEqual } from "node:util";
 import { open, type Valid } from "../../util/schema.js";
-import { ENTRY_SCHEMA, type Fields } from "../file/fields.js";
+import { confirmList, ENTRY_SCHEMA, type Fields } from "../file/fields.js";
 
-const { includeTools, excludeTools, disabled, pin, scope, stateless, prefix } = ENTRY_SCHEMA.properties;
+const { includeTools, excludeTools, confirm, overrides, disabled, pin, scope, stateless, prefix } =
+  ENTRY_SCHEMA.properties;
 
 /** The fields that limit an entry without changing what runs. Tightening them needs no approval, and loosening does. */
-export const GUARDS = open({ includeTools, excludeTools, disabled, pin, scope, stateless, prefix });
+export const GUARDS = open({ includeTools, excludeTools, confirm, overrides, disabled, pin, scope, stateless, prefix });
 
 export type Guards = Valid<typeof GUARDS>;
 
@@ -27,6 +29,10 @@ function hasAll(list: string[] | undefined, globs: string[] = []): boolean {
   return globs.every((glob) => all.has(glob));
 }
 
+/** A tool may be written as its exposed name, which another prefix would no longer match. */
+const namesTools = ({ excludeTools: excluded, confirm: confirmed, overrides: corrected }: Guards) =>
+  Boolean(excluded?.length) || Array.isArray(confirmed) || corrected !== undefined;
+
 /** Whether `now` allows nothing that `approved` did not. */
 export function isAsStrict(now: Guards, approved: Guards): boolean {
   return (
@@ -35,8 +41,10 @@ export function isAsStrict(now: Guards, approved: Guards): boolean {
     (!now.stateless || approved.stateless === true) &&
     sharers(now) <= sharers(approved) &&
     hasAll(now.excludeTools, approved.excludeTools) &&
-    // An exclusion may be written as an exposed name, which another prefix would no longer match.
-    (!approved.excludeTools?.length || now.prefix === approved.prefix) &&
+    (confirmList(now.confirm).includes("*") || hasAll(confirmList(now.confirm), confirmList(approved.confirm))) &&
+    // An override can lift a hint that a guard goes by, and a model reads its description.
+    isDeepStrictEqual(now.overrides ?? {}, approved.overrides ?? {}) &&
+    (!namesTools(approved) || now.prefix === approved.prefix) &&
     (!approved.includeTools || (now.includeTools !== undefined && hasAll(approved.includeTools, now.includeTools)))
   );
 }

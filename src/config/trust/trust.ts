@@ -76,7 +76,8 @@ export class Trust {
       const same = records
         .flatMap((record) => versionsNamed(record, entry.name))
         .filter((each) => idOf(each) === idOf(entry));
-      return same.length ? same.some(({ guards }) => isAsStrict(entry.guards, guards)) : older.has(idOf(entry));
+      if (same.length) return same.some(({ guards }) => isAsStrict(entry.guards, guards));
+      return older.has(idOf(entry)) && !entry.guards.overrides;
     };
   }
 

@@ -13,7 +13,7 @@ import type { Item } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type MountedCall, type MountSet, NO_SESSION } from "../sessions/mount-set.js";
 import type { CallEnd } from "../upstreams/instance.js";
-import { type Mount, shownFault } from "../upstreams/mount.js";
+import { type Mount, shownFault, toolsOf } from "../upstreams/mount.js";
 import type { ServerLife } from "../upstreams/spec.js";
 import type { Route } from "../view/table.js";
 
@@ -32,6 +32,8 @@ export interface CallRequest extends ClientRequest {
   readonly abandoned: boolean;
   /** The call goes on, but its connection has closed, so its outcome will reach nobody. */
   readonly isUnheard?: boolean;
+  /** False if no server request can reach the client now, whatever it has declared. */
+  readonly isReachable?: boolean;
   /** `item` is the tool that answered. */
   settle(outcome: Outcome, item?: Item): void;
 }
@@ -68,6 +70,13 @@ export type CallEvents = {
   call: [CallEvent, Call, Outcome];
 };
 
+/** A call's confirmation, as the call sees it. */
+interface CallConfirmation {
+  /** Returns the refusal that stands for `fault`, if the call still waits for its user. */
+  interrupted(fault: Fault): Outcome | undefined;
+  ended(outcome: Outcome): void;
+}
+
 /** The router, as a call sees it. */
 interface CallOwner {
   readonly events: Emitter<CallEvents>;
@@ -92,6 +101,8 @@ function unanswered(pending: PendingRequest | undefined, outcome: Outcome): Call
 export class Call implements MountedCall {
   readonly since: number;
   readonly timeout: number;
+  /** Set once its user is asked about the call, or has allowed it. */
+  confirmation: CallConfirmation | undefined;
   #state: CallState = { name: "waiting" };
   #target: Target;
   #params: Json;
@@ -154,7 +165,7 @@ export class Call implements MountedCall {
 
   recheck(): boolean {
     const { mount, name, route } = this.#target;
-    const tools = this.method === "tools/call" ? mount.upstream.catalog?.lists.tools.items : undefined;
+    const tools = this.method === "tools/call" ? toolsOf(mount)?.items : undefined;
     const item = tools?.find((tool) => tool.name === name);
     if (item && route) this.#target = { ...this.#target, route: { ...route, item } };
     const refusal = this.state === "settled" ? undefined : this.owner.recheck(this);
@@ -184,7 +195,7 @@ export class Call implements MountedCall {
     this.#enter(this.state === "parked" ? { name: "parked", pending } : { name: "sent", pending });
   }
 
-  /** The call waits for a modern client to come back with an answer, and does not count as running meanwhile. */
+  /** The call waits for a confirmation, or for a modern client to come back with an answer, and does not count as running meanwhile. */
   park(): void {
     this.#enter({ name: "parked", pending: this.#state.pending });
     this.set.blockerEnded();
@@ -205,6 +216,8 @@ export class Call implements MountedCall {
 
   /** Answers the client with what the server said, or with why it said nothing. Only the first outcome counts. */
   settle(outcome: Outcome): void {
+    const refusal = outcome instanceof Fault ? this.confirmation?.interrupted(outcome) : undefined;
+    if (refusal) return this.refuse(refusal);
     const answered =
       this.#state.pending !== undefined && (!(outcome instanceof Fault) || outcome.code === "upstream_error");
     if (outcome instanceof Fault && this.state !== "settled") this.#noteLoss(outcome);
@@ -263,6 +276,7 @@ export class Call implements MountedCall {
     this.set.removeCall(this.#numberInSet);
     if (this.#numberInUpstream !== undefined)
       mount.upstream.finish(this.#numberInUpstream, answered ? "answered" : unanswered(pending, outcome));
+    this.confirmation?.ended(outcome);
     this.#report(outcome);
   }
 

@@ -1,21 +1,27 @@
 import { type Settings, showLimit } from "../../config/settings.js";
-import { toolError } from "../../protocol/content.js";
 import { Json } from "../../protocol/json/json.js";
 import { firstRoundedInteger } from "../../protocol/json/numbers.js";
 import type { Outcome } from "../../protocol/messages.js";
 import { paramHeaderMismatch } from "../../protocol/param-headers.js";
 import { Fault } from "../../util/fault.js";
+import type { Confirmations } from "../confirmation/confirmations.js";
+import { needsConfirmation } from "../confirmation/rule.js";
 import { explainWithheld, isDirectOnly, type Withheld } from "../policy/visibility.js";
 import { unknownResource } from "../view/resources.js";
 import { unknownPrompt, unknownTool } from "../view/unknown.js";
 import type { Call } from "./call.js";
 import { lostStateNow, stateWasNotLost } from "./lost-state.js";
+import { Refusal } from "./refusal.js";
 
 /**
  * Returns the fault or the tool error that refuses a call, if there is one. A check that returns a promise holds the call in its `waiting`
- * state, where it counts as running and can be cancelled.
+ * state, where it can be cancelled, and counts as running unless the check parks it.
  */
-export type Check = (call: Call, settings: Settings) => Outcome | undefined | Promise<Outcome | undefined>;
+export type Check = (
+  call: Call,
+  settings: Settings,
+  confirmations: Confirmations,
+) => Outcome | undefined | Promise<Outcome | undefined>;
 
 function withheld({ set, target: { route, mount }, method, caller }: Call): Withheld | undefined {
   return route && method === "tools/call" ? set.view.withheld(route, caller.filter, mount) : undefined;
@@ -25,15 +31,18 @@ function withheld({ set, target: { route, mount }, method, caller }: Call): With
 const toolIsVisible: Check = (call) => withheld(call) && unknownTool(call.target.exposed);
 
 /** A client that is narrowed to none of a server's tools has none of its prompts and resources either. */
-const serverIsReached: Check = ({ set, target: { mount, route, exposed }, method, caller }) => {
+function serverIsReached({ set, target: { mount, route, exposed }, method, caller }: Call): Outcome | undefined {
   if (method === "tools/call" || set.view.reaches(mount, caller.filter)) return undefined;
   return route ? unknownPrompt(exposed) : unknownResource(exposed);
-};
+}
 
 /** A client's permission rules go by a tool's name, which they cannot see inside `patchbay__call`. */
 function clientSeesName({ target: { viaSearch, route, mount, exposed }, caller }: Call): Outcome | undefined {
   if (!viaSearch || !route || !isDirectOnly(mount, route, caller.filter)) return undefined;
-  return toolError(`${exposed} was not run: it is in your list of tools, and must be called by that name.`);
+  return new Refusal(
+    "direct_only",
+    `${exposed} was not run: it is in your list of tools, and must be called by that name.`,
+  );
 }
 
 const headersMatchArguments: Check = ({ caller, target, params, paramHeaders }) =>
@@ -66,10 +75,25 @@ const integersAreKept: Check = ({ target, method, params }) => {
   if (launch.transport === "stdio" ? !launch.module : launch.transport !== "local") return undefined;
   const rounded = method === "tools/call" ? firstRoundedInteger(params.get("arguments") ?? Json.EMPTY) : undefined;
   if (rounded === undefined) return undefined;
-  return toolError(
+  return new Refusal(
+    "invalid_params",
     `${target.exposed} was not run: the integer ${rounded.slice(0, 100)} is too large for JavaScript, and would be rounded. Send it as a string, if the tool takes one.`,
   );
 };
+
+const userConfirms: Check = (call, _, confirmations) => {
+  const answer = needsConfirmation(call) ? confirmations.confirm(call) : undefined;
+  return answer instanceof Promise ? answer.then((refusal) => refusal ?? recheck(call)) : answer;
+};
+
+function wasConfirmed(call: Call): Outcome | undefined {
+  if (call.confirmation || !needsConfirmation(call)) return undefined;
+  const why = "its server now defines it as a tool that needs the user's confirmation";
+  return new Refusal(
+    "unconfirmed",
+    `${call.target.exposed} was not run: ${why}. Call it again to have the user asked.`,
+  );
+}
 
 /** The checks that a call must pass before it is sent, in order. Calls by MCP, REST and search mode all pass through this list. */
 export const CHECKS: Check[] = [
@@ -81,18 +105,20 @@ export const CHECKS: Check[] = [
   serverTakesRequestState,
   sessionHasRoom,
   integersAreKept,
-  // This one counts the session as told, so it comes last.
+  // This one counts the session as told, so no check that refuses by itself comes after it.
   stateWasNotLost,
+  // A user is asked only about a call that would run.
+  userConfirms,
 ];
 
 /**
- * The checks for a call that has had to wait for its server. The call was routed by a cached catalog, and the server
- * may now define the tool in a way that hides it. The server may also have been replaced meanwhile.
+ * The checks for a call that has had to wait for its server or its user. The call was routed by a cached catalog, and the server
+ * may now define the tool in a way that hides it, or that needs a confirmation. The server may also have been replaced meanwhile.
  */
 export function recheck(call: Call): Outcome | undefined {
   const { mount, name } = call.target;
   const code = withheld(call);
-  if (!code) return clientSeesName(call) ?? lostStateNow(call);
+  if (!code) return serverIsReached(call) ?? clientSeesName(call) ?? lostStateNow(call) ?? wasConfirmed(call);
   const { reason, fix } = explainWithheld(call.set, mount, name, code);
   return new Fault("unknown_tool", `${name} was not run: ${reason}`, { fix });
 }

@@ -3,6 +3,7 @@ import { Json } from "../../protocol/json/json.js";
 import { isBlank, type Outcome, required } from "../../protocol/messages.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
+import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { unknownResource } from "../view/resources.js";
 import type { Route } from "../view/table.js";
@@ -20,6 +21,7 @@ export class Router {
   constructor(
     readonly events: Emitter<CallEvents>,
     readonly runtime: Runtime,
+    private readonly confirmations: Confirmations,
     private readonly checks = CHECKS,
   ) {}
 
@@ -70,7 +72,7 @@ export class Router {
   #check(call: Call, from: number): void {
     try {
       for (let index = from; index < this.checks.length; index++) {
-        const result = this.checks[index]!(call, this.runtime.settings);
+        const result = this.checks[index]!(call, this.runtime.settings, this.confirmations);
         if (result instanceof Promise) return void this.#awaitCheck(call, result, index + 1);
         if (result) return call.refuse(result);
       }

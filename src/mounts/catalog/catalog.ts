@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { TOOL_HINTS } from "../../config/file/fields.js";
 import { mapAppUri, needsWrapping } from "../../protocol/content.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
@@ -11,7 +12,6 @@ import { idsOf, type SchemaIds } from "./output-schema.js";
 const icons = listOf(open({ src: text, mimeType: text, sizes: listOf(text) }, "src"));
 const shown = { name: text, title: text, description: text, icons, _meta: anyObject };
 const shape = { properties: mapOf({ type: ["object", "boolean"] }), required: listOf(text) };
-const hints = { title: text, readOnlyHint: flag, destructiveHint: flag, idempotentHint: flag, openWorldHint: flag };
 const stored = {
   ...shown,
   mimeType: text,
@@ -32,7 +32,7 @@ export const KINDS = {
           // The specification asks for 128 at most. Every glob of every client reads a name.
           name: { ...name, maxLength: 512 },
           inputSchema: open({ ...shape, type: oneOf("object") }),
-          annotations: open(hints),
+          annotations: open(TOOL_HINTS),
           execution: anyObject,
         },
         "name",
@@ -83,6 +83,7 @@ export interface Item {
   schemaFlaw?: string | undefined;
   schemaIds?: SchemaIds | undefined;
   readOnly?: boolean;
+  destructive?: boolean;
   /** The tool names a `ui://` resource. */
   hasApp?: boolean;
   /** The tool tells clients to ask their user before every call. */
@@ -117,6 +118,13 @@ export interface Catalog {
   partial?: boolean;
 }
 
+/** What a tool's annotations say, with the specification's defaults: it writes, and it destroys. */
+export function hintsOf(definition: Json): Pick<Item, "readOnly" | "destructive"> {
+  const hints = definition.get("annotations");
+  const readOnly = hints?.get("readOnlyHint")?.text === "true";
+  return { readOnly, destructive: !readOnly && hints?.get("destructiveHint")?.text !== "false" };
+}
+
 export function toList(kind: Kind, definitions: Json[], leftOut: LeftOut[] = []): List {
   const hash = createHash("sha1");
   const flaws = new Map(leftOut.flatMap(({ name, reason, schemaOnly }) => (schemaOnly ? [[name, reason]] : [])));
@@ -133,7 +141,7 @@ export function toList(kind: Kind, definitions: Json[], leftOut: LeftOut[] = [])
       wrapped: needsWrapping(outputSchema),
       schemaFlaw,
       schemaIds: outputSchema && idsOf(outputSchema),
-      readOnly: definition.get("annotations")?.get("readOnlyHint")?.text === "true",
+      ...hintsOf(definition),
       hasApp: mapAppUri(definition, (uri) => `${uri}?`) !== definition,
       asksUser: definition.get("_meta")?.get("anthropic/requiresUserInteraction")?.text === "true",
     };

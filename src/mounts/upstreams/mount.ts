@@ -1,6 +1,8 @@
 import type { Entry, Resolved } from "../../config/entry.js";
 import { PeerError, readError, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { Fault, type Fix } from "../../util/fault.js";
+import type { List } from "../catalog/catalog.js";
+import { withOverrides } from "../catalog/overrides.js";
 import type { Upstream } from "./upstream.js";
 
 /** An entry as a session, or the gateway itself, has mounted it. */
@@ -14,6 +16,12 @@ export interface Mount {
 }
 
 export const mountIdOf = ({ group, name }: Resolved): string => `${group}:${name}`;
+
+/** A mount's tools, as its entry's `overrides` correct them. */
+export function toolsOf({ entry: { name, fields }, upstream }: Mount): List | undefined {
+  const list = upstream.lists.list("tools");
+  return list && fields.overrides ? withOverrides(list, fields.overrides, fields.prefix || name) : list;
+}
 
 /** The command that fixes a problem with an entry. A shared global server is found without a session. */
 export const fixFor = ({ group, scope }: Entry, sessionId: string | undefined, ...args: string[]): Fix => ({

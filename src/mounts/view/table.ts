@@ -92,8 +92,8 @@ export class Tables {
   }
 }
 
-/** The names that an exclusion may be written with. Which of them a tool has depends on what else is mounted. */
-const namesOf = (naming: Naming, own: string) => [
+/** The names that a glob of `excludeTools` or `confirm` may be written with. Which of them a tool has depends on what else is mounted. */
+export const namesOf = (naming: Naming, own: string): string[] => [
   own,
   plainName(naming, own),
   ...[0, 1, 2].map((attempt) => exposedName(naming, own, attempt)),

@@ -9,7 +9,7 @@ import { isResourceKind, type Kind, KINDS } from "../catalog/catalog.js";
 import type { PinChange } from "../policy/pins.js";
 import { ToolFilter } from "../policy/tool-filter.js";
 import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
-import type { Mount } from "../upstreams/mount.js";
+import { type Mount, toolsOf } from "../upstreams/mount.js";
 import { exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
 import { ResourceRoutes } from "./resources.js";
 import type { Part, Route, Table, Tables } from "./table.js";
@@ -29,6 +29,8 @@ export interface ViewParts {
   readonly visibility: Visibility;
   readonly runtime: Runtime;
 }
+
+const listOf = (mount: Mount, kind: Kind) => (kind === "tools" ? toolsOf(mount) : mount.upstream.lists.list(kind));
 
 /** What clients see of a set of mounts: their catalogs, merged and named. */
 export class View {
@@ -116,8 +118,9 @@ export class View {
    */
   signature(kind: Kind): string {
     let signature = "";
-    for (const { id, entry, upstream } of this.source.mounts.values()) {
-      const list = upstream.lists.list(kind);
+    for (const mount of this.source.mounts.values()) {
+      const { id, entry } = mount;
+      const list = listOf(mount, kind);
       if (!list?.items.length) continue;
       const { prefix, includeTools, excludeTools } = entry.fields;
       const filters = kind === "tools" ? `${includeTools?.join("\0")} ${excludeTools?.join("\0")}` : "";
@@ -206,8 +209,9 @@ export class View {
   }
 
   #partsOf(kind: Kind): Part[] {
-    return [...this.source.mounts.values()].flatMap(({ id, entry, upstream }) => {
-      const list = upstream.lists.list(kind);
+    return [...this.source.mounts.values()].flatMap((mount) => {
+      const { id, entry } = mount;
+      const list = listOf(mount, kind);
       if (!list?.items.length) return [];
       const { includeTools: include, excludeTools: exclude } = entry.fields;
       return [{ mountId: id, naming: this.namingOf(entry), list, ...(kind === "tools" && { include, exclude }) }];

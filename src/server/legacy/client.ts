@@ -66,6 +66,10 @@ export class LegacyClient implements ConnectedClient {
     return this.#stream !== undefined || this.requests.all().some(({ sink }) => sink.open);
   }
 
+  get hasStream(): boolean {
+    return this.#stream !== undefined;
+  }
+
   get hungUp(): boolean {
     return this.#hungUp && !this.#stream;
   }

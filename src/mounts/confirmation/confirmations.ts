@@ -1,0 +1,86 @@
+import type { Runtime } from "../../config/runtime.js";
+import type { Outcome } from "../../protocol/messages.js";
+import { Fault } from "../../util/fault.js";
+import type { Call } from "../calls/call.js";
+import type { Events } from "../events.js";
+import type { MountSet } from "../sessions/mount-set.js";
+import { Confirmation, refusalOf } from "./confirmation.js";
+import { Grants } from "./grants.js";
+import { foldedKey } from "./question.js";
+
+/** How many calls may wait for an answer. One session cannot use up the room of the others. */
+const MOST_WAITING = { inSession: 64, inAll: 1024 };
+
+/** The calls that wait for their users' answers, and what users have allowed for their sessions. */
+export class Confirmations {
+  readonly #waiting = new Map<string, Confirmation>();
+  readonly #grants = new Map<string | undefined, Grants>();
+  #state: "open" | "closed" = "open";
+
+  constructor(
+    events: Events,
+    private readonly runtime: Runtime,
+  ) {
+    events.on("mounts", ({ sessionId }) => {
+      for (const each of this.#waiting.values()) if (each.call.set.sessionId === sessionId) each.refuseIfOutdated();
+    });
+    events.on("session", ({ sessionId, state }) => {
+      if (state === "idle" || state === "ended") this.#grants.delete(sessionId);
+    });
+  }
+
+  /** The calls whose clients cannot ask, oldest first. */
+  get queue(): Confirmation[] {
+    return [...this.#waiting.values()].filter(({ state }) => state === "queued");
+  }
+
+  /** A call that waits, in the queue or at its client. */
+  get(id: string): Confirmation {
+    const found = this.#waiting.get(id);
+    if (found) return found;
+    const reason = `no call waits under the id ${JSON.stringify(id.slice(0, 100))}; it may have been answered, cancelled or timed out`;
+    throw new Fault("not_found", reason);
+  }
+
+  /** Holds a call until its user has answered. Returns, or resolves to, its refusal if it may not run. */
+  confirm(call: Call): Outcome | undefined | Promise<Outcome | undefined> {
+    const grants = this.#grantsOf(call.set);
+    const allowed = () => {
+      call.confirmation = { interrupted: () => undefined, ended: (outcome) => grants.allowNextRound(call, outcome) };
+      return undefined;
+    };
+    // The server must not find other arguments than those that the user is shown.
+    if (call.params.entries.filter(([key]) => foldedKey(key) === "ARGUMENTS").length > 1)
+      return new Fault("invalid_params", '"arguments" is given more than once');
+    if (grants.use(call)) return allowed();
+    const why = this.#whyNoRoom(call.set);
+    if (why) return refusalOf(call, { is: "unconfirmed", why });
+    return new Promise((resolve) => {
+      const confirmation: Confirmation = new Confirmation(call, this.runtime, (answer) => {
+        this.#waiting.delete(confirmation.id);
+        if (answer.is === "allowed" && answer.forSession && call.set.session) grants.allowTool(call);
+        resolve(answer.is === "allowed" ? allowed() : refusalOf(call, answer));
+      });
+      this.#waiting.set(confirmation.id, confirmation);
+      confirmation.ask();
+    });
+  }
+
+  /** Refuses the calls that wait, and any that would. */
+  close(): void {
+    this.#state = "closed";
+    for (const { call } of this.#waiting.values()) call.settle(new Fault("cancelled", "the gateway is shutting down"));
+  }
+
+  #grantsOf({ sessionId }: MountSet): Grants {
+    if (!this.#grants.has(sessionId)) this.#grants.set(sessionId, new Grants(this.runtime));
+    return this.#grants.get(sessionId)!;
+  }
+
+  #whyNoRoom(set: MountSet): string | undefined {
+    if (this.#state === "closed") return "the gateway is shutting down";
+    const inSession = [...this.#waiting.values()].filter(({ call }) => call.set === set).length;
+    const isFull = inSession >= MOST_WAITING.inSession || this.#waiting.size >= MOST_WAITING.inAll;
+    return isFull ? "too many other calls are waiting for an answer" : undefined;
+  }
+}

@@ -1,0 +1,101 @@
+import { toText } from "../../protocol/json/bytes.js";
+import { Json } from "../../protocol/json/json.js";
+
+/** About how many characters of a call's arguments a question shows. */
+export const QUESTION_LENGTH = 2000;
+/** However many arguments there are, each one that is shown gets this many characters. */
+const LEAST_PER_ARGUMENT = 50;
+
+/** Whatever is invisible, breaks a line, turns the text's direction or only looks like a space. */
+const UNSEEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Z} ]/gu;
+
+/** Text with every character that could mislead a reader written as a JSON escape. */
+export const spelledOut = (text: string): string =>
+  text.replace(UNSEEN, (char) =>
+    char
+      .split("")
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+      .join(""),
+  );
+
+/** A call's arguments as a user reads them. */
+export interface ShownArguments {
+  /** One for each argument. */
+  lines: string[];
+  /** Some of the text is left out. */
+  isCut: boolean;
+  /** An object has two keys that a server may take for the same. */
+  repeatsKey: boolean;
+}
+
+/** Some servers match keys without regard to case. */
+export const foldedKey = (key: string): string => key.toLowerCase().toUpperCase();
+
+function hasRepeatedKey({ entries }: Json): boolean {
+  return new Set(entries.map(([key]) => foldedKey(key))).size < entries.length;
+}
+
+/** Writes a value as JSON on one line, and stops soon after `limit` characters. Numbers and repeated keys stay as they came. */
+function write(value: Json, limit: number, opened: (object: Json) => void): string {
+  const { string, isObject } = value;
+  if (string !== undefined) return spelledOut(JSON.stringify(string.slice(0, Math.max(limit, 0))));
+  if (!isObject && !value.isArray) return toText(value.text);
+  if (isObject) opened(value);
+  const members = isObject ? value.entries : value.items.map((item) => [undefined, item] as const);
+  let text = isObject ? "{" : "[";
+  for (const [index, [key, member]] of members.entries()) {
+    if (text.length > limit) break;
+    if (index) text += ", ";
+    if (key !== undefined) text += `${write(Json.of(key), limit - text.length, opened)}: `;
+    text += write(member, limit - text.length, opened);
+  }
+  return text + (isObject ? "}" : "]");
+}
+
+/** The greatest length to which texts of these lengths can be cut so that together they fit `limit`. */
+function fairShare(lengths: number[], limit: number): number {
+  let left = limit;
+  for (const [index, length] of lengths.toSorted((a, b) => a - b).entries()) {
+    const share = Math.floor(left / (lengths.length - index));
+    if (length > share) return share;
+    left -= length;
+  }
+  return limit;
+}
+
+/** Shows arguments in about `limit` characters. The longest are cut first, so that one cannot push another out of sight. */
+export function showArguments(given: Json, limit = Infinity): ShownArguments {
+  let repeatsKey = hasRepeatedKey(given);
+  const opened = (object: Json) => void (repeatsKey ||= hasRepeatedKey(object));
+  const { entries } = given;
+  const whole = entries.slice(0, limit / LEAST_PER_ARGUMENT).map(([key, value]) => {
+    const name = /^[\w-]{1,40}$/.test(key) ? key : write(Json.of(key), limit, opened);
+    return `${name}: ${write(value, limit, opened)}`;
+  });
+  const share = fairShare(
+    whole.map(({ length }) => length),
+    limit,
+  );
+  const lines = whole.map((line) => (line.length > share ? `${spelledOut(line.slice(0, share))}… (cut)` : line));
+  const hidden = entries.length - whole.length;
+  if (hidden) lines.push(`… (${hidden} more)`);
+  return { lines, isCut: hidden > 0 || whole.some(({ length }) => length > share), repeatsKey };
+}
+
+/** What the user is asked about. */
+export interface Subject {
+  id: string;
+  server: string;
+  tool: string;
+}
+
+/** The question, as plain text. Its warnings stand before the arguments, where a client that shortens it keeps them. */
+export function questionText({ id, server, tool }: Subject, { lines, isCut, repeatsKey }: ShownArguments): string {
+  const named = (name: string) => spelledOut(JSON.stringify(name));
+  return [
+    `Run the tool ${named(tool)} of the server ${named(server)}${lines.length ? "" : ", with no arguments"}?`,
+    ...(isCut ? [`The arguments are cut here. To see them whole, run: patchbay pending ${id}`] : []),
+    ...(repeatsKey ? ["A key is given more than once, and the server may use either value."] : []),
+    ...lines.map((line) => `  ${line}`),
+  ].join("\n");
+}
