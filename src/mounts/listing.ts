@@ -2,7 +2,6 @@ import type { Groups } from "../config/config.js";
 import type { Group } from "../config/entry.js";
 import { showFix, withFix, withStderr } from "../util/fault.js";
 import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../util/schema.js";
-import { enableFix } from "./policy/visibility.js";
 import type { Planned } from "./reconcile/plan.js";
 import type { Reconciler } from "./reconcile/reconciler.js";
 import type { MountSet } from "./sessions/mount-set.js";
@@ -91,7 +90,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       ...tools.flatMap(({ name, problem }) => (problem ? [rowOf(name, problem)] : [])),
       ...(mount ? malformedProblems(view, mount) : []).map((problem) => rowOf(problem.tool!, problem)),
     ];
-    const fix = off === "disabled" && !entry.fields.disabled ? enableFix(set, entry.name) : failure?.fix;
+    const fix = off === "disabled" && !entry.fields.disabled ? set.switches.fixFor(set, entry.name) : failure?.fix;
     const isModule = entry.launch.transport === "stdio" && entry.launch.module;
     return {
       name: entry.name,

@@ -1,8 +1,10 @@
 import { LISTING } from "../mounts/listing.js";
 import type { Mounts } from "../mounts/mounts.js";
+import type { SwitchScope } from "../mounts/reconcile/permissions.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { Fault, type FaultCode } from "../util/fault.js";
 import { digest } from "../util/hash.js";
+import { isFolder, workspaceOf } from "../util/paths.js";
 import { about, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
 import { type Routes, server, sessionId } from "./schema.js";
 
@@ -44,20 +46,40 @@ export const controlRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done)
   const toggle = {
     summary: "Switch a server or one of its tools on or off",
     body: closed(
-      { server, tool: name, enabled: flag, sessionId: about(name, "For this session alone; by default for everyone") },
+      {
+        server,
+        tool: name,
+        enabled: flag,
+        sessionId: about(name, "For this session alone; by default for everyone"),
+        workspace: about(name, "Instead of a session: for every session in this folder or below it"),
+      },
       "server",
       "enabled",
     ),
     response: { 200: LISTING },
   };
-  app.post("/api/toggle", { schema: { ...toggle, errors: [...errors, "unknown_tool"] } }, ({ body }) => {
-    const set = mounts.use(body.sessionId);
-    mounts.permissions.toggle(
-      body.sessionId === undefined ? undefined : mounts.sessions.get(body.sessionId),
-      body,
-      body.enabled,
-    );
-    return mounts.loadedListing(set);
+  const toggleErrors: FaultCode[] = [...errors, "unknown_tool", "workspace_not_found", "limit_reached"];
+  app.post("/api/toggle", { schema: { ...toggle, errors: toggleErrors } }, ({ body }) => {
+    const { sessionId: id, workspace, tool, enabled } = body;
+    const apply = (scope: SwitchScope, set: MountSet) => {
+      mounts.permissions.toggle(scope, body, enabled);
+      return mounts.loadedListing(set);
+    };
+    if (workspace === undefined)
+      return apply(
+        id === undefined ? { is: "everyone" } : { is: "session", session: mounts.sessions.get(id) },
+        mounts.use(id),
+      );
+    if (id !== undefined) throw new Fault("invalid_request", 'give either "sessionId" or "workspace", not both');
+    // A switch outlives its folder, and can still be removed.
+    if (enabled && !isFolder(workspace) && mounts.global.switches.ownOf(workspace).length)
+      return apply({ is: "workspace", folder: workspace }, mounts.global);
+    const folder = workspaceOf(workspace);
+    return mounts.visit(folder, async (set) => {
+      // Only a tool's name needs a catalog.
+      if (tool !== undefined) await set.view.whenLoaded();
+      return apply({ is: "workspace", folder }, set);
+    });
   });
 
   const response = { 200: CHANGES };

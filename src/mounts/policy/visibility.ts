@@ -13,6 +13,7 @@ export interface Viewer {
   /** The `allowTools` of the session's running mark. */
   readonly allowedTools: ToolGlobs | undefined;
   readonly mounts: ReadonlyMap<string, Mount>;
+  readonly switches: Switches;
 }
 
 interface ExposedTool {
@@ -47,7 +48,8 @@ export class Visibility {
     const { name, group, fields } = mount.entry;
     const { item, exposed } = tool;
     if (tool.excluded) return "excluded";
-    if (turnsOff(viewer.config.off, name, tool) || turnsOff(this.switches.off, name, tool)) return "disabled";
+    const { off, workspace } = viewer.config;
+    if (turnsOff(off, name, tool) || turnsOff(this.switches.offIn(workspace), name, tool)) return "disabled";
     if (filter.leavesOut(group, name) || (filter.readOnly && !item.readOnly)) return "narrowed";
     if (filter.exclude && namesTool(filter.exclude, mount, tool)) return "narrowed";
     if (filter.tools?.matches(exposed) === false || viewer.allowedTools?.matches(exposed) === false) return "narrowed";
@@ -57,7 +59,7 @@ export class Visibility {
   /** Equal for two viewers with the same tools if `withheld` decides alike for both. */
   signature({ config, mounts, allowedTools }: Viewer): string {
     const entries = [...mounts.values()].map(({ entry }) => entry);
-    const switches = [...this.switches.off, ...config.off].filter(
+    const switches = [...this.switches.offIn(config.workspace), ...config.off].filter(
       ({ server, tool }) => tool !== undefined && entries.some(({ name }) => name === server),
     );
     const pinned = entries
@@ -72,6 +74,7 @@ export function explainWithheld(
   { entry }: Mount,
   tool: string,
   code: Withheld,
+  exposed = tool,
 ): { reason: string; fix?: Fix } {
   const { sessionId } = viewer;
   if (code === "excluded") return { reason: `its entry's "includeTools" or "excludeTools" leave it out` };
@@ -81,11 +84,5 @@ export function explainWithheld(
       reason: "it is new or changed since its server was pinned",
       fix: fixFor(entry, sessionId, "approve", entry.name),
     };
-  return { reason: "it is switched off", fix: enableFix(viewer, entry.name, tool) };
+  return { reason: "it is switched off", fix: viewer.switches.fixFor(viewer, entry.name, tool, exposed) };
 }
-
-/** The command that removes a switch, the session's own if it has one. */
-export const enableFix = ({ config, sessionId }: Viewer, server: string, tool?: string): Fix => ({
-  args: tool === undefined ? ["enable", server] : ["enable", server, tool],
-  session: isOff(config.off, server, tool) ? sessionId : undefined,
-});

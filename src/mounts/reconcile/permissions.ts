@@ -1,9 +1,11 @@
 import type { Config } from "../../config/config.js";
 import type { Resolved } from "../../config/entry.js";
+import { holdsManyProjects } from "../../config/workspace.js";
 import { Fault } from "../../util/fault.js";
+import { isFolder } from "../../util/paths.js";
 import type { PinChange } from "../policy/pins.js";
-import { isOff, type Off } from "../policy/switches.js";
-import { enableFix, type Visibility } from "../policy/visibility.js";
+import { covers, isOff, type Off, type Switched } from "../policy/switches.js";
+import type { Visibility } from "../policy/visibility.js";
 import type { MountedCall, MountSet } from "../sessions/mount-set.js";
 import type { Session } from "../sessions/session.js";
 import type { SessionStore } from "../sessions/store.js";
@@ -11,6 +13,21 @@ import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import type { Reconciler } from "./reconciler.js";
 
 type Switch = Off[number];
+
+/** Whom a switch is for. `folder` is a real path. */
+export type SwitchScope =
+  | { is: "everyone" }
+  | { is: "workspace"; folder: string }
+  | { is: "session"; session: Session };
+
+interface ScopeSwitches {
+  /** The active sets that they hold for. */
+  sets: MountSet[];
+  off: Off;
+  /** A viewer who has only the switches of wider scopes. */
+  wider?: Switched;
+  save: (off: Off) => void;
+}
 
 /** Changes to what may run: trust, switches and pins. They take effect at once, whoever is running. */
 export class Permissions {
@@ -70,29 +87,49 @@ export class Permissions {
     for (const each of this.reconciler.active) each.changed();
   }
 
-  /** Switches a server or a tool on or off, in one session or for everyone. */
-  toggle(session: Session | undefined, named: Switch, enabled: boolean): void {
+  /** Switches a server or a tool on or off. */
+  toggle(scope: SwitchScope, named: Switch, enabled: boolean): void {
     const { switches } = this.visibility;
-    const sets = session ? [session.mountSet] : this.reconciler.active;
-    const old = session ? session.config.off : switches.off;
+    const { sets, off: old, wider, save } = this.#switchesOf(scope);
     // A switch outlives its entry, and can still be removed.
     const found: Switch & { exposed?: string } =
       enabled && isOff(old, named.server, named.tool) ? named : resolveSwitch(sets, named);
     const { server, tool, exposed = tool } = found;
-    if (enabled && session && isOff(switches.off, server, tool)) {
-      const fix = { args: enableFix(session.mountSet, server, tool).args };
-      throw new Fault("invalid_request", "it is switched off for everyone, which a session cannot undo", { fix });
-    }
     const others = old.filter((each) => each.server !== server || (each.tool !== tool && each.tool !== exposed));
-    const off = enabled ? others : [...others, { server, tool }];
-    if (session) session.update({ off });
-    else switches.set(off);
+    const names = [tool, exposed].filter((name) => name !== undefined);
+    const fix = enabled && wider && switches.fixFor(wider, server, ...names);
+    if (fix) {
+      const whom = isOff(switches.off, server, tool) ? "everyone" : "a whole project";
+      const who = scope.is === "session" ? "a session" : "a workspace";
+      throw new Fault("invalid_request", `it is switched off for ${whom}, which ${who} cannot undo`, { fix });
+    }
+    save(enabled ? others : [...others, { server, tool }]);
     const isConcerned = ({ target, method }: MountedCall) =>
       target.mount.entry.name === server && (tool === undefined || (method === "tools/call" && target.name === tool));
     for (const set of sets) {
       if (!enabled) set.cancelCalls(`${tool ?? "the server"} was switched off`, isConcerned);
       this.reconciler.reconcile("a switch changed", set);
     }
+  }
+
+  #switchesOf(scope: SwitchScope): ScopeSwitches {
+    const { switches } = this.visibility;
+    const { active } = this.reconciler;
+    if (scope.is === "everyone") return { sets: active, off: switches.off, save: (off) => switches.set(off) };
+    const viewerIn = (workspace: string | undefined) => ({ sessionId: undefined, config: { workspace, off: [] } });
+    if (scope.is === "session") {
+      const { session } = scope;
+      const { workspace, off: own } = session.config;
+      return { sets: [session.mountSet], off: own, wider: viewerIn(workspace), save: (off) => session.update({ off }) };
+    }
+    const { folder } = scope;
+    const alone = (isFolder(folder) && holdsManyProjects(folder)) || undefined;
+    return {
+      sets: active.filter(({ config }) => covers({ folder, alone }, config.workspace)),
+      off: switches.ownOf(folder),
+      wider: { ...viewerIn(folder), except: folder },
+      save: (off) => switches.setFor({ folder, alone, off }),
+    };
   }
 
   #retryRoots(): void {

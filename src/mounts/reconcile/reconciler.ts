@@ -49,7 +49,8 @@ export class Reconciler {
   }
 
   plan(set: MountSet, groups: Groups): Planned[] {
-    return plan(groups, [...this.switches.off, ...set.config.off], this.runtime.settings.toolNames);
+    const { workspace, off } = set.config;
+    return plan(groups, [...this.switches.offIn(workspace), ...off], this.runtime.settings.toolNames);
   }
 
   /** Call this after anything that may change a set's mounts. An upstream that is still wanted keeps its process. */

@@ -9,6 +9,7 @@ import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { InFlight } from "../../util/in-flight.js";
+import type { Switches } from "../policy/switches.js";
 import type { ToolGlobs } from "../policy/tool-filter.js";
 import type { UpstreamCall } from "../upstreams/instance.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
@@ -99,6 +100,10 @@ export class MountSet implements Holder, ViewSource {
 
   get allowedTools(): ToolGlobs | undefined {
     return this.session?.mark?.allowedTools;
+  }
+
+  get switches(): Switches {
+    return this.parts.visibility.switches;
   }
 
   /** `undefined` unless the session is active. */

@@ -62,7 +62,14 @@ export function withheldProblem(view: View, route: Route): Problem | undefined {
   const { name: server, group } = mount.entry;
   const tool = route.item.name;
   return (
-    code && { code, group, server, tool, exposed: route.exposed, ...explainWithheld(view.source, mount, tool, code) }
+    code && {
+      code,
+      group,
+      server,
+      tool,
+      exposed: route.exposed,
+      ...explainWithheld(view.source, mount, tool, code, route.exposed),
+    }
   );
 }
 
