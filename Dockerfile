@@ -11,7 +11,7 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:${NODE_VERSION}-slim
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates git procps python3 tini \
+  && apt-get install -y --no-install-recommends bubblewrap ca-certificates git procps python3 ripgrep socat tini \
   && rm -rf /var/lib/apt/lists/*
 COPY --from=uv /uv /uvx /usr/local/bin/
 WORKDIR /app

@@ -21,6 +21,7 @@ import { LoginFlow } from "./transports/oauth/flow.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { transportOpener } from "./transports/open.js";
 import { Processes } from "./transports/stdio/processes.js";
+import { Sandboxes } from "./transports/stdio/sandbox/sandboxes.js";
 import { withTimeout } from "./util/async.js";
 import { systemClock } from "./util/clock.js";
 import { errnoOf, Fault, messageOf } from "./util/fault.js";
@@ -78,7 +79,8 @@ export async function createGateway(
   try {
     const tokens = ensureTokens(state, settings.env);
     const auth = new Auth(settings, tokens);
-    const processes = new Processes(state, log);
+    const trust = { covering: (workspace: string) => config.trust.covering(workspace) };
+    const processes = new Processes(state, log, new Sandboxes({ settings, trust, port: () => url.port }));
     closers.push(() => processes.close());
 
     // No entry is resolved before the app listens.

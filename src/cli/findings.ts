@@ -49,7 +49,8 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
   }: Diagnosis["problems"][number]): Finding[] {
     // The listing says more about a server that is starting, and each withheld tool has a problem of its own.
     if (code === "starting" || (code === "unapproved" && tool === undefined)) return [];
-    if (code === "failed" && diagnosed(server, group)?.missingProgram) return [];
+    const { missingProgram, sandboxProblem } = diagnosed(server, group) ?? {};
+    if (code === "failed" && (missingProgram ?? sandboxProblem)) return [];
     const file = fileOf(group);
     // The file may not end with a newline.
     const lines = variables?.map((variable) => `'${variable}=VALUE'`).join(" ");
@@ -73,7 +74,7 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
 
   function* ofServer({ name: server, group, status, pending, fix }: Server): Generator<Finding> {
     const word = shellWord(server);
-    const { missingProgram: missing, unlabelledContainer } = diagnosed(server, group) ?? {};
+    const { missingProgram: missing, unlabelledContainer, sandboxProblem, sandboxFix } = diagnosed(server, group) ?? {};
     const finding = (severity: Finding["severity"], code: string, problem: string, fix: string) => ({
       severity,
       code,
@@ -101,6 +102,7 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
       );
     } else if (status === "disabled")
       yield finding("warning", "disabled", fix ? "it is switched off" : "it is disabled", fix ?? reopen(group, server));
+    else if (sandboxProblem) yield finding("error", "sandbox", sandboxProblem, sandboxFix ?? reopen(group, server));
     else if (missing) {
       const problem = /[\\/]/.test(missing)
         ? `its command ${missing} does not exist; write \${workspaceFolder}/… for a project's own`

@@ -1,6 +1,7 @@
 import type { Channel } from "./channel.js";
 import type { Environment } from "./resolve/environment.js";
 import type { Fields, OAuthFields } from "./file/fields.js";
+import type { SandboxRules } from "./file/sandbox.js";
 import type { Mask } from "./secrets/mask.js";
 import type { Secret } from "./secrets/secrets.js";
 import type { Approvable } from "./trust/guards.js";
@@ -26,6 +27,17 @@ export interface Command {
   emptyRepository?: boolean;
   /** The stamp of a `module` entry's file, so that a change to the file restarts the server. */
   module?: string;
+  sandbox?: Sandbox | undefined;
+}
+
+/** A relative path in a sandbox's rules starts at the server's folder. */
+export interface Sandbox extends SandboxRules {
+  /** The workspace that the server works for, and may write. */
+  workspace: string | undefined;
+  /** The folder in which its launchers keep what they fetch. */
+  cache: string;
+  /** What it may read of the gateway's config folder, because its own code lies there. */
+  code: string[];
 }
 
 /** A server in the daemon's own process. */

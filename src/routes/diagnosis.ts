@@ -1,6 +1,7 @@
-import type { Groups } from "../config/config.js";
+import type { Config, Groups } from "../config/config.js";
 import { type Entry, GROUPS } from "../config/entry.js";
 import { findProgram } from "../config/resolve/command.js";
+import type { Runtime } from "../config/runtime.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
@@ -15,6 +16,7 @@ import {
   withheldProblem,
 } from "../mounts/view/problems.js";
 import { hidesContainer } from "../transports/stdio/containers.js";
+import { diagnoseSandbox, type Surroundings } from "../transports/stdio/sandbox/sandboxes.js";
 import { withStderr } from "../util/fault.js";
 import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
 import { type Routes, sessionId } from "./schema.js";
@@ -26,6 +28,8 @@ const SERVER = closed(
     variables: about(listOf(closed({ name: text, source: text }, "name", "source")), "Where each value comes from"),
     missingProgram: about(text, "Its command, if that is not on the path that it would get"),
     unlabelledContainer: about(flag, "Its command seems to run a container that Patchbay cannot remove"),
+    sandboxProblem: about(text, "Why its sandbox cannot be enforced, so that it does not start"),
+    sandboxFix: about(text, "The command that installs what its sandbox lacks"),
     tools: listOf(closed({ name: text, exposed: text }, "name", "exposed")),
   },
   "name",
@@ -85,7 +89,11 @@ function missingProgram({ launch, mask }: Entry): string | undefined {
   return findProgram(launch.command, path) ? undefined : mask.config(launch.command);
 }
 
-function diagnose({ view, session, config, mounts, groups: held }: MountSet, groups: Groups): Diagnosis {
+function diagnose(
+  { view, session, config, mounts, groups: held }: MountSet,
+  groups: Groups,
+  surroundings: Surroundings,
+): Diagnosis {
   const routes = held ? [...view.table("tools").routes.values()] : [];
   const visible = routes.filter((route) => !view.withheld(route, ToolFilter.NONE));
   const entries = GROUPS.flatMap((group) => groups[group].entries.flatMap((each) => ("skip" in each ? [] : [each])));
@@ -115,6 +123,7 @@ function diagnose({ view, session, config, mounts, groups: held }: MountSet, gro
       ),
       missingProgram: missingProgram(entry),
       unlabelledContainer: (entry.launch.transport === "stdio" && hidesContainer(entry.launch)) || undefined,
+      ...diagnoseSandbox(entry, surroundings),
       tools: visible
         .filter(({ mountId }) => mountId === mountIdOf(entry))
         .map(({ item, exposed }) => ({ name: item.name, exposed })),
@@ -122,7 +131,11 @@ function diagnose({ view, session, config, mounts, groups: held }: MountSet, gro
   };
 }
 
-export const diagnosisRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done) => {
+export const diagnosisRoutes: Routes<{ mounts: Mounts; config: Config; runtime: Runtime }> = (
+  app,
+  { mounts, config, runtime },
+  done,
+) => {
   const diagnosis = {
     summary: "What the listing leaves out: each problem's fix, each variable's source, missing programs, exposed names",
     querystring: closed({ sessionId }),
@@ -130,7 +143,7 @@ export const diagnosisRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, don
   };
   app.get("/api/diagnosis", { schema: { ...diagnosis, errors: ["unknown_session"] } }, ({ query }) => {
     const set = mounts.find(query.sessionId);
-    return diagnose(set, mounts.currentGroups(set));
+    return diagnose(set, mounts.currentGroups(set), { settings: runtime.settings, trust: config.trust });
   });
 
   const logs = {

@@ -1,11 +1,11 @@
 // Files that tell of running processes. While a home is full or read-only they go to a spare folder among the system's
 // temporary files, so that a daemon can still start, be found, and be cleaned up after.
 import { existsSync, lstatSync, readdirSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { join } from "node:path";
 import { isUnwritable } from "../util/errno.js";
 import { makeFolder } from "../util/folders.js";
 import { digest } from "../util/hash.js";
-import { realPath } from "../util/paths.js";
+import { resolvedPath } from "../util/paths.js";
 import { sharedTemp } from "../util/system.js";
 
 const spareRoot = () => join(sharedTemp(), `patchbay-${process.getuid?.() ?? "user"}`);
@@ -23,11 +23,7 @@ function isSpareRootSafe(): boolean {
   return !process.getuid || !(mode & 0o22) || Boolean(mode & 0o1000);
 }
 
-/** The real path of a folder that may not exist. */
-const resolved = (path: string): string =>
-  existsSync(path) || dirname(path) === path ? realPath(path) : join(resolved(dirname(path)), basename(path));
-
-const spareFor = (folder: string) => join(spareRoot(), digest(resolved(folder), 16));
+const spareFor = (folder: string) => join(spareRoot(), digest(resolvedPath(folder), 16));
 
 /** The paths of a folder's files with this ending, and of those in its spare. */
 export const liveFiles = (folder: string, ending = ".json"): string[] =>

@@ -30,7 +30,9 @@ function statOf(pid: number) {
   const stat = fromProc(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
   // These are the fields after the command, which may hold spaces.
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
-  return fields && { isZombie: fields[0] === "Z", group: Number(fields[2]), started: fields[19] };
+  return (
+    fields && { isZombie: fields[0] === "Z", parent: Number(fields[1]), group: Number(fields[2]), started: fields[19] }
+  );
 }
 
 let boot: string | undefined;
@@ -123,6 +125,20 @@ export function groupsHolding(file: string, descriptor: number): number[] {
     return held?.dev === dev && held.ino === ino;
   });
   return [...new Set(holders.flatMap((pid) => statOf(pid)?.group ?? []))];
+}
+
+/** Signals the descendants of a process that are in the deepest pid namespace, apart from that namespace's init. */
+export function signalInnermost(root: number, signal: NodeJS.Signals): void {
+  const parents = allPids().map((pid) => ({ pid, parent: statOf(pid)?.parent }));
+  const below = (above: number): number[] =>
+    parents.flatMap(({ pid, parent }) => (parent === above ? [pid, ...below(pid)] : []));
+  const found = below(root).map((pid) => {
+    const status = fromProc(() => readFileSync(`/proc/${pid}/status`, "latin1")) ?? "";
+    return { pid, ids: /^NSpid:\t(.*)$/m.exec(status)?.[1]?.split("\t") ?? [] };
+  });
+  const depth = Math.max(...found.map(({ ids }) => ids.length));
+  for (const { pid, ids } of found)
+    if (ids.length === depth && ids.at(-1) !== "1") fromProc(() => process.kill(pid, signal));
 }
 
 /** Signals a whole process group. Returns false if nothing of the group is left. */

@@ -1,5 +1,5 @@
-import { realpathSync, statSync } from "node:fs";
-import { isAbsolute, relative } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { Fault } from "./fault.js";
 
 /** What tells a folder from one made later at the same path, while a process holds the first; empty if it is no folder. */
@@ -29,6 +29,10 @@ export function realPath(path: string): string {
     return path;
   }
 }
+
+/** The real path of what may not exist. */
+export const resolvedPath = (path: string): string =>
+  existsSync(path) || dirname(path) === path ? realPath(path) : join(resolvedPath(dirname(path)), basename(path));
 
 export function isWithin(folder: string, path: string): boolean {
   const way = relative(folder, path);

@@ -22,6 +22,8 @@ export function systemOf(platform: NodeJS.Platform, env: Variables = process.env
     hasUnixSockets: !isWindows,
     /** A local login has a desktop, although no variable says so. */
     hasDesktop: isWindows || platform === "darwin",
+    /** What confines a server. Bubblewrap protects a path by a mount, and Seatbelt by a rule for its name. */
+    sandbox: platform === "linux" ? "bubblewrap" : platform === "darwin" ? "seatbelt" : undefined,
     /** Where a program is looked for when there is no PATH. */
     defaultPath: isWindows ? "" : "/usr/bin:/bin",
     programEndings: isWindows ? ["", ".exe", ".cmd", ".bat"] : [""],

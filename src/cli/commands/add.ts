@@ -31,6 +31,7 @@ interface Flags extends GuardFlags {
   env?: string[];
   header?: string[];
   scope?: string;
+  sandbox?: boolean;
   replace?: boolean;
 }
 
@@ -46,6 +47,7 @@ export default command("add a server to the global file, to this folder's, or to
   .option("-e, --env <NAME[=VALUE]>", "a variable for a command; NAME alone passes it on; repeatable", collect)
   .option("-H, --header <'NAME: VALUE'>", "a header for a URL; repeatable", collect)
   .choice("--scope <scope>", "who shares one running server", ["shared", "workspace", "session"])
+  .option("--sandbox", "run it in a sandbox, where it writes only to its workspace and reaches only its registry")
   .option("--replace", "replace a server of the same name, after a backup of the file")
   .guardOptions()
   .examples(
@@ -170,6 +172,7 @@ const isHere = (word: string) => word !== "." && !isAbsolute(word) && existsSync
 function entryOf(name: string, target: string[], flags: Flags): Written {
   const entry = { ...targetOf(name, target, flags) };
   if (flags.scope) entry.scope = flags.scope;
+  if (flags.sandbox) entry.sandboxEnabled = true;
   const [field, given, other] =
     "url" in entry ? ["headers", flags.header, flags.env] : ["env", flags.env, flags.header];
   if (other) throw new Fault("invalid_request", "--env goes with a command, and --header with a URL");

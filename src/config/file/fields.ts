@@ -14,6 +14,7 @@ import {
 } from "../../util/schema.js";
 import { hasLookAround } from "../../util/globs.js";
 import { EXAMPLES, readAmount } from "../../util/units.js";
+import { SANDBOX_SCHEMA, sandboxRules, strayRule } from "./sandbox.js";
 import { nearMiss } from "./spelling.js";
 
 const scalar = { type: ["string", "number", "boolean"] } as const;
@@ -82,6 +83,8 @@ export const ENTRY_SCHEMA = open({
   disabled: about(flag, "Never start it"),
   eager: about(flag, "Start it without waiting for a call"),
   pin: about(flag, "Withhold a tool whose definition changed until it is approved"),
+  sandboxEnabled: about(flag, "Run it in a sandbox, where it writes only to its workspace"),
+  sandbox: about(SANDBOX_SCHEMA, "The rules of its sandbox; they switch it on unless sandboxEnabled is false"),
   timeout: about(duration, 'How long a call may go without progress, such as "90s"'),
   startTimeout: about(duration, "How long its start may take"),
   idleTimeout: about(duration, "Stop it after this long without a call"),
@@ -106,7 +109,9 @@ export const KEYS = [...Object.keys(ENTRY_SCHEMA.properties), ...Object.keys(ALI
 
 /** The fields that restrict a server. An entry in which one is misspelt is not run without it. */
 export const isGuard = (key: string): boolean =>
-  /^(?:includeTools|excludeTools|confirm|overrides|disabled|pin|network)$/.test(ALIASES[key]?.[0] ?? key);
+  /^(?:includeTools|excludeTools|confirm|overrides|disabled|pin|network|sandbox|sandboxEnabled)$/.test(
+    ALIASES[key]?.[0] ?? key,
+  );
 
 const DURATIONS = ["timeout", "startTimeout", "idleTimeout"] as const;
 const checkEntry = checker(ENTRY_SCHEMA);
@@ -146,6 +151,11 @@ export function readFields(written: unknown, warn: (message: string) => void): F
   const parameters = typeof fields.oauth === "object" ? fields.oauth.authorizationParams : undefined;
   const taken = Object.keys(parameters ?? {}).find((key) => OWN_PARAMETER.test(key));
   if (taken) throw invalid(`oauth/authorizationParams/${taken}`, "is for Patchbay to set");
+  if (sandboxRules(fields)) {
+    const stray = strayRule(given);
+    if (stray) throw invalid(stray, 'is a rule of a sandbox, and belongs inside "sandbox"');
+    if (fields.url && !fields.command && !fields.module) throw new Error("a sandbox cannot hold a remote server");
+  }
   if (!hasServer(fields) && !fields.disabled) throw new Error('it has neither "command" nor "url"');
   return {
     ...fields,

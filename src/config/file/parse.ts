@@ -3,6 +3,7 @@ import { messageOf } from "../../util/fault.js";
 import { exceededLimit } from "../../util/globs.js";
 import { type Fields, isGuard, KEYS, readFields } from "./fields.js";
 import { SchemaError } from "../../util/schema.js";
+import { sandboxRules, withFileRules } from "./sandbox.js";
 import { nearMiss } from "./spelling.js";
 
 export interface Note {
@@ -108,6 +109,21 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
     }
   };
   if (!members.length) warnOfMisspelt(root, ["mcpServers", "servers"], "");
+  const outside = top.filter(({ value }) => containers.length > 0 || !looksLikeServer(value));
+  const shared = outside.findLast(({ name }) => name === "sandbox");
+  const sharedRules = shared && valueOf(shared.value, text);
+  const misspelt = outside.find(({ name }) => nearMiss(name, ["sandbox"]));
+  for (const { name, key } of membersOf(shared?.value).flatMap(({ value }) => membersOf(value)))
+    if (name.startsWith("allow")) warnAt(key, `"${name}" is ignored here; write it in the "sandbox" of a server`);
+  const withShared = (fields: Fields) => {
+    if (misspelt && sandboxRules(fields))
+      throw new Error(`the file's ${JSON.stringify(misspelt.name)} is not a field; did you mean "sandbox"?`);
+    try {
+      return withFileRules(fields, sharedRules);
+    } catch (problem) {
+      throw new Error(`at the top of the file, ${messageOf(problem)}`, { cause: problem });
+    }
+  };
   const declare = (list: typeof members): Declared[] => {
     const servers = new Map<string, Declared>();
     for (const { name, key, value } of list) {
@@ -121,7 +137,9 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
         if (!name.trim()) throw new Error("a server needs a name");
         servers.set(
           name,
-          error ? { ...entry, problem: error } : { ...entry, fields: withBoundedGlobs(read(entry.written, warn)) },
+          error
+            ? { ...entry, problem: error }
+            : { ...entry, fields: withShared(withBoundedGlobs(read(entry.written, warn))) },
         );
       } catch (problem) {
         const at = problem instanceof SchemaError ? findNodeAtLocation(value, problem.path.slice(0, 1)) : undefined;

@@ -15,6 +15,9 @@ const MEANT = new Map([
   ["requireconfirmation", "confirm"],
   ["tooloverrides", "overrides"],
   ["pinned", "pin"],
+  ["sandboxed", "sandboxEnabled"],
+  ["enablesandbox", "sandboxEnabled"],
+  ["usesandbox", "sandboxEnabled"],
   ["auth", undefined],
   ["scopes", undefined],
 ]);

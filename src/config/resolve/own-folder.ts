@@ -17,6 +17,10 @@ export const ownFolder = ({ folders }: Settings, group: string, name: string): s
 export const emptyFolder = ({ folders }: Settings, name: string): string =>
   join(folders.state, "empty", folderName("global", name));
 
+/** Where the launchers of a sandboxed server keep what they fetch. `owner` is its group, with its workspace if that counts. */
+export const sandboxCache = ({ folders }: Settings, owner: string, name: string): string =>
+  join(folders.cache, "sandboxes", folderName(owner, name));
+
 /** Moves an entry to its empty folder. `standsFor` is the workspace in whose place the entry's paths name that folder. */
 export function inEmptyFolder(entry: Entry, empty: string, standsFor: string | undefined): Entry {
   const { launch, fields, scope } = entry;
@@ -35,6 +39,7 @@ export function inEmptyFolder(entry: Entry, empty: string, standsFor: string | u
     cwd,
     emptyFolder: empty,
     emptyRepository,
+    sandbox: launch.sandbox && { ...launch.sandbox, workspace: undefined },
     makeFolders: [...new Set([empty, ...subfolders])],
   };
   return { ...entry, launch: moved, key: keyOf(moved, scope, fields) };

@@ -6,6 +6,7 @@ import type { Command, Entry, Group, OAuth, RemoteLaunch, Resolved } from "../en
 import { type Fields, isRecord, type OAuthFields } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
 import type { Reader, Variables } from "../file/reader.js";
+import { sandboxTexts } from "../file/sandbox.js";
 import { holdsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
 import type { Settings } from "../settings.js";
 import { anchored, anchoredArguments, commandWords, isBridge, withoutCmd } from "./command.js";
@@ -14,6 +15,7 @@ import { type Environment, type Environments, inherit, type Inherited, pick } fr
 import { keyOf, sorted } from "./key.js";
 import { emptyFolder, inEmptyFolder, ownFolder } from "./own-folder.js";
 import { checkedHeaders, checkedUrl, SELF } from "./remote.js";
+import { expandedRules, sandboxed } from "./sandbox.js";
 import { Expander, type Layer, lostVariable, secretsAmong, Skip, unknownFormsSkip } from "./variables.js";
 
 /** Everything outside an entry that its meaning depends on. */
@@ -56,7 +58,7 @@ export function resolveEntry({ name, fields, problem, written }: Declared, conte
 /** Resolving stops at an entry's first fault. This names all its unknown forms instead, or all its unset variables. */
 function completed(first: Skip, fields: Fields, { layers, folder, workspace }: ResolveContext): Skip {
   if (first === SELF) return first;
-  const texts = expandedTexts(fields);
+  const texts = [...expandedTexts(fields), ...sandboxTexts(fields)];
   const unset = first.details.variables && new Expander(layers, folder, workspace).unsetSkip(texts);
   return unknownFormsSkip(texts) ?? unset ?? first;
 }
@@ -162,6 +164,7 @@ class Resolver {
     const { settings, group, folder, workspace } = context;
     const own = mergeVariables([Object.fromEntries(this.#envFile()), this.#values(fields.env)]);
     const given = fields.cwd && resolve(folder, this.#dotAsWorkspace(this.#expand(fields.cwd)));
+    const rules = expandedRules(fields, (text) => this.#expand(text));
     const isEveryones = group === "global" && this.#scope() === "shared";
     const { chosen, launcher } = this.#inherit(isEveryones || settings.keepLaunchers, own);
     const usual = given || (isEveryones ? undefined : workspace);
@@ -170,7 +173,7 @@ class Resolver {
     const paths = Object.entries(own).flatMap(([name, value]) =>
       moves && value?.match(/[./\\]/) ? [[name, anchored(value, folder)]] : [],
     );
-    return {
+    const launch: Command = {
       transport: "stdio",
       command,
       args: moves ? anchoredArguments(args, folder, folder === settings.folders.config) : args,
@@ -179,6 +182,8 @@ class Resolver {
       env: mergeVariables([Object.fromEntries(sorted(chosen)), own, Object.fromEntries(paths)]),
       launcher,
     };
+    const owner = { name: this.name, workspace: isEveryones ? undefined : workspace };
+    return rules ? sandboxed(launch, rules, owner, context) : launch;
   }
 
   #inherit(daemonsLaunchers: boolean, own: Command["env"]): Pick<Inherited, "chosen" | "launcher"> {

@@ -4,6 +4,7 @@ import { mapOf, open, text, type Valid } from "../../util/schema.js";
 import { type Fields, isRecord } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
 import type { Variables } from "../file/reader.js";
+import { sandboxTexts } from "../file/sandbox.js";
 import { sorted } from "../resolve/key.js";
 import type { ResolveContext } from "../resolve/resolve.js";
 import { Expander, isBuiltIn, REFERENCE, variablesIn } from "../resolve/variables.js";
@@ -32,7 +33,8 @@ export function stringsOf(value: unknown, skipped?: RegExp): string[] {
 const textsOf = (fields: Fields, skipped?: RegExp) =>
   launchSettings(fields).flatMap(([, value]) => stringsOf(value, skipped));
 
-const variablesOf = (fields: Fields, skipped?: RegExp) => textsOf(fields, skipped).flatMap(variablesIn);
+const variablesOf = (fields: Fields, skipped?: RegExp) =>
+  [...textsOf(fields, skipped), ...sandboxTexts(fields)].flatMap(variablesIn);
 
 /** Stored fingerprints date from before `$${NAME}` was an escape, and count that name. They hold only if these do too. */
 const fingerprintedVariables = (fields: Fields) =>
@@ -71,7 +73,12 @@ export function fingerprintOf({ fields, written }: Declared, context: ResolveCon
   const settings = launchSettings(fields).map(([name, value]) => [name, isRecord(value) ? sorted(value) : value]);
   const fed = valuesOf(fingerprintedVariables(fields), context);
   const loaded = envFileOf(fields, context).map(([name, value]) => (CREDENTIAL.test(name) ? name : [name, value]));
-  return digest([settings, fed, loaded]);
+  // A sandbox's rules are guards, but a value that `.env` gives one could loosen it unseen.
+  const names = [...new Set(sandboxTexts(fields).flatMap(variablesIn))].toSorted();
+  const inRules = valuesOf(names, context).flatMap((value, index) =>
+    value === undefined ? [] : [[names[index], value]],
+  );
+  return digest([settings, fed, loaded, ...inRules]);
 }
 
 /** The variables that stand in some place of an entry other than a credential's. Each is tried there as a plain word. */
@@ -86,7 +93,8 @@ function openlyUsed(fields: Fields): Set<string> {
     typeof value === "string" ? value.replace(REFERENCE, toProbe) : value,
   );
   const shown = JSON.stringify(shownLaunch(JSON.parse(probed)));
-  return new Set([...shown.matchAll(/Zq[a-j]+z/g)].flatMap(([probe]) => probes.get(probe) ?? []));
+  const inLaunch = [...shown.matchAll(/Zq[a-j]+z/g)].flatMap(([probe]) => probes.get(probe) ?? []);
+  return new Set([...inLaunch, ...sandboxTexts(fields).flatMap(variablesIn)]);
 }
 
 function shownOf(fields: Fields, context: ResolveContext): Version["shown"] {

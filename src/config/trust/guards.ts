@@ -1,12 +1,36 @@
 import { isDeepStrictEqual } from "node:util";
 import { open, type Valid } from "../../util/schema.js";
 import { confirmList, ENTRY_SCHEMA, type Fields } from "../file/fields.js";
+import { sandboxRules } from "../file/sandbox.js";
 
-const { includeTools, excludeTools, confirm, overrides, disabled, pin, scope, stateless, prefix } =
-  ENTRY_SCHEMA.properties;
+const {
+  includeTools,
+  excludeTools,
+  confirm,
+  overrides,
+  disabled,
+  pin,
+  scope,
+  stateless,
+  prefix,
+  sandboxEnabled,
+  sandbox,
+} = ENTRY_SCHEMA.properties;
 
 /** The fields that limit an entry without changing what runs. Tightening them needs no approval, and loosening does. */
-export const GUARDS = open({ includeTools, excludeTools, confirm, overrides, disabled, pin, scope, stateless, prefix });
+export const GUARDS = open({
+  includeTools,
+  excludeTools,
+  confirm,
+  overrides,
+  disabled,
+  pin,
+  scope,
+  stateless,
+  prefix,
+  sandboxEnabled,
+  sandbox,
+});
 
 export type Guards = Valid<typeof GUARDS>;
 
@@ -33,12 +57,22 @@ function hasAll(list: string[] | undefined, globs: string[] = []): boolean {
 const namesTools = ({ excludeTools: excluded, confirm: confirmed, overrides: corrected }: Guards) =>
   Boolean(excluded?.length) || Array.isArray(confirmed) || corrected !== undefined;
 
+function isAsConfined(now: Guards, approved: Guards): boolean {
+  const [own, before] = [sandboxRules(now), sandboxRules(approved)];
+  if (!own || !before) return !before;
+  return (
+    (["allowWrite", "allowedDomains"] as const).every((key) => hasAll(before[key], own[key])) &&
+    (["denyRead", "denyWrite", "deniedDomains"] as const).every((key) => hasAll(own[key], before[key]))
+  );
+}
+
 /** Whether `now` allows nothing that `approved` did not. */
 export function isAsStrict(now: Guards, approved: Guards): boolean {
   return (
     (!approved.disabled || now.disabled === true) &&
     (!approved.pin || now.pin === true) &&
     (!now.stateless || approved.stateless === true) &&
+    isAsConfined(now, approved) &&
     sharers(now) <= sharers(approved) &&
     hasAll(now.excludeTools, approved.excludeTools) &&
     (confirmList(now.confirm).includes("*") || hasAll(confirmList(now.confirm), confirmList(approved.confirm))) &&

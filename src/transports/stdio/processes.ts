@@ -4,6 +4,7 @@ import { closeSync, openSync } from "node:fs";
 import { utimes } from "node:fs/promises";
 import spawn from "cross-spawn";
 import type { Logger } from "pino";
+import type { Command } from "../../config/entry.js";
 import { discard, writeLive } from "../../state/live-files.js";
 import { extend, store } from "../../state/store.js";
 import { deferred } from "../../util/async.js";
@@ -16,6 +17,8 @@ import { SYSTEM } from "../../util/system.js";
 import { type Container, engineOf, labelled, type Program, removeContainer, runsContainer } from "./containers.js";
 import { withoutSecrets } from "./engine-command.js";
 import { endLeftovers, HEARTBEAT_MS, type ProcessRecord, recordsFolder } from "./records.js";
+import type { Sandboxes } from "./sandbox/sandboxes.js";
+import { removeTraces, type Traces } from "./sandbox/traces.js";
 
 /** How many records an engine keeps of starts whose `run` exited by itself. Each retry while it is down adds one. */
 const MAX_EXITED_RECORDS = 8;
@@ -25,6 +28,7 @@ interface Start {
   file: string | undefined;
   bootedAt: number;
   container: Container | undefined;
+  sandbox: Traces | undefined;
 }
 
 /** The servers' processes, each in a group of its own, and recorded so that a later daemon can end what is left. */
@@ -46,14 +50,22 @@ export class Processes {
   constructor(
     private readonly state: string,
     private readonly log: Logger,
+    private readonly sandboxes: Pick<Sandboxes, "prepare">,
   ) {}
 
   get count(): number {
     return this.#live.size;
   }
 
+  /** Like `spawn`, in the sandbox of `launch` if that has one. Throws if the sandbox cannot be enforced. */
+  spawnServer(program: Program, launch: Command): ChildProcess {
+    if (!launch.sandbox) return this.spawn(program);
+    const { host, traces } = this.sandboxes.prepare(program, launch, launch.sandbox, this.#traces());
+    return this.spawn(host, traces);
+  }
+
   /** Starts a program, recorded or not. A child that has a pid counts until it is given to `end`. */
-  spawn(program: Program): ChildProcess {
+  spawn(program: Program, sandbox?: Traces): ChildProcess {
     const id = randomId(12);
     const { command, cwd, env } = program;
     const { args, container } = labelled(program, id) ?? { args: program.args };
@@ -62,6 +74,7 @@ export class Processes {
       daemon: ownIdentity(),
       bootedAt: booted,
       container: container && withoutSecrets(container),
+      sandbox,
     };
     const write = () => writeLive(recordsFolder(this.state), `${id}.json`, (path) => store(path, record, false));
     const file = this.#recording(write);
@@ -73,16 +86,17 @@ export class Processes {
     } finally {
       if (held !== undefined) closeSync(held);
       if (file && !child?.pid) discard(file);
+      if (sandbox && !child?.pid) removeTraces(sandbox, this.#traces());
     }
     const { pid } = child;
-    if (pid) this.#live.set(child, { file, bootedAt: booted, container });
+    if (pid) this.#live.set(child, { file, bootedAt: booted, container, sandbox });
     if (pid && file) this.#recording(() => extend(file, { ...record, pid, birth: processStartTime(pid) }));
     return child;
   }
 
   /** Ends a child with its group and its container. Never rejects. A container that stays keeps its record. */
   async end(child: ChildProcess): Promise<void> {
-    const { file, container } = this.#live.get(child) ?? {};
+    const { file, container, sandbox } = this.#live.get(child) ?? {};
     const hasExited = child.exitCode !== null;
     try {
       await endTree(child);
@@ -96,6 +110,7 @@ export class Processes {
       if (file && container && hasExited) this.#limitRecords(file, container);
     } finally {
       this.#live.delete(child);
+      if (sandbox) removeTraces(sandbox, this.#traces());
     }
   }
 
@@ -125,6 +140,11 @@ export class Processes {
     this.#stopHeartbeat();
     this.#closing.abort();
     killTrees([...this.#live.keys()]);
+    for (const traces of this.#traces()) removeTraces(traces);
+  }
+
+  #traces(): Traces[] {
+    return [...this.#live.values()].flatMap(({ sandbox }) => sandbox ?? []);
   }
 
   /** The first records stay, since their containers may have run when the engine failed. */

@@ -18,11 +18,13 @@ import {
 import { checker, number, open, text, type Valid } from "../../util/schema.js";
 import { SYSTEM } from "../../util/system.js";
 import { CONTAINER, type Container, engineOf, hasLabelled, removeContainer } from "./containers.js";
+import { removeTraces, TRACES } from "./sandbox/traces.js";
 
 /** A record is written before the start, and gets `pid` and `birth` after it. In release 0.1.0 it had only those. */
 const RECORD = open({
   daemon: open({ pid: number, birth: text, space: text }, "pid"),
   container: CONTAINER,
+  sandbox: TRACES,
   /** The file's change time, less this, is the time since the boot at which the daemon last lived. */
   bootedAt: number,
   pid: number,
@@ -145,6 +147,7 @@ export function endLeftovers(state: string, warn: (problem: string) => void, sto
       engines.set(engine, [...(engines.get(engine) ?? []), { ...record, container }]);
     }
     await Promise.all(groups.map(endGroup));
+    if (record.sandbox) removeTraces(record.sandbox);
     if (!record.container) settle(record);
   };
   const processes = Promise.all(records.map((record) => endGroups(record).catch(report))).then(() => ended);

@@ -3,6 +3,7 @@ import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import type { Logger } from "pino";
 import type { Command } from "../../config/entry.js";
+import { findProgram } from "../../config/resolve/command.js";
 import { type Settings, showLimit } from "../../config/settings.js";
 import { type Bytes, bytesOf, concat, oneLine } from "../../protocol/json/bytes.js";
 import { salvageId } from "../../protocol/messages.js";
@@ -11,7 +12,7 @@ import { errnoOf, Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import { type MemoryBudget, STALL_MS } from "../../util/memory-budget.js";
 import { hasFreeDescriptors } from "../../util/os.js";
-import { mergeVariables } from "../../util/system.js";
+import { mergeVariables, SYSTEM } from "../../util/system.js";
 import { Intake } from "../intake.js";
 import type { ServerLog } from "../server-log.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
@@ -72,7 +73,10 @@ export class StdioTransport implements Transport {
   ) {
     const { command, args, cwd } = launch;
     const program = { command, args, cwd, env: environmentOf(launch) };
-    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? processes.spawn(program) : undefined;
+    // In a sandbox it is not the spawn that would fail.
+    if (launch.sandbox && !(existsSync(cwd) && findProgram(command, program.env.PATH ?? SYSTEM.defaultPath)))
+      throw this.#spawnFault(Object.assign(new Error(command), { code: "ENOENT" }));
+    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? processes.spawnServer(program, launch) : undefined;
     if (!child || !hasPipes(child)) {
       // The receiver must not get this error, as it has no transport to close yet.
       child?.on("error", logFailure(log, "a spawn failed"));

@@ -126,8 +126,8 @@ describe("an imported entry", () => {
   });
 
   test.for([
-    ["vscode", { command: "x", sandboxEnabled: true }, "sandbox"],
-    ["vscode", { command: "x", sandbox: { network: {} } }, "sandbox"],
+    ["vscode", { command: "docker", args: ["run", "x"], sandboxEnabled: true }, "container"],
+    ["vscode", { url, sandbox: { network: {} } }, "remote server"],
     ["claude-code", { url, headersHelper: "x" }, "headersHelper"],
     ["claude-code", { type: "ws", url }, "ws"],
     ["codex", { command: "x", env_vars: [{ name: "A", source: "remote" }] }, "remote"],

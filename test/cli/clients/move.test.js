@@ -109,7 +109,7 @@ describe("a move of every client", () => {
   test("leaves an entry whose restriction cannot be carried, and says why", ({ user, moved }) => {
     expect(Object.keys(user.read(CODEX).mcp_servers)).toEqual(["strict", "patchbay"]);
     expect(moved.stdout).toMatch(
-      /strict +must stay +strict's default_tools_approval_mode[^]*db +must stay +VS Code runs it in a sandbox/,
+      /strict +must stay +strict's default_tools_approval_mode[^]*db +must stay +the global file has a server of this name with another sandbox/,
     );
   });
 

@@ -1,4 +1,5 @@
 import { type Fields, readFields } from "../../../config/file/fields.js";
+import { type Sandboxable, sandboxRules } from "../../../config/file/sandbox.js";
 import { launchSettings } from "../../../config/trust/shown.js";
 import { matcher } from "../../../mounts/policy/globs.js";
 import { isSame, type Written } from "../files/document.js";
@@ -26,6 +27,9 @@ export function differencesOf(a: Fields, b: Fields): string[] {
   const [one, other] = [launchOf(a), launchOf(b)];
   return Object.keys({ ...one, ...other }).filter((key) => !isSame(one[key], other[key]));
 }
+
+export const hasSameSandbox = (a: Sandboxable, b: Sandboxable): boolean =>
+  isSame(sandboxRules(a) ?? false, sandboxRules(b) ?? false);
 
 /** The spellings that a field replaces when it is written. */
 const SPELLINGS: Record<string, string[]> = {

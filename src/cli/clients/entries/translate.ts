@@ -1,7 +1,9 @@
 import { sep } from "node:path";
 import { ALIASES, type Fields, isGuard, isRecord, KEYS } from "../../../config/file/fields.js";
+import { sandboxRules } from "../../../config/file/sandbox.js";
 import { nearMiss } from "../../../config/file/spelling.js";
 import { isBuiltIn, REFERENCE } from "../../../config/resolve/variables.js";
+import { whyUnsupported } from "../../../transports/stdio/sandbox/requirements.js";
 import { plain, recordOf, stringsOf, type Written } from "../files/document.js";
 import type { Imported } from "../program.js";
 
@@ -50,6 +52,14 @@ export const WORKSPACE = "${workspaceFolder}";
 /** Keys that restrict a server in some client, and that no field can stand for. */
 const RESTRICTION = /sandbox|permission|approval|confirm|policy|deny|block|restrict/i;
 
+/** Why the gateway would refuse to start an entry, for its sandbox. */
+function sandboxObstacle(entry: Written): string | undefined {
+  if (!sandboxRules(entry)) return undefined;
+  const [command = "", ...args] = stringsOf([entry.command, entry.args].flat());
+  const reason = command ? whyUnsupported({ command, args }) : "cannot hold a remote server";
+  return reason && `its sandbox ${reason}`;
+}
+
 /**
  * Completes a translation with the keys that the client's own format does not have. A restriction among them is carried
  * under any spelling that `.mcp.json` knows, or else is an obstacle. `dropped` are keys that the caller left out.
@@ -64,7 +74,10 @@ export function imported(entry: Written, rest: Written, { dropped = [], obstacle
   return {
     entry: plain({ ...Object.fromEntries(carried.map((key) => [key, rest[key]])), ...plain(entry) }),
     dropped: [...dropped, ...unknown],
-    obstacle: obstacle ?? (restriction && `"${restriction}" seems to restrict it, and cannot be carried`),
+    obstacle:
+      obstacle ??
+      sandboxObstacle({ ...rest, ...entry }) ??
+      (restriction && `"${restriction}" seems to restrict it, and cannot be carried`),
   };
 }
 
@@ -111,6 +124,7 @@ export type Spelling = (name: string, fallback: string | undefined) => string | 
  */
 export function exported(fields: Fields, spell: Spelling, has: string[], build: (fields: Fields) => Written) {
   const lost = new Set<string>(ESSENTIAL.filter((key) => fields[key] && fields[key] !== "any" && !has.includes(key)));
+  if (sandboxRules(fields) && !has.includes("sandbox")) lost.add("sandbox");
   const respell = (text: string) =>
     text
       .replace(/^\$\{workspaceFolder\}(?:\/(?=.)|$)/, (whole) =>

@@ -4,7 +4,7 @@ import { neededBy, unknownFormsSkip } from "../../../config/resolve/variables.js
 import { matcher, splitGlobs } from "../../../mounts/policy/globs.js";
 import { messageOf } from "../../../util/fault.js";
 import { isFolder, realPath } from "../../../util/paths.js";
-import { fieldsOf } from "../entries/merge.js";
+import { fieldsOf, hasSameSandbox } from "../entries/merge.js";
 import { mapStrings } from "../entries/translate.js";
 import { plain } from "../files/document.js";
 import { withGlobs } from "../gateway-entry.js";
@@ -101,6 +101,8 @@ function copy(state: ClientState, server: ClientServer, obstacle: string | undef
 
   const path = pathInGlobal(state, server);
   const isPresent = state.draft.open(state.globalFile).value(...path) !== undefined;
+  if (isPresent && !hasSameSandbox(fields, state.draft.open(state.globalFile).at(...path)))
+    return { result: "kept", reason: "the global file has a server of this name with another sandbox, or with none" };
   if (server.folder === undefined) refuseProjectsNamesake(state, server.name);
   if (!isPresent)
     addEntry(state, path, plain({ ...translated.entry, enabled: undefined, disabled: fields.disabled || undefined }));

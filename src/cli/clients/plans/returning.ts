@@ -1,4 +1,5 @@
 import type { Fields } from "../../../config/file/fields.js";
+import { withFileRules } from "../../../config/file/sandbox.js";
 import { Switches } from "../../../mounts/policy/switches.js";
 import { Fault } from "../../../util/fault.js";
 import { isCommittable, mayHoldSecret, writtenSecrets } from "../../editing/secrets.js";
@@ -19,7 +20,7 @@ export function fieldsNow({ draft }: ClientState, moved: Moved): Fields | undefi
     throw new Fault("not_found", `${config} is gone; add --as-moved to get the servers back as they were`);
   const entry = draft.open(config).value(...pathInGlobal({ draft, globalFile: config }, moved));
   if (entry === undefined) return undefined;
-  const fields = fieldsOf(entry);
+  const fields = withFileRules(fieldsOf(entry), draft.open(config).value("sandbox"));
   const off = new Switches(stateFolder()).off.filter(({ server }) => server === name);
   const tools = stringsOf(exactly(off.flatMap(({ tool }) => tool ?? [])));
   const disabled = fields.disabled || off.some(({ tool }) => tool === undefined) || undefined;

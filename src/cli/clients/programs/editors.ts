@@ -11,7 +11,7 @@ import type { Imported } from "../program.js";
 const HOME = "${userHome}";
 
 /** `login` are the entry's OAuth settings, under the key `loginKey`. */
-export function fromEditor(written: Written, loginKey: string, obstacle?: string): Imported {
+export function fromEditor(written: Written, loginKey: string): Imported {
   const { type, command, args, env, cwd, envFile, url, headers, timeout, [loginKey]: login, ...rest } = written;
   const { oauth, dropped } = translate.oauthOf(login, loginKey);
   // An editor runs the user's servers in the home folder. That matters to one that names a file there.
@@ -28,7 +28,7 @@ export function fromEditor(written: Written, loginKey: string, obstacle?: string
   const limit = Number(timeout) >= 1000 ? translate.milliseconds(timeout) : timeout;
   return translate.imported({ ...launch, timeout: limit }, rest, {
     dropped,
-    obstacle: isSocket ? "its URL is a socket's" : obstacle,
+    obstacle: isSocket ? "its URL is a socket's" : undefined,
   });
 }
 

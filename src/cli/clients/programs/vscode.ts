@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import { isRecord } from "../../../config/file/fields.js";
+import { sandboxRules, withFileRules } from "../../../config/file/sandbox.js";
 import { variablesIn } from "../../../config/resolve/variables.js";
 import { Fault } from "../../../util/fault.js";
 import { appData } from "../../../util/system.js";
@@ -48,6 +50,17 @@ function vscodeRules({ draft, folder, servers }: RuleContext): Rule[] {
   ];
 }
 
+/** An entry with the deny rules at the top of its file, which do not move with it otherwise. */
+function withSharedRules(written: unknown, shared: unknown): unknown {
+  if (!isRecord(written)) return written;
+  try {
+    return withFileRules(written, shared);
+  } catch {
+    // Under this key, the entry is kept from moving as one with a restriction that cannot be carried.
+    return { ...written, "the file's sandbox": shared };
+  }
+}
+
 export const vscode: ClientProgram = {
   title: "VS Code",
   file: () => inProfile("mcp.json"),
@@ -71,25 +84,23 @@ export const vscode: ClientProgram = {
     throw new Fault("forbidden", `chat.mcp.allowedServers or deniedServers keeps VS Code from starting "${GATEWAY}"`);
   },
 
-  servers: (draft) =>
-    serversAt(draft.open(inProfile("mcp.json")), "servers").map((server) => ({
+  servers(draft) {
+    const document = draft.open(inProfile("mcp.json"));
+    return serversAt(document, "servers").map((server) => ({
       ...server,
+      written: withSharedRules(server.written, document.value("sandbox")),
       isOff: !isAdmitted(serverLists(draft), server.name, server.written),
-    })),
-
-  import({ sandboxEnabled, sandbox, ...written }) {
-    const isSandboxed = Boolean(sandboxEnabled) || (sandbox !== undefined && sandboxEnabled !== false);
-    return fromEditor(
-      written,
-      "oauth",
-      isSandboxed ? "VS Code runs it in a sandbox, and the gateway would not" : undefined,
-    );
+    }));
   },
 
+  import: (written) => fromEditor(written, "oauth"),
+
   export: (fields) =>
-    toEditor(fields, /^(?:userHome|input:.*)$/, ["cwd"], (own) => ({
+    toEditor(fields, /^(?:userHome|input:.*)$/, ["cwd", "sandbox"], (own) => ({
       type: own.command ? "stdio" : own.type === "sse" ? "sse" : "http",
       cwd: own.cwd,
+      sandboxEnabled: sandboxRules(own) ? true : own.sandboxEnabled,
+      sandbox: own.sandbox,
     })),
   rules: vscodeRules,
 };

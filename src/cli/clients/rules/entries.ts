@@ -1,3 +1,5 @@
+import { sandboxRules } from "../../../config/file/sandbox.js";
+import { hasSameSandbox } from "../entries/merge.js";
 import { type Document, recordOf, stringsOf } from "../files/document.js";
 import type { ClientProgram, ClientServer } from "../program.js";
 import { isExact } from "./globs.js";
@@ -25,7 +27,8 @@ export function entryRules(client: ClientProgram, document: Document, own: Clien
     const { includeTools: included, excludeTools: excluded = [] } = served.get(name) ?? {};
     const only = entry.includeTools ?? entry.enabledTools ?? entry.enabled_tools;
     const showsMore = only !== undefined && !included?.every((tool) => stringsOf(only).includes(tool));
-    const hides = isOff(server) || Boolean(recordOf(written).sandboxEnabled) || showsMore;
+    const isLooser = sandboxRules(entry) !== undefined && !hasSameSandbox(entry, served.get(name) ?? {});
+    const hides = isOff(server) || isLooser || showsMore;
     const advice = isOff(server) || showsMore ? "remove that entry if you want the gateway's server" : undefined;
     const denied = stringsOf([entry.excludeTools, entry.disabledTools, entry.disabled_tools].flat());
     return [

@@ -1,0 +1,144 @@
+// Turns a sandbox's rules into paths that the library enforces as they are meant. It skips some rules without a word,
+// such as a glob or a path that is missing, so each of those is made good here or refused.
+import { existsSync, lstatSync, readlinkSync } from "node:fs";
+import { dirname, extname, join, resolve } from "node:path";
+import type { Command, Sandbox } from "../../../config/entry.js";
+import type { Settings } from "../../../config/settings.js";
+import { packageFile } from "../../../util/package.js";
+import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
+import { SYSTEM } from "../../../util/system.js";
+import { libraryFolder, unenforceable } from "./requirements.js";
+
+/** The files of a workspace from which Patchbay takes commands. */
+const CONFIG_FILES = [".mcp.json", ".env"];
+/** What else in a folder makes git, a shell, an editor or an agent run a command. */
+const RUNS_COMMANDS =
+  `.git/hooks .git/config .gitconfig .gitmodules .envrc .npmrc .ripgreprc .bashrc .bash_profile .profile
+  .zshrc .zprofile .vscode .idea .claude .claude.json .codex .cursor .gemini opencode.json opencode.jsonc`.split(/\s+/);
+/** The library lets every sandbox write here. */
+const SHARED_TEMP = "/tmp/claude";
+const GLOB = /[*?[\]]/;
+const MOST_LINKS = 40;
+
+/** Real paths, apart from the globs of `denyRead`. */
+export interface FileRules {
+  /** The folders and files of the user's that the server may write. */
+  writable: string[];
+  /** The folders that the gateway gives it to write. */
+  given: string[];
+  denyRead: string[];
+  allowRead: string[];
+  denyWrite: string[];
+  /** The denied paths that must hold even if they are missing, or are replaced while the server runs. */
+  guarded: string[];
+  /** Those of them that the server must not create. */
+  reserved: string[];
+}
+
+const isIn = (folders: string[], path: string) => folders.some((folder) => isWithin(folder, path));
+
+/** A link on the way to `path` that lies in one of these folders, where a server could point it elsewhere. */
+function replaceableLink(path: string, writable: string[], links = 0): string | undefined {
+  const parent = dirname(path);
+  if (parent === path || links > MOST_LINKS) return undefined;
+  const above = replaceableLink(parent, writable, links);
+  if (above || !existsSync(`${parent}/`) || !lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return above;
+  const folder = resolvedPath(parent);
+  if (isIn(writable, folder)) return path;
+  return replaceableLink(resolve(folder, readlinkSync(path)), writable, links + 1);
+}
+
+/** What the gateway keeps. No sandboxed server may read or write it. */
+const gatewayPaths = ({ folders, config, auditLog }: Settings) => [
+  ...Object.values(folders),
+  ...(isWithin(folders.config, config) ? [] : [config, join(dirname(config), ".env")]),
+  ...(auditLog ? [auditLog] : []),
+];
+
+/** The code that runs outside the sandbox at the next start. */
+const gatewayCode = () => [
+  process.execPath,
+  packageFile("dist"),
+  packageFile("package.json"),
+  libraryFolder().replace(/(?<=\/node_modules)\/.*/, ""),
+];
+
+/**
+ * The paths of a server's sandbox. `trustsEdits` says that an edit of the workspace's `.mcp.json` would run with no
+ * approval. Throws for a rule that would not hold.
+ */
+export function fileRules(
+  { cwd, makeFolders, emptyFolder }: Command,
+  sandbox: Sandbox,
+  settings: Settings,
+  trustsEdits: boolean,
+): FileRules {
+  const usesMounts = SYSTEM.sandbox === "bubblewrap";
+  const pathsOf = (rules: string[]) => rules.map((rule) => resolve(cwd, rule.replace(/\/\*\*$/, "/")));
+  const real = (paths: string[]) => [...new Set(paths.map(resolvedPath))];
+  const [allowed, unreadable, readOnly] = [
+    pathsOf(sandbox.allowWrite),
+    pathsOf(sandbox.denyRead),
+    pathsOf(sandbox.denyWrite),
+  ];
+  const own = gatewayPaths(settings);
+  const ownFolder = emptyFolder ?? (makeFolders && cwd);
+  const { workspace } = sandbox;
+  const given = real([sandbox.cache, ...(ownFolder ? [ownFolder] : [])]);
+  const named = [...(workspace ? [workspace] : []), ...allowed];
+
+  const misread = real([...own, ...given, ...(workspace ? [workspace] : [])]).find((path) => GLOB.test(path));
+  if (misread) throw unenforceable(`would read the path ${misread} as a glob; rename the folder`);
+  const ignored = [...allowed, ...readOnly, ...unreadable.filter((path) => /^\/[^/]*[*?[\]]/.test(path))];
+  const glob = usesMounts && ignored.find((path) => GLOB.test(path));
+  if (glob) throw unenforceable(`cannot enforce the glob ${glob} on Linux; name each file or folder`);
+
+  const hidden = unreadable.filter((path) => !GLOB.test(path));
+  const wanted = real(named).filter((path) => !isIn(given, path));
+  const taken = wanted.find((path) => isIn(real(own), path));
+  if (taken) throw unenforceable(`cannot let it write ${taken}, which is Patchbay's own`);
+  // The library applies a denial only inside what is allowed, and lets an allowed path show through a hidden one.
+  const writable = wanted.filter((path) => !isIn(real(readOnly), path) && !real(hidden).includes(path));
+  const configs = workspace && trustsEdits ? CONFIG_FILES.map((name) => join(workspace, name)) : [];
+  const guarded = [...own, ...hidden, ...readOnly, ...configs];
+  for (const path of [...allowed, ...guarded]) {
+    const link = replaceableLink(path, [...writable, ...given]);
+    if (link) throw unenforceable(`cannot hold ${path}, since the server could replace the link ${link}`);
+  }
+  const absent = writable.find((path) => extname(path) && !existsSync(path) && !isIn(writable, dirname(path)));
+  if (absent && usesMounts) throw unenforceable(`cannot let it write ${absent}, which does not exist; create it`);
+
+  const inWritable = writable.flatMap((folder) =>
+    [...CONFIG_FILES, ...RUNS_COMMANDS].map((name) => join(folder, name)),
+  );
+  const isSharedTempWanted = isIn(writable, SHARED_TEMP) || writable.some((path) => isWithin(SHARED_TEMP, path));
+  const standing = [...inWritable, ...gatewayCode(), ...(isSharedTempWanted ? [] : [SHARED_TEMP])];
+  return {
+    writable,
+    given,
+    denyRead: [...real([...own, ...hidden]), ...unreadable.filter((path) => GLOB.test(path))],
+    allowRead: sandbox.code.map((path) => resolvedPath(path)).filter((path) => !isIn(real(hidden), path)),
+    // A mount over a missing path would put an empty file into the user's project.
+    denyWrite: real([
+      ...readOnly,
+      ...configs,
+      ...standing.filter((path) => !usesMounts || existsSync(path)),
+      // On macOS, a path that cannot be read can still be written.
+      ...(usesMounts ? [] : [...own, ...hidden].filter((path) => !given.some((each) => isWithin(path, each)))),
+    ]),
+    guarded: real(guarded),
+    reserved: real([...own, ...readOnly, ...configs]),
+  };
+}
+
+/** The folders over which Linux gets an empty one. A folder that is out of sight already gets none. */
+export function hidingMounts({ denyRead, writable, given, allowRead }: FileRules): string[] {
+  const hidden = denyRead.filter(isFolder);
+  const shown = [...writable, ...given, ...allowRead];
+  const isOutOfSight = (path: string) =>
+    hidden.some(
+      (above) =>
+        above !== path && isWithin(above, path) && !shown.some((each) => isWithin(above, each) && isWithin(each, path)),
+    );
+  return hidden.filter((path) => path !== "/" && !isOutOfSight(path));
+}
