@@ -29,9 +29,9 @@ const visible = (text: string) =>
   text.replace(/[\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 
 /** Asks on the terminal. Anything but a yes is a no. */
-export async function ask(question: string): Promise<boolean> {
+export async function ask(question: string, signal?: AbortSignal): Promise<boolean> {
   const terminal = createInterface(process.stdin, process.stderr);
-  const answer = await terminal.question(`${question} [y/N] `).finally(() => terminal.close());
+  const answer = await terminal.question(`${question} [y/N] `, { signal }).finally(() => terminal.close());
   return /^y/i.test(answer.trim());
 }
 

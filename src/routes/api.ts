@@ -12,6 +12,7 @@ import { anyObject, closed } from "../util/schema.js";
 import { VERSION } from "../util/version.js";
 import { readBodies } from "./body.js";
 import { callRoutes } from "./calls.js";
+import { confirmationRoutes } from "./confirmations.js";
 import { controlRoutes } from "./control.js";
 import { type DaemonParts, daemonRoutes } from "./daemon.js";
 import { diagnosisRoutes } from "./diagnosis.js";
@@ -34,12 +35,14 @@ const SUBJECTS: Routes<RestParts>[] = [
   trustRoutes,
   loginRoutes,
   callRoutes,
+  confirmationRoutes,
   controlRoutes,
   diagnosisRoutes,
   daemonRoutes,
 ];
 /** The fields of a write that the audit log records. It records nothing that a write carries. */
-const RECORDED = /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force)$/;
+const RECORDED =
+  /^(?:sessionId|server|tool|name|group|path|workspace|enabled|trusted|always|running|force|allow|session)$/;
 
 /** A query value that stands for a boolean or a number. */
 const LITERAL = /^(?:true|false|(?:0|[1-9]\d*)(?:\.\d+)?)$/;
@@ -84,7 +87,10 @@ export async function restApi(app: FastifyInstance, parts: RestParts): Promise<v
       const since = clock.now();
       const record = (outcome: string, answer?: unknown) => {
         const given: Record<string, unknown> = Object.assign({}, request.query, request.body, request.params);
-        const sessionId = (isRecord(answer) ? answer.sessionId : undefined) ?? given.sessionId ?? given.id;
+        const sessionId =
+          (isRecord(answer) ? answer.sessionId : undefined) ??
+          given.sessionId ??
+          (url.startsWith("/api/sessions/") ? given.id : undefined);
         const subject = Object.fromEntries(
           Object.entries({ ...given, sessionId }).filter(([key]) => RECORDED.test(key)),
         );

@@ -26,6 +26,7 @@ const LIST_ROUTES: Record<string, Kind[]> = {
   resources: ["resources", "resourceTemplates"],
 };
 
+const requestId = about({ ...name, maxLength: 200 }, "Any id, by which to find the call in /api/confirmations");
 const starting = about(listOf(text), "The servers that are missing since they are still starting; ask again");
 
 /** The definitions that an agent would see, each with its server's name. */
@@ -40,16 +41,19 @@ async function definitionsOf(set: MountSet, kind: Kind, server: string | undefin
   );
 }
 
+/** Sends relayed JSON as its bytes. */
+export function sendJson(writer: ResponseWriter, reply: FastifyReply, json: Json): void {
+  reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.text.length });
+  writer.end(reply.raw, json.pieces());
+}
+
 export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {
-  /** Sends relayed JSON as its bytes. */
-  function send(reply: FastifyReply, json: Json): void {
-    reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.text.length });
-    writer.end(reply.raw, json.pieces());
-  }
+  const send = (reply: FastifyReply, json: Json) => sendJson(writer, reply, json);
 
   /** A script's call takes the same path as an agent's. It can answer no server request, and hanging up cancels it. */
-  function call(id: string | undefined, method: string, params: Json, reply: FastifyReply): void {
+  function call(id: string | undefined, method: string, params: Json, reply: FastifyReply, requestId?: string): void {
     const request: CallRequest = {
+      ...(requestId !== undefined && { id: Json.of(requestId) }),
       identity: reply,
       modern: false,
       headers: reply.request.headers,
@@ -96,14 +100,20 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
   const response = { 200: anyObject };
   const tool = {
     summary: "Call a tool; the answer is its result",
-    body: closed({ name: about(name, "Its exposed name"), arguments: anyObject, sessionId }, "name"),
+    body: closed({ name: about(name, "Its exposed name"), arguments: anyObject, sessionId, requestId }, "name"),
   };
   app.post(
     "/api/call",
     { config, schema: { ...tool, response, errors: ["unknown_tool", ...CALL_ERRORS] } },
     ({ body }, reply) => {
       const given = body.arguments instanceof Json ? body.arguments : Json.EMPTY;
-      call(body.sessionId, "tools/call", Json.object({ name: Json.of(body.name), arguments: given }), reply);
+      call(
+        body.sessionId,
+        "tools/call",
+        Json.object({ name: Json.of(body.name), arguments: given }),
+        reply,
+        body.requestId,
+      );
     },
   );
 

@@ -12,9 +12,9 @@ import {
   type Problem,
   problemsOf,
   schemaProblems,
-  unmatchedProblems,
   withheldProblem,
 } from "../mounts/view/problems.js";
+import { unmatchedProblems } from "../mounts/view/unmatched.js";
 import { hidesContainer } from "../transports/stdio/containers.js";
 import { diagnoseSandbox, type Surroundings } from "../transports/stdio/sandbox/sandboxes.js";
 import { withStderr } from "../util/fault.js";
@@ -101,7 +101,7 @@ function diagnose(
     ...problemsOf(view, groups),
     ...routes.flatMap((route) => withheldProblem(view, route) ?? []),
     ...visible.flatMap((route) => [...schemaProblems(view, route)]),
-    ...[...mounts.values()].flatMap((mount) => [...malformedProblems(view, mount), ...unmatchedProblems(mount)]),
+    ...[...mounts.values()].flatMap((mount) => [...malformedProblems(view, mount), ...unmatchedProblems(view, mount)]),
   ];
   const all = GROUPS.flatMap((group) => groups[group].entries);
   const prefixes = new Map(all.map((entry) => [`${entry.group} ${entry.name}`, prefixOf(entry)]));

@@ -2,8 +2,10 @@ import { buffer } from "node:stream/consumers";
 import { concat, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { Fault, messageOf } from "../../util/fault.js";
+import { randomId } from "../../util/hash.js";
 import { command } from "../command.js";
 import { api, DaemonError } from "../daemon/client.js";
+import { askAbout, whenQueued } from "../daemon/confirmations.js";
 import { withProgress } from "../daemon/progress.js";
 import { type SessionFlags, workingSession } from "../daemon/session.js";
 import { print, showContent } from "../output.js";
@@ -39,10 +41,7 @@ async function callWhenKnown(
   argumentsFor: (tool: Json | undefined) => Json,
 ): Promise<Json> {
   const among = (tools: Json[]) => tools.find((tool) => nameOf(tool) === name);
-  const call = (tool: Json | undefined) => {
-    const body = Json.of({ name, sessionId }).with({ arguments: argumentsFor(tool) });
-    return withProgress(sessionId, `Calling ${name}`, api("POST", "/api/call", body));
-  };
+  const call = (tool: Json | undefined) => callConfirmed(name, sessionId, argumentsFor(tool));
   try {
     return await call(needsSchema ? among(await toolsAround(name, sessionId)) : undefined);
   } catch (error) {
@@ -52,6 +51,18 @@ async function callWhenKnown(
     const why = await whyUnknown(name, tools.map(nameOf), sessionId);
     throw new Fault("unknown_tool", `unknown tool ${JSON.stringify(name)}; ${why}`);
   }
+}
+
+/** Makes one call. If it needs a confirmation, the user is asked or told. */
+async function callConfirmed(name: string, sessionId: string | undefined, given: Json): Promise<Json> {
+  const [requestId, ended] = [randomId(8), new AbortController()];
+  const result = api("POST", "/api/call", Json.of({ name, sessionId, requestId }).with({ arguments: given }));
+  const showing = <T>(work: Promise<T>) => withProgress(sessionId, `Calling ${name}`, work);
+  const end = () => ended.abort();
+  result.then(end, end);
+  const queued = await showing(whenQueued(requestId, ended.signal).catch(() => undefined));
+  if (queued) await askAbout(queued, ended.signal);
+  return showing(result);
 }
 
 async function readObject(word: string): Promise<Json> {

@@ -1,3 +1,4 @@
+import type { Entry } from "../../config/entry.js";
 import type { Fields } from "../../config/file/fields.js";
 import { Json } from "../../protocol/json/json.js";
 import { digest } from "../../util/hash.js";
@@ -9,7 +10,10 @@ type Overrides = NonNullable<Fields["overrides"]>;
 const corrected = new WeakMap<Overrides, WeakMap<List, List>>();
 
 /** The keys of `overrides` that stand for a tool: its own name, and that name with its server's prefix. */
-export const overrideKeys = (prefix: string, tool: string): string[] => [tool, `${prefix}__${tool}`];
+export const overrideKeys = ({ name, fields }: Entry, tool: string): string[] => [
+  tool,
+  `${fields.prefix || name}__${tool}`,
+];
 
 function overridden(item: Item, { description, annotations }: Overrides[string]): Item {
   const written = new Json(item.text);
@@ -24,17 +28,19 @@ function overridden(item: Item, { description, annotations }: Overrides[string])
 }
 
 /** A copy of a server's tools with an entry's `overrides`. The catalog, which other entries may share, stays as it is. */
-export function withOverrides(list: List, overrides: Overrides, prefix: string): List {
+export function withOverrides(list: List, entry: Entry): List {
+  const { overrides } = entry.fields;
+  if (!overrides) return list;
   if (!corrected.has(overrides)) corrected.set(overrides, new WeakMap());
   const known = corrected.get(overrides)!;
   if (!known.has(list)) {
     const byKey = new Map(Object.entries(overrides));
     const items = list.items.map((item) =>
-      overrideKeys(prefix, item.name)
+      overrideKeys(entry, item.name)
         .flatMap((key) => byKey.get(key) ?? [])
         .reduceRight(overridden, item),
     );
-    known.set(list, { ...list, items, hash: digest([list.hash, overrides, prefix]) });
+    known.set(list, { ...list, items, hash: digest([list.hash, overrides, overrideKeys(entry, "")]) });
   }
   return known.get(list)!;
 }

@@ -2,7 +2,7 @@ import type { Runtime } from "../../config/runtime.js";
 import { showLimit } from "../../config/settings.js";
 import { Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
-import { type CancelTimer, every } from "../../util/clock.js";
+import { type CancelTimer, every, toEpoch } from "../../util/clock.js";
 import type { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import type { Call } from "../calls/call.js";
@@ -30,6 +30,8 @@ export class Confirmation implements Subject {
   readonly id = randomId(8);
   /** The arguments as the question shows them. */
   readonly shown: ShownArguments;
+  /** When the call is refused, in milliseconds since 1970. */
+  readonly expires: number;
   /** `asking`: the client shows the question. `queued`: it cannot, so the answer must come over REST. */
   #state: "asking" | "queued" | "answered" = "asking";
   readonly #withdrawal = new AbortController();
@@ -42,6 +44,8 @@ export class Confirmation implements Subject {
     private readonly runtime: Runtime,
     private readonly answered: (answer: Answer) => void,
   ) {
+    const { clock, settings } = runtime;
+    this.expires = toEpoch(clock, clock.now() + settings.confirmTimeout);
     this.shown = showArguments(this.arguments, QUESTION_LENGTH);
   }
 

@@ -36,6 +36,7 @@ export class Confirmations {
 
   /** A call that waits, in the queue or at its client. */
   get(id: string): Confirmation {
+    this.#waiting.get(id)?.refuseIfOutdated();
     const found = this.#waiting.get(id);
     if (found) return found;
     const reason = `no call waits under the id ${JSON.stringify(id.slice(0, 100))}; it may have been answered, cancelled or timed out`;

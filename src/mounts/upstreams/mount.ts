@@ -18,9 +18,9 @@ export interface Mount {
 export const mountIdOf = ({ group, name }: Resolved): string => `${group}:${name}`;
 
 /** A mount's tools, as its entry's `overrides` correct them. */
-export function toolsOf({ entry: { name, fields }, upstream }: Mount): List | undefined {
+export function toolsOf({ entry, upstream }: Mount): List | undefined {
   const list = upstream.lists.list("tools");
-  return list && fields.overrides ? withOverrides(list, fields.overrides, fields.prefix || name) : list;
+  return list && withOverrides(list, entry);
 }
 
 /** The command that fixes a problem with an entry. A shared global server is found without a session. */

@@ -1,11 +1,9 @@
 import { type Group, GROUPS, type Skipped } from "../../config/entry.js";
-import { nearest } from "../../config/file/spelling.js";
 import type { Skip } from "../../config/resolve/variables.js";
 import { SecretFault } from "../../config/secrets/secrets.js";
 import { unnamedFolder } from "../../config/trust/named-folders.js";
 import { Json } from "../../protocol/json/json.js";
 import { type Fix, showFix } from "../../util/fault.js";
-import { isPlainName } from "../../util/globs.js";
 import { matcher } from "../policy/globs.js";
 import { ToolFilter } from "../policy/tool-filter.js";
 import { explainWithheld, type Withheld } from "../policy/visibility.js";
@@ -73,9 +71,7 @@ export function withheldProblem(view: View, route: Route): Problem | undefined {
   );
 }
 
-const LONGEST_TEXT = 300;
-/** For how many globs of an entry the name is looked for that was meant. Each search reads all names. */
-const MOST_GUESSED = 10;
+export const LONGEST_TEXT = 300;
 
 /** The tools of a mount that are left out for their definitions, except those that its entry would hide anyway. */
 export function malformedProblems(view: View, { entry, upstream }: Mount): Problem[] {
@@ -109,21 +105,6 @@ export function* schemaProblems(view: View, { mountId, item, exposed, takenId }:
     const reason = `its inputSchema has "${keyword}" at the top level, for which some model APIs refuse the whole request; if yours does, add the tool to "excludeTools"`;
     yield { ...tool, code: "input_schema", reason };
   }
-}
-
-/** The globs of a mount's `includeTools` that match none of its server's tools, and so are probably misspelt. */
-export function unmatchedProblems({ entry: { name: server, group, fields }, upstream }: Mount): Problem[] {
-  const list = upstream.lists.list("tools");
-  if (!list) return [];
-  const names = [...list.items, ...list.leftOut].map(({ name }) => name);
-  const known = new Set(names);
-  const isUnmatched = (glob: string) => !known.has(glob) && (isPlainName(glob) || !names.some(matcher([glob])));
-  return (fields.includeTools ?? []).filter(isUnmatched).map((glob, index) => {
-    const [meant] = index < MOST_GUESSED ? nearest(glob.slice(0, LONGEST_TEXT), names) : [];
-    const advice = meant === undefined ? "" : `; did you mean ${JSON.stringify(meant)}?`;
-    const reason = `${JSON.stringify(glob)} in its "includeTools" matches none of its tools${advice}`;
-    return { code: "unmatched", group, server, reason };
-  });
 }
 
 /** What is wrong with a view's files and servers. Tools that the user chose to hide are no problem here. */

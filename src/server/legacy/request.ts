@@ -42,6 +42,11 @@ export class LegacyRequest implements CallRequest {
     return !this.sink.open;
   }
 
+  /** A client that takes only JSON, and has no stream open, would not expect a request in its reply. */
+  get isReachable(): boolean {
+    return (this.sink.open && this.sink.takesEvents) || this.identity.hasStream;
+  }
+
   notify(method: string, params: Json): void {
     if (method !== "notifications/progress") return this.identity.notify(method, params, this.sink);
     const progressToken = this.params.get("_meta")?.get("progressToken");

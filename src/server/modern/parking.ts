@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Runtime } from "../../config/runtime.js";
+import type { Call } from "../../mounts/calls/call.js";
 import type { Session } from "../../mounts/sessions/session.js";
 import { editString } from "../../protocol/content.js";
 import type { Json } from "../../protocol/json/json.js";
@@ -12,6 +13,8 @@ export interface Parkable {
   readonly session: Session;
   readonly method: string;
   readonly params: Json;
+  readonly tokenName: string | undefined;
+  readonly call: Call | undefined;
   abandon(reason: string): void;
 }
 
@@ -27,13 +30,14 @@ export const unescapeState = (params: Json): Json =>
 
 const isRetryOf = (first: Parkable, retry: Parkable) =>
   first.session === retry.session &&
+  first.tokenName === retry.tokenName &&
   first.method === retry.method &&
   ["name", "uri", "arguments"].every((key) => {
     const [before, now] = [first.params.get(key), retry.params.get(key)];
     return before?.text === now?.text || isDeepStrictEqual(before?.value ?? {}, now?.value ?? {});
   });
 
-/** The calls that wait for a modern client's answer. A handle is random, works once, in its own session, and expires. */
+/** The calls that wait for a modern client's answer. A handle is random, works once, in its own session and with its own token, and expires. */
 export class Parking<Request extends Parkable> {
   readonly #parked = new Map<string, { request: Request; cancelTimer: CancelTimer }>();
 
@@ -42,7 +46,10 @@ export class Parking<Request extends Parkable> {
   /** Returns the handle, which the client gets as `requestState`. */
   park(request: Request): string {
     const handle = HANDLE + randomId();
-    const cancelTimer = this.runtime.clock.after(this.runtime.settings.callTimeout, () => {
+    const { clock, settings } = this.runtime;
+    // A confirmation has its own time limit, and a client that comes back after it is told that the call has not run.
+    const lifetime = settings.callTimeout + (request.call?.confirmation ? settings.confirmTimeout : 0);
+    const cancelTimer = clock.after(lifetime, () => {
       this.#parked.delete(handle);
       request.abandon("the client did not come back with an answer");
     });

@@ -45,8 +45,9 @@ const inputRequest = (method: string, params: Json) =>
   });
 
 /**
- * A modern client's request. When a legacy server sends a request of its own, the call is parked: it stays open at the
- * server, and the client gets `input_required`. The client's retry brings the answer and takes over the call.
+ * A modern client's request. When a legacy server sends a request of its own, or the gateway asks for a confirmation,
+ * the call is parked: it stays open, and the client gets `input_required`.
+ * The client's retry brings the answer and takes over the call.
  */
 export class ModernRequest implements CallRequest, Parkable {
   readonly modern = true;

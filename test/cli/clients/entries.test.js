@@ -157,6 +157,8 @@ describe("an entry on its way back", () => {
     ["codex", { command: "x", excludeTools: ["a*"] }, "excludeTools"],
     ["claude-code", { command: "x", includeTools: ["a"] }, "includeTools"],
     ["gemini", { command: "x", pin: true }, "pin"],
+    ["claude-code", { command: "x", confirm: "destructive" }, "confirm"],
+    ["cursor", { command: "x", overrides: { a: { description: "b" } } }, "overrides"],
     ["claude-desktop", { url }, "url"],
   ])("says what %s cannot write of %j", ([client, entry, lost]) => {
     expect(back(client, entry).lost).toEqual([lost]);
@@ -167,6 +169,11 @@ describe("two clients' copies of a server", () => {
   const limits = { timeout: 600_000, startTimeout: 60_000 };
   const merged = (own, other) =>
     mergedKeys(fieldsOf({ command: "x", ...own }), fieldsOf({ command: "x", ...other }), limits);
+
+  test("cannot correct one tool in two ways", () => {
+    const [a, b] = ["a", "b"].map((description) => ({ overrides: { tool: { description } } }));
+    expect(() => merged(a, b)).toThrow('other "overrides" for its tool "tool"');
+  });
 
   test("do not differ by how they spell a variable", () => {
     const [a, b] = [{ env: { A: "${env:B}", C: "${C}" } }, { env: { A: "${B}" }, inheritEnv: ["C"], args: [] }];
@@ -179,6 +186,9 @@ describe("two clients' copies of a server", () => {
     [{ includeTools: ["a"] }, {}, {}],
     [{}, { timeout: "900s" }, { timeout: "900s" }],
     [{}, { timeout: "5s" }, {}],
+    [{}, { confirm: "destructive" }, { confirm: "destructive" }],
+    [{ confirm: "destructive" }, { confirm: ["a"] }, { confirm: ["destructive", "a"] }],
+    [{ overrides: { a: {} } }, { overrides: { b: {} } }, { overrides: { a: {}, b: {} } }],
     [{ inheritEnv: ["A"] }, { inheritEnv: ["B"] }, { inheritEnv: ["A", "B"] }],
     [{ inheritEnv: false }, { inheritEnv: true }, {}],
   ])("%j and %j merge to %j", ([own, other, changes]) => {

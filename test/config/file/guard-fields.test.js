@@ -25,6 +25,9 @@ test.for([
   ["pinned", true, "pin"],
   ["allowedTools", ["look"], "includeTools"],
   ["Pin", true, "pin"],
+  ["confrim", "destructive", "confirm"],
+  ["confirmation", "destructive", "confirm"],
+  ["override", {}, "overrides"],
   ["netwrok", "public", "network"],
 ])("an entry with %j is skipped, and the field that was meant is named", ([key, value, meant]) => {
   expect(readEntry({ command: "x", [key]: value })).toMatchObject({
@@ -39,6 +42,13 @@ test.for([
   [{ disabled: "true" }],
   [{ enabled: "false" }],
   [{ pin: 1 }],
+  [{ confirm: true }],
+  [{ confirm: "destructiv" }],
+  [{ confirm: [1] }],
+  [{ confirm: ["(?!a)"] }],
+  [{ overrides: { drop: { readOnlyHint: false } } }],
+  [{ overrides: { drop: { annotations: { readonlyHint: false } } } }],
+  [{ overrides: { drop: { annotations: { destructiveHint: "true" } } } }],
   [{ network: "Public" }],
   [{ includeTools: ["read"], enabled_tools: ["drop"] }],
 ])("an entry with the unusable guard %j is skipped", ([guard]) => {

@@ -34,6 +34,9 @@ describe("an approved entry", () => {
     [{ disabled: true }, {}],
     [{ disabled: true }, { disabled: false }],
     [{ enabled: false }, { enabled: true }],
+    [{ confirm: "destructive" }, {}],
+    [{ confirm: ["destructive", "send"] }, { confirm: "destructive" }],
+    [{ confirm: ["*"] }, { confirm: ["send"] }],
     [{ pin: true }, {}],
     [{ pin: true }, { pin: false }],
     [{}, { scope: "workspace" }],
@@ -47,6 +50,11 @@ describe("an approved entry", () => {
     [{ includeTools: ["read"] }, { includeTools: ["*"] }],
     [{ excludeTools: ["s__drop"] }, { excludeTools: ["s__drop"], prefix: "other" }],
     [{ excludeTools: ["drop"] }, { pin: true }],
+    [{ confirm: "destructive" }, { confirm: ["drop"] }],
+    [{ confirm: ["s__drop"] }, { confirm: ["s__drop"], prefix: "other" }],
+    [{}, { overrides: { drop: { annotations: { readOnlyHint: true } } } }],
+    [{ overrides: { drop: { description: "a" } } }, { overrides: { drop: { description: "b" } } }],
+    [{ overrides: { drop: { annotations: { readOnlyHint: false } } } }, {}],
     [{ network: "public" }, { network: "any" }],
   ])("with %j needs approval for %j", async ([approved, now], { bay }) => {
     expect(await verdictAfter(bay, approved, now)).toBe("untrusted");
@@ -56,6 +64,7 @@ describe("an approved entry", () => {
     ...STRICT_AND_LOOSE.map((pair) => pair.toReversed()),
     [{ excludeTools: ["a", "b"] }, { excludeTools: ["b", "a"] }],
     [{ excludeTools: ["drop"] }, { disabled_tools: ["drop"] }],
+    [{ overrides: { a: {}, b: {} } }, { overrides: { b: {}, a: {} } }],
     [{ pin: true }, { pin: true, description: "words", timeout: "5s" }],
   ])("with %j stays approved with %j", async ([approved, now], { bay }) => {
     expect(await verdictAfter(bay, approved, now)).toBe("approved");

@@ -1,4 +1,4 @@
-import { type Fields, readFields } from "../../../config/file/fields.js";
+import { confirmList, type Fields, readFields } from "../../../config/file/fields.js";
 import { type Sandboxable, sandboxRules } from "../../../config/file/sandbox.js";
 import { launchSettings } from "../../../config/trust/shown.js";
 import { matcher } from "../../../mounts/policy/globs.js";
@@ -38,6 +38,16 @@ const SPELLINGS: Record<string, string[]> = {
   startTimeout: ["startup_timeout_ms", "startup_timeout_sec"],
 };
 
+/** Throws if the two correct one tool in different ways. */
+function mergedOverrides({ overrides: own }: Fields, { overrides: other }: Fields): Fields["overrides"] {
+  const differing = Object.keys(other ?? {}).find((tool) => own?.[tool] && !isSame(own[tool], other?.[tool]));
+  if (differing !== undefined)
+    throw new Error(
+      `the global file has other "overrides" for its tool ${JSON.stringify(differing)}; make them the same`,
+    );
+  return other ? { ...own, ...other } : own;
+}
+
 /**
  * The keys to change in an entry so that it also serves as `other`, a copy of the same server. The stricter filter wins,
  * and the longer time-out. `limits` are the time-outs of an entry that has none.
@@ -51,6 +61,11 @@ export function mergedKeys(own: Fields, other: Fields, limits: { timeout: number
     // A glob of one list is kept if the other list matches its text, and so all that it stands for.
     includeTools: mine && theirs ? union(mine.filter(matcher(theirs)), theirs.filter(matcher(mine))) : (mine ?? theirs),
     excludeTools: other.excludeTools ? union(own.excludeTools, other.excludeTools) : own.excludeTools,
+    confirm:
+      own.confirm && other.confirm && !isSame(own.confirm, other.confirm)
+        ? union(confirmList(own.confirm), confirmList(other.confirm))
+        : (own.confirm ?? other.confirm),
+    overrides: mergedOverrides(own, other),
     inheritEnv:
       typeof inherits === "boolean" || !wants ? inherits : Array.isArray(wants) ? union(inherits, wants) : true,
     env: other.env ? { ...other.env, ...own.env } : own.env,

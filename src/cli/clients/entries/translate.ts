@@ -110,6 +110,8 @@ const ESSENTIAL = [
   "envFile",
   "includeTools",
   "excludeTools",
+  "confirm",
+  "overrides",
   "disabled",
   "pin",
   "network",
