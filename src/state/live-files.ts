@@ -11,7 +11,7 @@ import { sharedTemp } from "../util/system.js";
 const spareRoot = () => join(sharedTemp(), `patchbay-${process.getuid?.() ?? "user"}`);
 
 /** Another user could make the folder first, and name in it a daemon to which commands would send the admin token. */
-function isPrivate(folder: string): boolean {
+export function isPrivate(folder: string): boolean {
   const stats = lstatSync(folder, { throwIfNoEntry: false });
   return Boolean(stats?.isDirectory() && (!process.getuid || (stats.uid === process.getuid() && !(stats.mode & 0o77))));
 }

@@ -4,6 +4,7 @@ import { type Note, parseConfig, showNote } from "../../config/file/parse.js";
 import { readText } from "../../config/file/reader.js";
 import { folderOf } from "../../config/projects.js";
 import { shownLaunch } from "../../config/trust/shown.js";
+import { diagnoseSandbox } from "../../transports/stdio/sandbox/sandboxes.js";
 import { Fault } from "../../util/fault.js";
 import { command } from "../command.js";
 import { globalFile } from "../editing/files.js";
@@ -49,12 +50,16 @@ function checkFile(file: string, global: string) {
     })),
   ];
   const entries = groups.flatMap((group) => group.declared.map((each) => ({ each, resolved: group.resolveOne(each) })));
+  const surroundings = { settings: localSettings(), trust: { covering: () => undefined } };
   const servers = entries.flatMap(({ each, resolved }) => {
     const { name, fields, problem, at } = each;
     const skip = "skip" in resolved ? resolved.skip : undefined;
     // A variable that is missing here may be set where the agent runs.
     const severity = skip?.code === "invalid" ? "error" : "warning";
     if (skip) problems.push({ ...(problem ?? at!), message: `${name}: ${(problem ?? skip).message}`, severity });
+    // The daemon may have another PATH, or run on another machine.
+    const { sandboxProblem } = "skip" in resolved ? {} : diagnoseSandbox(resolved, surroundings);
+    if (sandboxProblem) problems.push({ ...at!, message: `${name}: ${sandboxProblem}`, severity: "warning" });
     return fields && severity !== "error" ? [{ name, ...shownLaunch(fields) }] : [];
   });
   return { file, servers, problems: problems.toSorted((a, b) => a.line - b.line || a.column - b.column) };

@@ -29,8 +29,8 @@ export interface FileRules {
   denyRead: string[];
   allowRead: string[];
   denyWrite: string[];
-  /** The denied paths that must hold even if they are missing, or are replaced while the server runs. */
-  guarded: string[];
+  /** The denied paths that must hold even if they are created or replaced while the server runs. */
+  watched: string[];
   /** Those of them that the server must not create. */
   reserved: string[];
 }
@@ -89,22 +89,30 @@ export function fileRules(
 
   const misread = real([...own, ...given, ...(workspace ? [workspace] : [])]).find((path) => GLOB.test(path));
   if (misread) throw unenforceable(`would read the path ${misread} as a glob; rename the folder`);
-  const ignored = [...allowed, ...readOnly, ...unreadable.filter((path) => /^\/[^/]*[*?[\]]/.test(path))];
+  const ignored = [...real([...allowed, ...readOnly]), ...unreadable.filter((path) => /^\/[^/]*[*?[\]]/.test(path))];
   const glob = usesMounts && ignored.find((path) => GLOB.test(path));
   if (glob) throw unenforceable(`cannot enforce the glob ${glob} on Linux; name each file or folder`);
 
   const hidden = unreadable.filter((path) => !GLOB.test(path));
-  const wanted = real(named).filter((path) => !isIn(given, path));
+  // In a preview, a rule such as `../shared` leads into the state folder.
+  const wanted = real(named).filter((path) => !isIn(emptyFolder ? [...given, ...real(own)] : given, path));
   const taken = wanted.find((path) => isIn(real(own), path));
   if (taken) throw unenforceable(`cannot let it write ${taken}, which is Patchbay's own`);
   // The library applies a denial only inside what is allowed, and lets an allowed path show through a hidden one.
   const writable = wanted.filter((path) => !isIn(real(readOnly), path) && !real(hidden).includes(path));
-  const configs = workspace && trustsEdits ? CONFIG_FILES.map((name) => join(workspace, name)) : [];
+  const ofWorkspace = workspace ? CONFIG_FILES.map((name) => join(workspace, name)) : [];
+  // Otherwise a new file needs approval, and so does any value of `.env` that could change what runs.
+  const configs = trustsEdits ? ofWorkspace : ofWorkspace.slice(0, 1).filter((path) => existsSync(path));
   const guarded = [...own, ...hidden, ...readOnly, ...configs];
   for (const path of [...allowed, ...guarded]) {
     const link = replaceableLink(path, [...writable, ...given]);
     if (link) throw unenforceable(`cannot hold ${path}, since the server could replace the link ${link}`);
   }
+  // On macOS, a path that cannot be read can still be written, and a denial of writes has no exceptions.
+  const deniable = usesMounts ? [] : real([...own, ...hidden]);
+  const holdsGiven = (path: string) => given.some((each) => isWithin(path, each));
+  const exposed = deniable.find((path) => holdsGiven(path) && isIn(writable, path));
+  if (exposed) throw unenforceable(`cannot let it write around ${exposed} on macOS`);
   const absent = writable.find((path) => extname(path) && !existsSync(path) && !isIn(writable, dirname(path)));
   if (absent && usesMounts) throw unenforceable(`cannot let it write ${absent}, which does not exist; create it`);
 
@@ -123,10 +131,9 @@ export function fileRules(
       ...readOnly,
       ...configs,
       ...standing.filter((path) => !usesMounts || existsSync(path)),
-      // On macOS, a path that cannot be read can still be written.
-      ...(usesMounts ? [] : [...own, ...hidden].filter((path) => !given.some((each) => isWithin(path, each)))),
+      ...deniable.filter((path) => !holdsGiven(path) && !writable.some((each) => isWithin(path, each))),
     ]),
-    guarded: real(guarded),
+    watched: real([...guarded, ...ofWorkspace.filter((path) => existsSync(path))]),
     reserved: real([...own, ...readOnly, ...configs]),
   };
 }

@@ -2,14 +2,14 @@
 // stderr, so no message passes through here, and nothing here may print to stdout.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, lstatSync, watch, writeSync } from "node:fs";
-import { dirname } from "node:path";
+import { writeSync } from "node:fs";
 import { SandboxManager } from "@anthropic-ai/sandbox-runtime";
 import { messageOf } from "../../../util/fault.js";
 import { signalInnermost } from "../../../util/os.js";
 import { SYSTEM } from "../../../util/system.js";
 import type { Plan } from "./plan.js";
 import { removeTraces } from "./traces.js";
+import { onReplaced } from "./watch.js";
 
 const MOST_REMEMBERED = 1000;
 
@@ -36,28 +36,6 @@ function reportDenials(): void {
   });
 }
 
-/** Calls `changed` once a path is created, removed or replaced. Linux drops the mount that protects it then. */
-function watchPath(path: string, changed: () => void): void {
-  const identity = () => {
-    const stats = existsSync(path) ? lstatSync(path) : undefined;
-    return stats && `${stats.ino} ${stats.birthtimeMs}`;
-  };
-  const first = identity();
-  const arm = () => {
-    let folder = dirname(path);
-    while (!existsSync(folder)) folder = dirname(folder);
-    const watcher = watch(folder, () => {
-      if (identity() !== first) return changed();
-      // A folder on the way may have appeared.
-      if (folder === dirname(path)) return;
-      watcher.close();
-      arm();
-    });
-    if (identity() !== first) changed();
-  };
-  arm();
-}
-
 /**
  * The library hides a folder under an empty one that can be written, where a server's files would be lost unnoticed. It
  * has no setting against that, so the options go into its line. No text of the user's follows the place.
@@ -70,19 +48,19 @@ function withRemounts(line: string): string {
 }
 
 async function run(): Promise<number> {
-  let stop = (reason: string): void => void (ended = reason);
-  let ended: string | undefined;
-  for (const path of plan.watched) watchPath(path, () => stop(`${path} was created or replaced`));
+  const outdated = new AbortController();
+  const { signal } = outdated;
+  for (const path of plan.watched) onReplaced(path, () => outdated.abort(new Error(`${path} was created or replaced`)));
   await SandboxManager.initialize(plan.config, undefined, true);
   reportDenials();
   const line = withRemounts(await SandboxManager.wrapWithSandbox(plan.script, plan.shell));
-  if (ended) throw new Error(ended);
+  signal.throwIfAborted();
   // Bubblewrap answers a signal by killing the server, so it stays out of this group. It still dies with this process.
   const child = spawn("/bin/sh", ["-c", `exec ${line}`], { stdio: "inherit", detached: usesNamespaces });
-  stop = (reason) => {
-    if (!child.killed) say(`${reason}, so the server is ended; its next start protects it again`);
+  signal.addEventListener("abort", () => {
     child.kill("SIGKILL");
-  };
+    say(`${messageOf(signal.reason)}, so the server is ended; its next start protects that again`);
+  });
   // The library's own handler would take the sandbox apart under a server that is still saving its work.
   process.removeAllListeners("SIGTERM").on("SIGTERM", () => {
     if (usesNamespaces && child.pid) signalInnermost(child.pid, "SIGTERM");

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { dirname, join } from "node:path";
 import type { Command, Entry, Sandbox } from "../../../config/entry.js";
@@ -8,7 +8,7 @@ import { Fault, messageOf } from "../../../util/fault.js";
 import { makeFolder } from "../../../util/folders.js";
 import { randomId } from "../../../util/hash.js";
 import { packageFile } from "../../../util/package.js";
-import { isFolder, isWithin, realPath, resolvedPath } from "../../../util/paths.js";
+import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
 import { SYSTEM } from "../../../util/system.js";
 import type { Program } from "../containers.js";
 import { type FileRules, fileRules, hidingMounts } from "./files.js";
@@ -16,7 +16,7 @@ import { launchScript } from "./launch-script.js";
 import type { Plan } from "./plan.js";
 import { registriesOf } from "./registries.js";
 import { findHelpers, type Helpers, MissingHelpers, unenforceable, whyUnsupported } from "./requirements.js";
-import { makePlaceholder, missingParts, removeTraces, type Traces } from "./traces.js";
+import { makeHostFolder, makePlaceholder, missingParts, removeTraces, socketsFolder, type Traces } from "./traces.js";
 
 /** A child process runs the host, so this is the built file even when the gateway runs from source. */
 const HOST = packageFile("dist/transports/stdio/sandbox/host.js");
@@ -109,10 +109,8 @@ export class Sandboxes {
     try {
       const { files, helpers } = examine(launch, sandbox, this.gateway);
       const id = randomId(9);
-      // The library puts the path of a socket in this folder into a line of shell, and such a path must be short.
-      const folder = join(realPath("/tmp"), `patchbay-sandbox-${id}`);
+      const folder = makeHostFolder(id);
       const temp = join(resolvedPath(sandbox.cache), "..", `tmp-${id}`);
-      mkdirSync(folder, { mode: 0o700 });
       traces.scratch.push(folder, temp);
       for (const each of [temp, ...files.given, ...Object.values(this.gateway.settings.folders)]) makeFolder(each);
       if (helpers) this.#makeMountPoints(files, running, traces);
@@ -141,7 +139,7 @@ export class Sandboxes {
     { files, helpers, folder, temp }: { files: FileRules; helpers: Helpers | undefined; folder: string; temp: string },
   ): Program {
     const { gateway } = this;
-    const { writable, given, denyRead, allowRead, denyWrite, guarded } = files;
+    const { writable, given, denyRead, allowRead, denyWrite, watched } = files;
     const allowedDomains = [...sandbox.allowedDomains, ...registriesOf(program, [...writable, ...given])];
     const deniedDomains = [...sandbox.deniedDomains, ...ownAddresses(gateway.port(), gateway.settings.host)];
     const env = environmentIn(program.env, launch, resolvedPath(sandbox.cache), temp, allowedDomains);
@@ -153,20 +151,21 @@ export class Sandboxes {
         filesystem: {
           allowWrite: [...writable, ...given, temp],
           denyRead,
-          allowRead: [...allowRead, folder, ...(helpers ? [helpers.seccomp] : [])],
-          denyWrite: [...denyWrite, folder],
+          allowRead: [...allowRead, ...given, temp, folder, ...(helpers ? [helpers.seccomp] : [])],
+          denyWrite: [...denyWrite, socketsFolder()],
         },
         ...(helpers && linuxConfig(helpers, files)),
       },
       script,
       remounts,
       shell,
-      watched: helpers ? guarded : [],
+      watched: helpers ? watched : [],
       scratch: [folder, temp],
     };
     // The proxy of the session or the daemon, and never the entry's, carries what the sandbox lets out.
     const network = Object.entries(launch.launcher).filter(([name]) => /^(?:https?|no)_proxy$/i.test(name));
-    const own = { PATH: SYSTEM.defaultPath, HOME: folder, TMPDIR: folder, PATCHBAY_SANDBOX: JSON.stringify(plan) };
+    // With no home, bash reads no `.bashrc`, and the library opens no folder of logs to the server.
+    const own = { PATH: SYSTEM.defaultPath, HOME: "/dev/null", TMPDIR: folder, PATCHBAY_SANDBOX: JSON.stringify(plan) };
     // The library guards names such as `.bashrc` in its own working folder by creating them, so that is not the project.
     return {
       command: process.execPath,

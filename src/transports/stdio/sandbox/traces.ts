@@ -1,7 +1,10 @@
 // What a sandbox puts on disk. On Linux a path is protected by a mount, which needs something to stand on. So a missing
 // path that a server must not create gets a placeholder, until the last such server has ended.
 import { existsSync, mkdirSync, readFileSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { basename, dirname, extname } from "node:path";
+import { basename, dirname, extname, join } from "node:path";
+import { isPrivate } from "../../../state/live-files.js";
+import { makeFolder } from "../../../util/folders.js";
+import { realPath } from "../../../util/paths.js";
 import { listOf, open, text, type Valid } from "../../../util/schema.js";
 
 const NOTE = "Patchbay keeps this file here while a sandboxed server runs, so that the server cannot create it.";
@@ -36,6 +39,20 @@ function removePlaceholders(paths: string[]): void {
   }
 }
 
+/**
+ * The folder for the sockets of all sandboxes, which none may write. The library puts their paths into a line of shell,
+ * and such a path must be short.
+ */
+export const socketsFolder = (): string => join(realPath("/tmp"), `patchbay-sandboxes-${process.getuid?.()}`);
+
+/** Makes one start's folder in it. Throws if another user has made the outer one. */
+export function makeHostFolder(id: string): string {
+  const folder = join(socketsFolder(), id);
+  makeFolder(folder);
+  if (!isPrivate(socketsFolder())) throw new Error(`${socketsFolder()} is not a folder of this user alone; remove it`);
+  return folder;
+}
+
 /** What one start of a sandbox leaves on disk. */
 export const TRACES = open({ scratch: listOf(text), placeholders: listOf(text) }, "scratch", "placeholders");
 
@@ -52,4 +69,5 @@ export function removeTraces({ scratch, placeholders }: Traces, others: Traces[]
       // The server has made a part of its temporary folder read-only. That must not fail its stop.
     }
   }
+  removePlaceholders([socketsFolder()]);
 }

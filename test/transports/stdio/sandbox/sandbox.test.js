@@ -168,6 +168,20 @@ describe.skipIf(lack())("a real sandbox", () => {
     });
   });
 
+  test("lets a launcher reach its registry, which no other command may", async () => {
+    const registry = await listen((_, reply) => reply.end());
+    const npx = join(scratch(), "npx");
+    symlinkSync(process.execPath, npx);
+    const env = { npm_config_registry: registry };
+    for (const [command, status] of [
+      [npx, 200],
+      [process.execPath, 403],
+    ]) {
+      const client = await world.clientOf({ box: boxed({ command, env, scope: "shared" }) }, "modern");
+      expect(await inside(client).gets(registry), command).toBe(status);
+    }
+  });
+
   test("holds the official filesystem server, which is listed in its empty folder", async () => {
     const [workspace, outside] = [scratch(), scratch()];
     const bay = await gateway({ fs: { ...official("filesystem", ".", outside), sandboxEnabled: true, era: "legacy" } });
