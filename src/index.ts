@@ -2,11 +2,13 @@ import { EventEmitter } from "node:events";
 import type { LookupFunction } from "node:net";
 import type { FastifyInstance } from "fastify";
 import { Config } from "./config/config.js";
+import { holdsAny } from "./config/secrets/mask.js";
 import { type Options, resolveSettings, type Settings } from "./config/settings.js";
 import { BodyReader } from "./http/body.js";
 import { ResponseWriter } from "./http/response-writer.js";
 import type { Events } from "./mounts/events.js";
 import { Mounts } from "./mounts/mounts.js";
+import { TokenStore } from "./mounts/policy/token-store.js";
 import type { Registered, Registration } from "./mounts/reconcile/registration.js";
 import { buildApp } from "./server/app.js";
 import { Auth } from "./server/auth.js";
@@ -78,7 +80,9 @@ export async function createGateway(
 
   try {
     const tokens = ensureTokens(state, settings.env);
-    const auth = new Auth(settings, tokens);
+    const restricted = new TokenStore(runtime);
+    closers.push(() => restricted.close());
+    const auth = new Auth(settings, tokens, restricted);
     const trust = { covering: (workspace: string) => config.trust.covering(workspace) };
     const processes = new Processes(state, log, new Sandboxes({ settings, trust, port: () => url.port }));
     closers.push(() => processes.close());
@@ -86,7 +90,8 @@ export async function createGateway(
     // No entry is resolved before the app listens.
     const isGateway = ({ port, pathname, host, hostname }: URL) =>
       port === url.port && /^\/mcp\/?$/.test(pathname) && (auth.isOwnHost(host) || hostname === "0.0.0.0");
-    const config = new Config(settings, Object.values(tokens), log, isGateway);
+    const holdsToken = (text: string) => holdsAny(text, [tokens.agent, tokens.admin]) || restricted.appearIn(text);
+    const config = new Config(settings, holdsToken, log, isGateway);
     closers.push(() => config.close());
 
     const budget = new MemoryBudget(settings.maxBuffered, settings.callTimeout, clock);
@@ -95,7 +100,7 @@ export async function createGateway(
     const events: Events = new EventEmitter();
     closers.push(await startTelemetry(events.setMaxListeners(0), runtime));
     const open = transportOpener({ settings, log, budget, processes, dialer, logins });
-    const mounts = new Mounts(config, open, events, runtime);
+    const mounts = new Mounts(config, restricted, open, events, runtime);
     const writer = new ResponseWriter(settings, budget);
     const handover = new Handover(auth, writer, runtime);
     const lifecycle = new Lifecycle({ mounts, processes, handover, runtime }, daemon);

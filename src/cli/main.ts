@@ -49,7 +49,7 @@ const BAD_USAGE = 2;
 const program = new Command("patchbay").description("An MCP gateway for all the agents on a machine.");
 program.version(VERSION).enablePositionalOptions().exitOverride();
 program.hook("preAction", (_, command) => {
-  const { home, json } = command.opts();
+  const { home, json } = command.optsWithGlobals();
   Object.assign(commonFlags, { home, json });
 });
 

@@ -10,6 +10,7 @@ import { isBridge } from "./resolve/command.js";
 import type { Environment } from "./resolve/environment.js";
 import { type ResolveContext, resolveEntry } from "./resolve/resolve.js";
 import { dotenvLayer, environmentLayer, secretLayers, sessionLayer, Skip } from "./resolve/variables.js";
+import type { HoldsToken } from "./secrets/mask.js";
 import { Secrets } from "./secrets/secrets.js";
 import type { Settings } from "./settings.js";
 import { fingerprintOf, type Version, versionOf } from "./trust/approval.js";
@@ -66,14 +67,14 @@ export class Config {
 
   constructor(
     private readonly settings: Settings,
-    private readonly tokens: string[],
+    private readonly holdsToken: HoldsToken,
     log: Logger,
     private readonly isGateway: (url: URL) => boolean,
   ) {
     // These throw for a damaged file, so they come before anything that would have to be closed.
     this.trust = new Trust(settings, log);
     this.namedFolders = new NamedFolders(settings, this.trust, log);
-    this.#secrets = new Secrets(settings, tokens);
+    this.#secrets = new Secrets(settings, holdsToken);
     this.#files = new WatchedFiles(settings, log, (workspace) => {
       if (workspace === undefined) this.invalidate();
       else this.#shared.delete(keyOf("workspace", workspace));
@@ -253,7 +254,7 @@ export class Config {
       ],
       environments: { daemon: this.settings.env, session: env },
       reader,
-      tokens: this.tokens,
+      holdsToken: this.holdsToken,
       isGateway: this.isGateway,
     };
   }

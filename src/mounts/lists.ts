@@ -19,9 +19,10 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
   const showsInstructions = kind === "tools" && !filter.search && needsInstructionsTool(view);
   // The URI of an app depends on what else the session has mounted.
   const apps = table.apps.map((route) => view.define(kind, route).get("_meta")?.text);
+  const tokenId = view.source.token?.limitsTools ? view.source.token.id : "";
   const key =
     kind === "tools"
-      ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${filter.query} ${apps.join()}`
+      ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${apps.join()}`
       : `${modern} ${view.hiddenMounts(kind, filter).join("\0")}`;
   let list = table.lists.get(key);
   if (list) return list;
@@ -31,7 +32,7 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
     ? routes.filter((route) => isDirectOnly(view.source.mounts.get(route.mountId)!, route, filter))
     : routes;
   const definitions = [
-    ...(isSearch ? searchTools(view, routes, filter.readOnly) : []),
+    ...(isSearch ? searchTools(view, routes, filter.readOnly || view.source.token?.readOnly === true) : []),
     ...listed.map((route) => view.define(kind, route)),
   ];
   if (kind === "tools" && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);

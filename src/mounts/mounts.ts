@@ -2,7 +2,6 @@ import { join } from "node:path";
 import type { Config, Groups } from "../config/config.js";
 import type { Resolved } from "../config/entry.js";
 import type { Runtime } from "../config/runtime.js";
-import { unnamedFolder } from "../config/trust/named-folders.js";
 import type { Json } from "../protocol/json/json.js";
 import { removeDrafts } from "../state/drafts.js";
 import type { LoginUsers } from "../transports/oauth/flow.js";
@@ -19,12 +18,14 @@ import type { Events } from "./events.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
 import { Switches } from "./policy/switches.js";
+import type { TokenStore } from "./policy/token-store.js";
 import { Visibility } from "./policy/visibility.js";
 import { Permissions } from "./reconcile/permissions.js";
 import { Reconciler } from "./reconcile/reconciler.js";
 import type { Registered, Registration } from "./reconcile/registration.js";
 import { cannotRegister, Registry } from "./reconcile/registry.js";
 import { GuardedWrites } from "./reconcile/writes.js";
+import { Admission, type ClientAddress } from "./sessions/admission.js";
 import type { MountConfig } from "./sessions/files.js";
 import { MountSet } from "./sessions/mount-set.js";
 import type { Session } from "./sessions/session.js";
@@ -34,16 +35,7 @@ import { Pool } from "./upstreams/pool.js";
 import { Tables } from "./view/table.js";
 
 /** The folders in the state folder that hold stored files. The others hold what servers have written. */
-const STORES = ["sessions", "logins", "processes", "backups", "bin"];
-
-/** The session that an MCP client asks for. */
-export interface ClientAddress {
-  name: string | undefined;
-  /** A real path. */
-  workspace: string | undefined;
-  /** The client has the admin token, which opens every folder. */
-  isAdmin: boolean;
-}
+const STORES = ["sessions", "tokens", "logins", "processes", "backups", "bin"];
 
 /** The facade that `server/` and `routes/` use. It puts the parts of this folder together, and none of them imports it. */
 export class Mounts {
@@ -57,13 +49,13 @@ export class Mounts {
   readonly #router: Router;
   readonly #registry: Registry;
   readonly #pool: Pool;
-  /** The unnamed sessions whose workspace the agent token has been found to open. */
-  readonly #admitted = new WeakSet<Session>();
+  readonly #admission: Admission;
   #state: "running" | "closing" = "running";
 
   /** Throws if a stored file is damaged, and has then opened nothing. No server runs before `start`. */
   constructor(
     private readonly config: Config,
+    readonly tokens: TokenStore,
     openTransport: OpenTransport,
     readonly events: Events,
     private readonly runtime: Runtime,
@@ -79,7 +71,8 @@ export class Mounts {
     this.confirmations = new Confirmations(events, runtime);
     this.#router = new Router(events, runtime, this.confirmations);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
-    this.sessions = new SessionStore(parts);
+    this.sessions = new SessionStore(parts, tokens);
+    this.#admission = new Admission(this.sessions, admits);
     this.writes = new GuardedWrites(this.sessions, reconciler, config, runtime);
     this.permissions = new Permissions(config, visibility, reconciler, this.sessions);
     config.onChange((folder) => {
@@ -146,29 +139,24 @@ export class Mounts {
     return session;
   }
 
+  /** Returns the session of an MCP client, and opens it if need be. Throws if the client's token does not open it. */
+  sessionFor(address: ClientAddress, program?: string): Session {
+    return this.#admission.sessionFor(address, program);
+  }
+
   /**
-   * Returns the session of an MCP client, and opens it if need be. `program` is a modern client's. Throws if the client
-   * has only the agent token, and would open a session in a folder that no admin has named.
+   * Notes a request that holds a session, and calls `ended` if the session ends first. Returns the function to call when
+   * the request closes, which ends the session unless it is kept or held by another.
    */
-  sessionFor({ name, workspace, isAdmin }: ClientAddress, program?: string): Session {
-    const { sessions } = this;
-    const admit = () => {
-      if (workspace !== undefined && !isAdmin && !this.config.namedFolders.admits(workspace))
-        throw unnamedFolder(workspace);
+  hold(session: Session, keep: boolean, ended: () => void): () => void {
+    const detach = session.attach(keep);
+    const endWithSession = () => session.state === "ended" && ended();
+    this.events.on("session", endWithSession);
+    return () => {
+      this.events.off("session", endWithSession);
+      // A session outlives a shutdown, so that its holder can come back to it.
+      if (detach() && !this.isClosing) this.sessions.end(session);
     };
-    if (name !== undefined) {
-      // Anyone with a token may join a named session, and so gains nothing by repeating its workspace.
-      if (sessions.workspaceOf(name) !== workspace) admit();
-      const named = sessions.named(name, workspace);
-      if (program && named.clients.noteProgram(program)) named.saveSoon();
-      return named;
-    }
-    const known = program === undefined ? undefined : sessions.findShared(program, workspace);
-    if (known && this.#admitted.has(known)) return known;
-    admit();
-    const session = program === undefined ? sessions.private(workspace) : sessions.shared(program, workspace);
-    if (!isAdmin) this.#admitted.add(session);
-    return session;
   }
 
   /** Runs `look` on a session in this workspace that lasts only that long. */

@@ -20,6 +20,7 @@ import { loginRoutes } from "./login.js";
 import { mountRoutes } from "./mounts.js";
 import { compileLazily, type Routes } from "./schema.js";
 import { sessionRoutes } from "./sessions.js";
+import { tokenRoutes } from "./tokens.js";
 import { trustRoutes } from "./trust.js";
 
 export interface RestParts extends DaemonParts {
@@ -33,6 +34,7 @@ const SUBJECTS: Routes<RestParts>[] = [
   mountRoutes,
   sessionRoutes,
   trustRoutes,
+  tokenRoutes,
   loginRoutes,
   callRoutes,
   confirmationRoutes,

@@ -18,6 +18,7 @@ const SESSION = closed(
     kind: oneOf("named", "private", "shared"),
     programs: about(listOf(text), "The names that its clients give in `clientInfo`"),
     workspace: text,
+    tokenName: about(text, "The restricted token that opened it"),
     state: oneOf("loaded", "mounting", "inactive"),
     running: flag,
     clients: about(number, "Its legacy clients"),
@@ -35,11 +36,12 @@ const SESSION = closed(
 
 export type SessionSummary = Valid<typeof SESSION>;
 
-const summaryOf = ({ id, kind, config, mountSet, clients, lastSeen }: Session): SessionSummary => ({
+const summaryOf = ({ id, kind, token, config, mountSet, clients, lastSeen }: Session): SessionSummary => ({
   sessionId: id,
   kind,
   programs: clients.programs.length ? clients.programs : undefined,
   workspace: config.workspace,
+  tokenName: token?.name,
   state: listingState(mountSet),
   running: mountSet.blockers().length > 0,
   clients: clients.records.size,
@@ -70,7 +72,7 @@ async function startAll({ mounts, view, sessionId }: MountSet): Promise<void> {
 }
 
 export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {
-  const { sessions, events } = mounts;
+  const { sessions } = mounts;
 
   const mount = {
     summary: "Open a named session",
@@ -113,15 +115,9 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
     // The session becomes active at its client's first request, which has the capabilities to declare to its servers.
     const lent = body.env && { env: body.env, envIsLent: true };
     const session = mounts.open(body.sessionId, body.workspace, lent, body.awaitsRoot);
-    const detach = session.attach(body.keep ?? false);
     const stream = new EventStream(reply.hijack().raw, writer);
-    const endWithSession = () => session.state === "ended" && stream.end();
-    events.on("session", endWithSession);
-    reply.raw.once("close", () => {
-      events.off("session", endWithSession);
-      // A session outlives a shutdown, so that its holder can come back to it.
-      if (detach() && !mounts.isClosing) sessions.end(session);
-    });
+    const release = mounts.hold(session, body.keep ?? false, () => stream.end());
+    reply.raw.once("close", release);
   });
 
   const list = { summary: "Every session", response: { 200: closed({ sessions: listOf(SESSION) }, "sessions") } };

@@ -1,16 +1,17 @@
 import type { IncomingMessage } from "node:http";
+import { unescape } from "node:querystring";
 import { findWorkspace } from "../config/workspace.js";
-import type { ClientAddress } from "../mounts/mounts.js";
+import { type Bearer, confinedWorkspace } from "../mounts/policy/token.js";
 import { FILTER_PARAMETERS, ToolFilter } from "../mounts/policy/tool-filter.js";
+import type { ClientAddress } from "../mounts/sessions/admission.js";
+import { STARTED_IN_HEADER } from "../protocol/daemon-headers.js";
 import { asBytes, toText } from "../protocol/json/bytes.js";
 import { Fault } from "../util/fault.js";
-import { workspaceOf } from "../util/paths.js";
-import type { Bearer } from "./auth.js";
+import { isFolder, workspaceOf } from "../util/paths.js";
 
 /** Which session a request asks for, and which of its tools, by its URL or its headers. */
 export interface Address extends ClientAddress {
   filter: ToolFilter;
-  bearer: Bearer;
 }
 
 const SESSION_PARAMETERS = ["session", "workspace", "cwd"];
@@ -27,6 +28,21 @@ function queryOf(url: string, more = ""): URLSearchParams {
   const repeated = SESSION_PARAMETERS.find((name) => new Set(query.getAll(name)).size > 1);
   if (repeated) throw refuse(`give ?${repeated}= once`);
   return query;
+}
+
+/** The workspace that a client names, and that of the folder which it was started in. */
+function placeOf(
+  { token }: Bearer,
+  path: string,
+  cwd: string | null,
+  start: string,
+): Pick<Address, "workspace" | "startedIn"> {
+  if (token?.workspace !== undefined) return { workspace: confinedWorkspace(token.workspace, cwd || path) };
+  return {
+    workspace: cwd ? findWorkspace(workspaceOf(cwd)) : path ? workspaceOf(path) : undefined,
+    // The client may run on another machine.
+    startedIn: start && isFolder(start) ? workspaceOf(start) : undefined,
+  };
 }
 
 /**
@@ -50,7 +66,8 @@ export class Addresses {
     const session = String(headers["patchbay-session"] ?? "");
     const folder = String(headers["patchbay-workspace"] ?? "");
     const more = String(headers["patchbay-query"] ?? "");
-    const key = `${url}\n${session}\n${folder}\n${more}\n${headers.authorization}`;
+    const start = bearer.token ? String(headers[STARTED_IN_HEADER] ?? "") : "";
+    const key = `${url}\n${session}\n${folder}\n${more}\n${start}\n${headers.authorization}`;
     let address = this.#recent.get(key);
     if (address) return address;
     const query = queryOf(url, more);
@@ -59,8 +76,7 @@ export class Addresses {
     address = {
       name: query.get("session") || toText(asBytes(session)) || undefined,
       filter: new ToolFilter(query.toString()),
-      workspace: cwd ? findWorkspace(workspaceOf(cwd)) : path ? workspaceOf(path) : undefined,
-      isAdmin: bearer.name === "admin",
+      ...placeOf(bearer, path, cwd, unescape(start)),
       bearer,
     };
     this.#forgetSoon();

@@ -1,21 +1,17 @@
 import { timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Settings } from "../config/settings.js";
-import type { Tokens } from "../state/tokens.js";
+import type { TokenStore } from "../mounts/policy/token-store.js";
+import { type Bearer, deadToken } from "../mounts/policy/token.js";
+import { isRestricted, type Tokens } from "../state/tokens.js";
 import { Fault } from "../util/fault.js";
 
 /** Which token a route needs. */
 export type TokenNeeded = "none" | "agent" | "admin";
 
-/** Whose token a request has. */
-export interface Bearer {
-  /** The token's name. With `--no-auth`, a request may have none. */
-  readonly name: string | undefined;
-}
-
-const ADMIN: Bearer = { name: "admin" };
-const AGENT: Bearer = { name: "agent" };
-const NOBODY: Bearer = { name: undefined };
+const ADMIN: Bearer = { name: "admin", isAdmin: true, token: undefined };
+const AGENT: Bearer = { name: "agent", isAdmin: false, token: undefined };
+const NOBODY: Bearer = { name: undefined, isAdmin: false, token: undefined };
 
 export const CHALLENGE = { "www-authenticate": 'Bearer realm="patchbay"' };
 
@@ -49,6 +45,7 @@ export class Auth {
   constructor(
     private readonly settings: Settings,
     tokens: Tokens,
+    private readonly restricted: TokenStore,
   ) {
     const bound = ["0.0.0.0", "::"].includes(settings.host) ? [] : [settings.host];
     this.#hosts = new Set(["localhost", "127.0.0.1", "[::1]", ...bound, ...settings.allowHost].map(hostOf));
@@ -83,7 +80,8 @@ export class Auth {
   #checkToken(authorization: string | undefined, need: TokenNeeded): Bearer | Fault {
     const given = bearerOf(authorization);
     if (isToken(given, this.#admin)) return ADMIN;
-    const bearer = isToken(given, this.#agent) ? AGENT : undefined;
+    const bearer = isToken(given, this.#agent) ? AGENT : this.#restrictedBearer(given.toString());
+    if (bearer instanceof Fault) return bearer;
     if (need === "agent" && (bearer || !this.settings.auth)) return bearer ?? NOBODY;
     const command = `patchbay token${need === "admin" ? " --admin" : ""}`;
     if (bearer) return new Fault("forbidden", `this token opens /mcp alone; \`${command}\` prints the admin token`);
@@ -91,6 +89,13 @@ export class Auth {
       "unauthorized",
       `${given.length ? "the token is wrong" : "no token was sent"}; ${howToAuthorize(command)}`,
     );
+  }
+
+  /** One that has ended is refused even with `--no-auth`, or its end would lift its limits. */
+  #restrictedBearer(secret: string): Bearer | Fault | undefined {
+    if (!isRestricted(secret)) return undefined;
+    const token = this.restricted.find(secret);
+    return token ? { name: token.name, isAdmin: false, token } : deadToken();
   }
 }
 

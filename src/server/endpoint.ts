@@ -3,6 +3,8 @@ import type { Runtime } from "../config/runtime.js";
 import { parseBody } from "../http/body.js";
 import type { ResponseWriter } from "../http/response-writer.js";
 import type { Mounts } from "../mounts/mounts.js";
+import type { Bearer } from "../mounts/policy/token.js";
+import { HOLD_HEADER } from "../protocol/daemon-headers.js";
 import { Json } from "../protocol/json/json.js";
 import { checkMessage, idOf, type Message } from "../protocol/messages.js";
 import { META } from "../protocol/meta-keys.js";
@@ -10,7 +12,8 @@ import { MODERN } from "../protocol/versions.js";
 import { Fault } from "../util/fault.js";
 import type { Share } from "../util/memory-budget.js";
 import type { Addresses } from "./address.js";
-import { type Bearer, CHALLENGE } from "./auth.js";
+import { CHALLENGE } from "./auth.js";
+import { holdSession } from "./hold.js";
 import { LegacyEdge } from "./legacy/edge.js";
 import { ModernEdge } from "./modern/edge.js";
 import { type Accepted, Reply } from "./reply.js";
@@ -47,10 +50,12 @@ export class Endpoint {
     const reply = new Reply(response, this.writer, share);
     let json = Json.NULL;
     try {
+      // The token may have ended while the body was on its way.
+      bearer.token?.check();
       if (request.headers["mcp-session-id"]) this.addresses.check(request);
       if (request.method !== "POST") {
         share?.release();
-        return this.#serveSession(request, reply);
+        return this.#serveSession(request, bearer, reply);
       }
       reply.accepted = acceptedBy(request);
       json = parseBody(body, settings.maxDepth);
@@ -64,13 +69,12 @@ export class Endpoint {
 
   /** Refuses a request that failed authentication. */
   deny(response: ServerResponse, fault: Fault): void {
-    const reply = new Reply(response, this.writer);
-    if (fault.code === "unauthorized") reply.headers = CHALLENGE;
-    reply.refuse(Json.NULL, fault);
+    this.#refuse(undefined, new Reply(response, this.writer), fault);
   }
 
   #refuse(id: Json | undefined, reply: Reply, error: unknown): void {
     if (!(error instanceof Fault)) this.runtime.log.error({ err: error }, "a request failed unexpectedly");
+    else if (error.code === "unauthorized") reply.headers = CHALLENGE;
     reply.refuse(id ?? Json.NULL, Fault.from(error));
   }
 
@@ -109,8 +113,8 @@ export class Endpoint {
     this.#legacy.post(messages, true, request.headers, bearer, reply);
   }
 
-  /** GET and DELETE belong to legacy sessions. */
-  #serveSession(request: IncomingMessage, reply: Reply): void {
+  /** GET and DELETE belong to legacy sessions, and to bridges that hold one. */
+  #serveSession(request: IncomingMessage, bearer: Bearer, reply: Reply): void {
     const { method, headers } = request;
     if ((method !== "GET" && method !== "DELETE") || headers["mcp-protocol-version"] === MODERN) {
       reply.headers = { allow: "POST" };
@@ -120,9 +124,11 @@ export class Endpoint {
       if (acceptedBy(request) === "json")
         throw new Fault("not_acceptable", "the Accept header of a GET must list text/event-stream");
       this.mounts.checkRunning();
-      return this.#legacy.listen(headers, reply);
+      const hold = headers[HOLD_HEADER];
+      if (hold !== undefined) return holdSession(this.mounts, this.addresses.of(request, bearer), String(hold), reply);
+      return this.#legacy.listen(headers, bearer, reply);
     }
-    this.#legacy.end(headers);
+    this.#legacy.end(headers, bearer);
     reply.accept(200);
   }
 }

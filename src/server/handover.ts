@@ -4,12 +4,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { FastifyInstance } from "fastify";
 import type { Runtime } from "../config/runtime.js";
 import type { ResponseWriter } from "../http/response-writer.js";
-import { ATTACHED_HEADER } from "../protocol/daemon-headers.js";
+import { ATTACHED_HEADER, HOLD_HEADER, VERSION_HEADER } from "../protocol/daemon-headers.js";
 import { Json } from "../protocol/json/json.js";
 import { type Deferred, deferred, withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
 import { randomId } from "../util/hash.js";
 import { SYSTEM } from "../util/system.js";
+import { VERSION } from "../util/version.js";
 import type { Auth } from "./auth.js";
 import { Reply } from "./reply.js";
 import { type Inheritance, portOf } from "./succession.js";
@@ -49,6 +50,7 @@ export class Handover {
         const response = reply.hijack().raw;
         return void request.resume().once("end", () => this.#sendOn(request, response));
       }
+      if (HOLD_HEADER in headers) reply.raw.setHeader(ATTACHED_HEADER, id).setHeader(VERSION_HEADER, VERSION);
       if (method === "POST" && headers["mcp-method"] !== "subscriptions/listen") {
         this.#unanswered++;
         reply.raw.on("close", this.#answered);
@@ -86,7 +88,8 @@ export class Handover {
   #sendOn(request: IncomingMessage, response: ServerResponse): void {
     const { url = "", headers } = request;
     // The bridge of release 0.1.0 is known only by its admin token and its named session.
-    const isBridge = ATTACHED_HEADER in headers || (this.auth.isAdmin(request) && /[?&]session=/.test(url));
+    const isBridge =
+      ATTACHED_HEADER in headers || HOLD_HEADER in headers || (this.auth.isAdmin(request) && /[?&]session=/.test(url));
     response.setHeader("connection", "close");
     if (!isBridge) response.writeHead(307, { location: url, "content-length": 0 }).end();
     else

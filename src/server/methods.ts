@@ -64,8 +64,13 @@ export async function initializeResult(
   { filter, info }: Pick<CallRequest, "filter" | "info">,
 ): Promise<Json> {
   // Until a session's workspace is known, only the global servers have instructions.
-  const { view } = session.state === "active" ? session.mountSet : mounts.global;
-  await view.whenLoaded(undefined, patienceOf(session, info));
+  const { token, state, mountSet } = session;
+  const current = () => {
+    if (state === "active") return mountSet.view;
+    return token ? mounts.global.view.seenWith(token) : mounts.global.view;
+  };
+  await current().whenLoaded(undefined, patienceOf(session, info));
+  const view = current();
   session.mountSet.view.instructionsGiven(view);
   const instructions = mergedInstructions(view, filter);
   return Json.object({

@@ -12,6 +12,17 @@ export interface Tokens {
 
 export const TOKEN_VARIABLES = { agent: "PATCHBAY_TOKEN", admin: "PATCHBAY_ADMIN_TOKEN" } as const;
 
+/** What every restricted token starts with. */
+export const RESTRICTED_PREFIX = "pbr_";
+
+export const isRestricted = (token: string | undefined): boolean => token?.startsWith(RESTRICTED_PREFIX) ?? false;
+
+/** The restricted token that an agent was given in place of the agent token, if it was. */
+export function restrictedTokenIn(env: NodeJS.ProcessEnv): string | undefined {
+  const token = env[TOKEN_VARIABLES.agent]?.trim();
+  return isRestricted(token) ? token : undefined;
+}
+
 const checkTokens = (tokens: object): Tokens => ({ agent: textIn(tokens, "agent"), admin: textIn(tokens, "admin") });
 const fileIn = (state: string) => join(state, "tokens.json");
 
@@ -21,8 +32,10 @@ export const findToken = (state: string, env: NodeJS.ProcessEnv, kind: keyof Tok
 
 /** Returns both tokens, and creates them if need be. Call it only while holding the home's lock. */
 export function ensureTokens(state: string, env: NodeJS.ProcessEnv): Tokens {
-  const agent = findToken(state, env, "agent");
-  const admin = findToken(state, env, "admin");
+  // An agent that starts the daemon must not make its restricted token the agent token.
+  const own = Object.fromEntries(Object.entries(env).filter(([, value]) => !isRestricted(value?.trim())));
+  const agent = findToken(state, own, "agent");
+  const admin = findToken(state, own, "admin");
   if (!agent || !admin) {
     store(fileIn(state), { agent: `pb_${randomId()}`, admin: `pba_${randomId()}` });
     return ensureTokens(state, env);

@@ -22,6 +22,7 @@ const STATUS = {
   not_acceptable: 406,
   request_timeout: 408,
   agent_running: 409,
+  already_exists: 409,
   cancelled: 409,
   too_large: 413,
   unsupported_media_type: 415,

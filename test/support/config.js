@@ -22,7 +22,7 @@ export function readConfig(
   );
   const config = new Config(
     resolveSettings({ home: root, trust: [root], env, globalScope }),
-    ["the-gateway-token"],
+    (text) => text.includes("the-gateway-token"),
     pino({ level: "silent" }),
     (url) => url.port === "7420",
   );

@@ -9,7 +9,7 @@ import { SMALL_MESSAGE } from "../../util/memory-budget.js";
 import { errorIn, type HttpCall, httpCall, type HttpResult, isRefused, type Write } from "./http-call.js";
 import { LegacySession } from "./legacy.js";
 import { type Link, RETRY_MS } from "./link.js";
-import { joinStreams, ModernHeaders, versionOf } from "./modern.js";
+import { joinStreams, type ListTools, ModernHeaders, versionOf } from "./modern.js";
 import type { StdioClient } from "./stdio-client.js";
 
 /** These methods run nothing, so they may be sent again when their response is lost. */
@@ -42,12 +42,12 @@ export class Bridge {
 
   constructor(
     private readonly link: Link,
-    sessionId: string,
+    listTools: ListTools,
     private readonly client: StdioClient,
   ) {
     this.write = client.write;
     this.#legacy = new LegacySession(link, client);
-    this.#modern = new ModernHeaders(sessionId);
+    this.#modern = new ModernHeaders(listTools);
   }
 
   receive(line: Buffer): void {
@@ -125,7 +125,7 @@ export class Bridge {
       else if (!modern && isRefused(result, "unknown_session")) await this.#legacy.renew(endpoint, headers);
       else if (listens ? result.body : result.status || !REPEATABLE.test(method)) {
         const mismatch = method === "tools/call" && errorIn(result)?.get("code")?.number === RpcCode.HeaderMismatch;
-        if (!modern || !mismatch || !(await this.#modern.refresh(message, headers)))
+        if (!modern || !mismatch || !(await this.#modern.refresh(endpoint, message, headers)))
           return this.#finish(pending, result);
       } else await sleep(RETRY_MS);
       if (attempt >= ATTEMPTS && !listens) return this.#finish(pending, result);

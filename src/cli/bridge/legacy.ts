@@ -10,7 +10,7 @@ import type { StdioClient } from "./stdio-client.js";
 export class LegacySession {
   #initializing: Promise<unknown> | undefined;
   #initialized: { request: Bytes; clientId: string } | undefined;
-  #stream: Promise<never> | undefined;
+  #stream: Promise<void> | undefined;
 
   constructor(
     private readonly link: Link,
@@ -48,9 +48,11 @@ export class LegacySession {
     if (this.#initialized && !this.#stream) this.#stream = this.#keepStreamOpen();
   }
 
-  async #keepStreamOpen(): Promise<never> {
+  async #keepStreamOpen(): Promise<void> {
     for (; ; await sleep(RETRY_MS)) {
-      const endpoint = await this.link.reach(false);
+      // A token that has ended gets no stream again. The client's next request is told why.
+      const endpoint = await this.link.reach(false).catch(() => undefined);
+      if (!endpoint) return;
       const headers = this.headers!;
       const result = await httpCall(endpoint, undefined, headers, this.client.write, this.client).result;
       if (isRefused(result, "unknown_session")) await this.renew(endpoint, headers);

@@ -1,28 +1,52 @@
 import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
-import { type Message, notification, readMessage } from "../../protocol/messages.js";
+import { type Message, notification, readMessage, request } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
 import { type ParamHeader, paramHeadersOf, requestHeaders } from "../../protocol/param-headers.js";
 import { api, withQuery } from "../daemon/client.js";
-import type { Headers, Write } from "./http-call.js";
+import { type Headers, httpCall, type Write } from "./http-call.js";
+import type { AttachedDaemon } from "./link.js";
 
 export const versionOf = ({ params }: Message): Json | undefined => params.get("_meta")?.get(META.version);
+
+/** Fetches the session's tools, for the sake of a call that lacked headers. */
+export type ListTools = (endpoint: AttachedDaemon, call: Message) => Promise<Json[] | undefined>;
+
+/** REST also lists the tools that search mode leaves out. */
+export const listByRest =
+  (sessionId: string): ListTools =>
+  async () =>
+    (await api("GET", withQuery("/api/tools", { sessionId }))).get("tools")?.items;
+
+/** For a token that opens `/mcp` alone. */
+export const listByMcp: ListTools = async (endpoint, call) => {
+  const method = "tools/list";
+  const params = Json.object({ _meta: call.params.get("_meta") });
+  const headers = { ...headersOf({ ...call, method, params }), accept: "application/json" };
+  const { body } = await httpCall(endpoint, request(Json.of(method).text, method, params), headers, () => {}).result;
+  return body && Json.parse(body, Infinity, false).get("result")?.get("tools")?.items;
+};
+
+const headersOf = (message: Message, declared?: ParamHeader[]): Headers => ({
+  "mcp-protocol-version": versionOf(message)?.string ?? "",
+  ...requestHeaders(message.method ?? "", message.params, declared),
+});
 
 /** What a modern request needs over HTTP and not over stdio: headers that repeat parts of its body. */
 export class ModernHeaders {
   #byTool = new Map<string | undefined, ParamHeader[]>();
 
-  constructor(private readonly sessionId: string) {}
+  constructor(private readonly listTools: ListTools) {}
 
   of(message: Message): Headers {
-    const { method = "", params } = message;
+    const { method, params } = message;
     const declared = method === "tools/call" ? this.#byTool.get(params.get("name")?.string) : undefined;
-    return { "mcp-protocol-version": versionOf(message)?.string ?? "", ...requestHeaders(method, params, declared) };
+    return headersOf(message, declared);
   }
 
   /** Fetches the tools' parameter headers. Returns true if this call now gets other headers than were `sent`. */
-  async refresh(message: Message, sent: Headers): Promise<boolean> {
-    const tools = (await api("GET", withQuery("/api/tools", { sessionId: this.sessionId }))).get("tools")?.items;
+  async refresh(endpoint: AttachedDaemon, message: Message, sent: Headers): Promise<boolean> {
+    const tools = await this.listTools(endpoint, message);
     this.#byTool = new Map(tools?.map((tool) => [tool.get("name")?.string, declaredBy(tool)]));
     return JSON.stringify(this.of(message)) !== JSON.stringify(sent);
   }

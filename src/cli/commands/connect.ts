@@ -3,13 +3,16 @@ import { type Environment, NAMED_ONLY, pick } from "../../config/resolve/environ
 import { withoutByteOrderMark } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { idOf, response } from "../../protocol/messages.js";
+import { restrictedTokenIn } from "../../state/tokens.js";
 import { Lines } from "../../transports/stdio/lines.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { realFolder } from "../../util/paths.js";
 import { Bridge } from "../bridge/bridge.js";
+import { adminHolder, restrictedHolder } from "../bridge/holders.js";
 import { Link } from "../bridge/link.js";
+import { listByMcp, listByRest } from "../bridge/modern.js";
 import { StdioClient } from "../bridge/stdio-client.js";
 import { command, type FilterFlags, parseSeconds } from "../command.js";
 import { withQuery } from "../daemon/client.js";
@@ -47,13 +50,21 @@ async function run(flags: Flags): Promise<void> {
   const awaitsRoot = firstMessage(start).get("params")?.get("capabilities")?.get("roots") && true;
   const workspace = named === false || awaitsRoot ? undefined : named === undefined ? workspaceAt() : realFolder(named);
   const sessionId = session ?? `connect-${randomId(6)}`;
+  const token = restrictedTokenIn(process.env);
+  // A restricted token may not open this folder, and may have a workspace of its own. The daemon decides.
+  const startedIn = token && named === undefined ? workspace : undefined;
+  const address = { workspace: startedIn ? undefined : workspace, session: sessionId };
   // The client's rules are read while the daemon starts.
-  const path = filterOf(flags).then((filter) => withQuery("/mcp", { workspace, session: sessionId, ...filter }));
-  const link = new Link({ sessionId, workspace, awaitsRoot, env: environment(), keep: session !== undefined }, path);
+  const path = filterOf(flags).then((filter) => withQuery("/mcp", { ...address, ...filter }));
+  const hold = { awaitsRoot, keep: session !== undefined };
+  const holder = token
+    ? restrictedHolder(token, startedIn, hold)
+    : adminHolder({ sessionId, workspace, env: environment(), ...hold });
+  const link = new Link(holder, path);
   // However this process ends, the daemon sees its request close, and ends the session.
   await Promise.all([link.reach(true), path]).catch((error: unknown) => refuseFirstRequest(stdio, start, error));
 
-  const bridge = new Bridge(link, sessionId, stdio);
+  const bridge = new Bridge(link, token ? listByMcp : listByRest(sessionId), stdio);
   const tooLong = () =>
     stdio.write(response(Json.NULL, new Fault("too_large", `a line is longer than ${MAX_LINE} bytes`)));
   const lines = new Lines(MAX_LINE, (line) => bridge.receive(line), tooLong);

@@ -1,9 +1,11 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { holdsManyProjects } from "../../config/workspace.js";
+import { restrictedTokenIn } from "../../state/tokens.js";
 import { randomId } from "../../util/hash.js";
 import { workingFolderOf } from "../../util/os.js";
 import { isFolder, realFolder, realPath } from "../../util/paths.js";
+import { startedInHeader } from "../bridge/holders.js";
 import { clientFilter } from "../clients/client-filter.js";
 import { command } from "../command.js";
 import { withQuery } from "../daemon/client.js";
@@ -35,12 +37,16 @@ export default command(
     // The agent token opens no home folder, and a project only once an admin has opened a session there.
     const workspace = found === undefined || (holdsManyProjects(found) && !flags.workspace) ? undefined : found;
     await ensureDaemon();
-    if (workspace !== undefined) await attach(workspace);
+    // A restricted token names no folder to the daemon, and may have a workspace of its own.
+    const isRestricted = restrictedTokenIn(process.env) !== undefined;
+    const startedIn = isRestricted && !flags.workspace ? workspace : undefined;
+    if (workspace !== undefined && !isRestricted) await attach(workspace);
     const filter = flags.client === undefined ? {} : await clientFilter(flags.client, folder, flags);
     const headers = {
       Authorization: `Bearer ${await tokenOf("agent")}`,
       "Patchbay-Session": OF_HELPER + randomId(6),
-      "Patchbay-Query": withQuery("", { workspace, ...filter }).slice(1),
+      "Patchbay-Query": withQuery("", { workspace: startedIn ? undefined : workspace, ...filter }).slice(1),
+      ...startedInHeader(startedIn),
     };
     console.log(JSON.stringify(headers));
   });

@@ -1,11 +1,72 @@
+import { splitGlobs } from "../../mounts/policy/globs.js";
+import type { CreatedToken, TokenSummary } from "../../routes/tokens.js";
+import { realFolder } from "../../util/paths.js";
+import { printable } from "../../util/printable.js";
 import { command } from "../command.js";
+import { api, get, post } from "../daemon/client.js";
+import { ensureDaemon } from "../daemon/ensure.js";
 import { tokenOf } from "../daemon/token.js";
-import { print } from "../output.js";
+import { commonFlags } from "../invocation.js";
+import { print, table } from "../output.js";
 
-export default command("print the token for /mcp")
-  .option("--admin", "print the token that also opens the REST API")
-  .examples("token", "token --admin")
-  .action(async (flags: { admin?: boolean }) => {
-    const token = await tokenOf(flags.admin ? "admin" : "agent");
-    print({ token }, token);
+interface Limits {
+  workspace?: string;
+  tools?: string[];
+  readonly?: boolean;
+  ttl?: string;
+}
+
+const addGlobs = (list: string, earlier: string[] = []) => [...earlier, ...splitGlobs(list)];
+
+const showTools = ({ tools, readonly }: TokenSummary) =>
+  (tools ? tools.join(",") || "none" : "all") + (readonly ? " (read-only)" : "");
+
+const showExpiry = ({ expiresAt = "never" }: TokenSummary) => expiresAt.replace(/\.\d+/, "");
+
+const create = command("create a restricted token, and print it this once")
+  .name("create")
+  .argument("<name>", "what the token is called in lists and in the call history")
+  .option("--workspace <dir>", "the one workspace that it opens")
+  .option("--tools <globs>", "allow only the tools that match one of these, separated by commas", addGlobs)
+  .option("--readonly", "allow only the tools that say they change nothing")
+  .option("--ttl <duration>", "when it expires, such as 8h or 30d; by default never")
+  .examples("token create ci --workspace . --tools 'github__get_*,docs__*' --readonly --ttl 8h")
+  .action(async (name: string, limits: Limits) => {
+    const workspace = limits.workspace === undefined ? undefined : realFolder(limits.workspace);
+    await ensureDaemon();
+    const created = await post<CreatedToken>("/api/tokens", { name, ...limits, workspace });
+    const facts = `Tools: ${showTools(created)}. Expires: ${showExpiry(created)}.`;
+    if (!commonFlags.json) console.error(printable(`Created the token ${name}, which is shown only now. ${facts}`));
+    print(created, created.token);
   });
+
+const list = command("list the restricted tokens with their limits")
+  .name("list")
+  .action(async () => {
+    await ensureDaemon();
+    const answer = await get<{ tokens: TokenSummary[] }>("/api/tokens");
+    const rows = answer.tokens.map((each) => [each.name, showExpiry(each), each.workspace ?? "-", showTools(each)]);
+    print(answer, rows.length ? table([["TOKEN", "EXPIRES", "WORKSPACE", "TOOLS"], ...rows]) : "No restricted tokens.");
+  });
+
+const revoke = command("revoke a restricted token, and end its calls, streams and sessions")
+  .name("revoke")
+  .argument("<name>", "the token's name")
+  .action(async (name: string) => {
+    await ensureDaemon();
+    print(await api("DELETE", `/api/tokens/${encodeURIComponent(name)}`), `Revoked the token ${name}.`);
+  });
+
+const token = command("print the token for /mcp, or create, list and revoke restricted tokens")
+  .option("--admin", "print the token that also opens the REST API")
+  .examples("token", "token --admin", "token create ci --readonly --ttl 8h", "token revoke ci")
+  .hook("preSubcommand", (self) => {
+    if (self.opts().admin) self.error("error: --admin prints the admin token, and goes with no subcommand");
+  })
+  .action(async (flags: { admin?: boolean }) => {
+    const secret = await tokenOf(flags.admin ? "admin" : "agent");
+    print({ token: secret }, secret);
+  });
+for (const each of [create, list, revoke]) token.addCommand(each.exitOverride());
+
+export default token;

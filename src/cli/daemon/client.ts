@@ -58,24 +58,26 @@ async function provenUrl(): Promise<string> {
 /** A running daemon, and how to send requests to it. */
 export interface Daemon {
   url: string;
-  authorization: string;
+  /** What every request to it carries. */
+  headers: Record<string, string>;
   request: typeof request;
 }
 
-export async function locate(): Promise<Daemon> {
+/** With a `restricted` token, the admin token is neither read nor sent. */
+export async function locate(restricted?: string): Promise<Daemon> {
   refreshLauncher();
   const url = process.env.PATCHBAY_URL || (await provenUrl());
   if (!/^https?:\/\//.test(url) || !URL.canParse(url))
     throw new Fault("invalid_config", `PATCHBAY_URL must be a URL such as http://127.0.0.1:7420, not "${url}"`);
-  const token = findToken(stateFolder(), process.env, "admin");
+  const token = restricted ?? findToken(stateFolder(), process.env, "admin");
   if (!token) throw new Fault("unauthorized", `set PATCHBAY_ADMIN_TOKEN to the admin token of the daemon at ${url}`);
   const secure = url.startsWith("https:") ? await import("node:https") : undefined;
-  return { url, authorization: `Bearer ${token}`, request: secure?.request ?? request };
+  return { url, headers: { authorization: `Bearer ${token}` }, request: secure?.request ?? request };
 }
 
 /** Sends a REST request, and resolves once its response begins. Throws with the daemon's message if it refuses. */
 export async function send(daemon: Daemon, method: string, path: string, body?: object): Promise<IncomingMessage> {
-  const { url, authorization } = daemon;
+  const { url, headers } = daemon;
   const json = body && (body instanceof Json ? body : Json.of(body));
   const bytes = json && Buffer.from(json.text, "latin1");
   // A proxy picks a session's daemon by the URL.
@@ -84,7 +86,7 @@ export async function send(daemon: Daemon, method: string, path: string, body?: 
   if (sessionId) target.searchParams.set("sessionId", sessionId);
   const content = bytes && { "content-type": "application/json", "content-length": bytes.length };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const options = { method, agent: false, headers: { authorization, ...content } };
+    const options = { method, agent: false, headers: { ...headers, ...content } };
     daemon.request(target, options, resolve).on("error", reject).end(bytes);
   }).catch((error: unknown) => {
     throw new DaemonError("no_daemon", `the daemon at ${url} does not answer: ${messageOf(error)}`);
@@ -92,11 +94,12 @@ export async function send(daemon: Daemon, method: string, path: string, body?: 
   noteVersion(response);
   if (response.statusCode! < 300) return response;
   const answer = await readJson(response, url);
-  throw new DaemonError(
-    answer.get("code")?.string ?? "internal",
-    answer.get("error")?.string ?? answer.excerpt,
-    answer,
-  );
+  const error = answer.get("error");
+  // `/mcp` refuses in JSON-RPC's form.
+  const [code, message] = error?.isObject
+    ? [error.get("data")?.get("code"), error.get("message")]
+    : [answer.get("code"), error];
+  throw new DaemonError(code?.string ?? "internal", message?.string ?? answer.excerpt, answer);
 }
 
 let olderDaemon: "to be reported" | "known" = "to be reported";

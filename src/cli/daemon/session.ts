@@ -75,7 +75,10 @@ export const workingSession = (flags: SessionFlags): Promise<SessionId> => ensur
 export const allSessions = async (): Promise<SessionSummary[]> =>
   (await get<{ sessions: SessionSummary[] }>("/api/sessions")).sessions;
 
-/** Returns the sessions of the agents that work in this folder, or else in its workspace or at its repository's top. */
+/**
+ * Returns the sessions of the agents that work in this folder, or else in its workspace or at its repository's top. Those
+ * of restricted tokens may lack servers, and count only if the flags name them.
+ */
 export async function agentSessions(flags: SessionFlags): Promise<SessionId[]> {
   if (flags.session !== undefined || flags.global) return [flags.session];
   const sessions = await allSessions();
@@ -83,7 +86,7 @@ export async function agentSessions(flags: SessionFlags): Promise<SessionId[]> {
   const isGone = ({ sessionId, lastSeen, running }: SessionSummary) =>
     sessionId.startsWith(OF_HELPER) && !running && Date.now() - Date.parse(lastSeen) > GONE_MS;
   const active = sessions.filter(
-    (each) => each.state !== "inactive" && !each.sessionId.startsWith(OWN) && !isGone(each),
+    (each) => each.state !== "inactive" && !each.sessionId.startsWith(OWN) && !each.tokenName && !isGone(each),
   );
   const at = (folder: string) => active.filter(({ workspace }) => workspace === folder).map((each) => each.sessionId);
   const here = realFolder(".");

@@ -20,12 +20,12 @@ export function resolverFor(file: string, global: string): (declared: Declared) 
     layers: [
       environmentLayer("the environment", process.env),
       ...(isGlobal ? [] : [dotenvLayer(reader, dirname(file))]),
-      ...secretLayers(new Secrets(settings, []).byName),
+      ...secretLayers(new Secrets(settings, () => false).byName),
       dotenvLayer(reader, dirname(global)),
     ],
     environments: { daemon: process.env, session: undefined },
     reader,
-    tokens: [],
+    holdsToken: () => false,
     isGateway: ({ host, pathname }) => pathname === "/mcp" && host === `${settings.host}:${settings.port}`,
   };
   return (declared) => resolveEntry(declared, context);

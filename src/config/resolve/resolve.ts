@@ -7,7 +7,7 @@ import { type Fields, isRecord, type OAuthFields } from "../file/fields.js";
 import type { Declared } from "../file/parse.js";
 import type { Reader, Variables } from "../file/reader.js";
 import { sandboxTexts } from "../file/sandbox.js";
-import { holdsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
+import { type HoldsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
 import type { Settings } from "../settings.js";
 import { anchored, anchoredArguments, commandWords, isBridge, withoutCmd } from "./command.js";
 import { entrySecrets } from "./entry-secrets.js";
@@ -28,7 +28,7 @@ export interface ResolveContext {
   layers: Layer[];
   environments: Environments;
   reader: Reader;
-  tokens: string[];
+  holdsToken: HoldsToken;
   isGateway: (url: URL) => boolean;
 }
 
@@ -191,7 +191,7 @@ class Resolver {
     const inherited = inherit(this.context.environments, inheritEnv, daemonsLaunchers);
     const lost = inherited.lost.find((name) => spellingIn(own, name) === undefined);
     if (lost) throw lostVariable(lost);
-    const safe = (env: Environment) => pick(env, (_, value) => !this.#holdsToken(value));
+    const safe = (env: Environment) => pick(env, (_, value) => !this.context.holdsToken(value));
     const [chosen, launcher] = [safe(inherited.chosen), safe(inherited.launcher)];
     for (const [name, value = ""] of Object.entries({ ...launcher, ...chosen })) {
       const isAsked = Array.isArray(inheritEnv)
@@ -280,7 +280,8 @@ class Resolver {
   #expandValue(written: string): string {
     const text = this.#expander.expand(written);
     if (text.includes("\0")) throw new Error("a value holds a NUL character");
-    if (this.#holdsToken(text)) throw new Error("it holds one of the gateway's own tokens, which no server is given");
+    if (this.context.holdsToken(text))
+      throw new Error("it holds one of the gateway's own tokens, which no server is given");
     return text;
   }
 
@@ -300,12 +301,8 @@ class Resolver {
     const path = resolve(this.context.folder, this.#expand(this.fields.envFile));
     const all = this.context.reader.open(path).asVariables();
     if (!all && !this.isPreview) throw new Error(`its envFile ${path} does not exist`);
-    const variables = new Map([...(all ?? [])].filter(([, value]) => !this.#holdsToken(value)));
+    const variables = new Map([...(all ?? [])].filter(([, value]) => !this.context.holdsToken(value)));
     for (const [name, value] of variables) this.#noteValue(name, value);
     return variables;
-  }
-
-  #holdsToken(value: string): boolean {
-    return holdsToken(value, this.context.tokens);
   }
 }

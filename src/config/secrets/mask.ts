@@ -88,7 +88,9 @@ export const secretsIn = (words: string[]): string[] =>
   words.flatMap((word, index) => secretSpans(word, words[index - 1]).map(({ start, end }) => word.slice(start, end)));
 
 /** Whether a text has one of the gateway's own tokens in it. */
-export const holdsToken = (text: string, tokens: string[]): boolean =>
+export type HoldsToken = (text: string) => boolean;
+
+export const holdsAny = (text: string, tokens: string[]): boolean =>
   tokens.some((token) => (token.length < SHORTEST_IN_TEXT ? text === token : text.includes(token)));
 
 /** What is looked for in free text, of a value that a secret's command has printed. */

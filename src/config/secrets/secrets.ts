@@ -4,7 +4,7 @@ import { digest } from "../../util/hash.js";
 import { pick } from "../resolve/environment.js";
 import type { Settings } from "../settings.js";
 import { runCommand } from "./command.js";
-import { formsOfFetched, holdsToken } from "./mask.js";
+import { formsOfFetched, type HoldsToken } from "./mask.js";
 
 /** A secret could not be fetched. Nobody tries again unasked, since the command may prompt the user. */
 export class SecretFault extends Fault {
@@ -59,14 +59,13 @@ export class Secrets {
   readonly #closing = new AbortController();
   readonly byName: ReadonlyMap<string, Secret>;
 
-  constructor(settings: Settings, tokens: string[]) {
+  constructor(settings: Settings, holdsToken: HoldsToken) {
     const { signal } = this.#closing;
     setMaxListeners(0, signal);
     const run = async (command: string[]) => {
-      const env = pick(settings.env, (_, value) => !holdsToken(value, tokens));
+      const env = pick(settings.env, (_, value) => !holdsToken(value));
       const value = await runCommand(command, env, settings, signal);
-      if (holdsToken(value, tokens))
-        throw new Error("printed one of the gateway's own tokens, which no server is given");
+      if (holdsToken(value)) throw new Error("printed one of the gateway's own tokens, which no server is given");
       return value;
     };
     this.byName = new Map(

@@ -19,13 +19,15 @@ export const problemsFor = (view: View, filter: ToolFilter): Problem[] =>
   [...problemsOf(view)].filter(({ group, server }) => server === undefined || !filter.leavesOut(group, server));
 
 /** What the status tool answers. */
-export function statusReport({ view, mounts, groups }: MountSet, filter: ToolFilter): string {
+export function statusReport({ view, mounts, groups, token }: MountSet, filter: ToolFilter): string {
   const problems = problemsFor(view, filter);
   if (problems.length) return problems.map((problem) => `- ${showProblem(problem)}`).join("\n");
   const names = [...mounts.values()].flatMap(({ entry }) =>
-    filter.leavesOut(entry.group, entry.name) ? [] : [entry.name],
+    filter.leavesOut(entry.group, entry.name) || !view.mayKnowOf(entry) ? [] : [entry.name],
   );
   if (names.length) return `Nothing is wrong. Mounted: ${names.join(", ")}.`;
+  if (token?.limitsTools)
+    return "Your token allows no tool of any mounted server. `patchbay token list` shows its limits.";
   const files = GROUPS.flatMap((group) => groups?.[group].file ?? []);
   return `No server is mounted. Add one to ${files.join(" or ")}; it appears here within a second.`;
 }

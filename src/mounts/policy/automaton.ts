@@ -119,8 +119,8 @@ function build(glob: string, start: State, rest: State): State {
   return last;
 }
 
-/** Returns the test for names that match one of the globs as a whole. */
-export function compileGlobs(globs: string[]): (name: string) => boolean {
+/** Returns the test for names that match one of the globs as a whole, or for texts that a match can start with. */
+export function compileGlobs(globs: string[], extent: "whole" | "start" = "whole"): (name: string) => boolean {
   const [start, end, rest] = [state(), state(), state()];
   for (const glob of globs) build(glob, start, rest).next.push(end);
   let step = 0;
@@ -147,6 +147,6 @@ export function compileGlobs(globs: string[]): (name: string) => boolean {
       step++;
       for (const at of before) if (at.reads === code || at.reads === ANY || at.set?.(code)) follow(at, readers);
     }
-    return end.step === step || rest.step === step;
+    return end.step === step || rest.step === step || (extent === "start" && readers.length > 0);
   };
 }

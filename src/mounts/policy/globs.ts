@@ -20,6 +20,13 @@ export function matcher(globs: string[]): (name: string) => boolean {
   };
 }
 
+/** A test for the texts that a name may start with if it is to pass `matcher`. */
+export function prefixMatcher(globs: string[]): (prefix: string) => boolean {
+  const patterns = globs.filter((glob) => glob && !isPlainName(glob));
+  const test = compileGlobs(patterns, "start");
+  return (prefix) => globs.some((glob) => glob && glob.startsWith(prefix)) || test(prefix);
+}
+
 /** Splits a list at its commas. A comma inside braces is the glob's own. */
 export function splitGlobs(list: string): string[] {
   const commas: number[] = [];

@@ -1,17 +1,23 @@
 import type { Group } from "../../config/entry.js";
 import { Fault } from "../../util/fault.js";
 import { exceededLimit, hasLookAround } from "../../util/globs.js";
-import { matcher, splitGlobs } from "./globs.js";
+import { matcher, prefixMatcher, splitGlobs } from "./globs.js";
 
 /** Globs that a client gives. An empty list matches nothing. */
 export class ToolGlobs {
   readonly matches: (name: string) => boolean;
+  #mayStartWith: ((prefix: string) => boolean) | undefined;
 
   constructor(readonly globs: string[]) {
     const limit = exceededLimit(globs);
     if (limit) throw new Fault("invalid_request", `a list of tools may have ${limit}`);
     if (globs.some(hasLookAround)) throw new Fault("invalid_request", "a glob cannot have a look-around such as (?!…)");
     this.matches = matcher(globs);
+  }
+
+  /** False if no name that starts with `prefix` matches. */
+  mayStartWith(prefix: string): boolean {
+    return (this.#mayStartWith ??= prefixMatcher(this.globs))(prefix);
   }
 }
 

@@ -4,6 +4,7 @@ import type { Item } from "../catalog/catalog.js";
 import { fixFor, type Mount } from "../upstreams/mount.js";
 import type { Pins } from "./pins.js";
 import { isOff, type Off, type Switches } from "./switches.js";
+import type { RestrictedToken } from "./token.js";
 import type { ToolFilter, ToolGlobs } from "./tool-filter.js";
 
 /** The session, or the gateway itself, for which visibility is decided. */
@@ -12,6 +13,8 @@ export interface Viewer {
   readonly config: { readonly workspace: string | undefined; readonly off: Off };
   /** The `allowTools` of the session's running mark. */
   readonly allowedTools: ToolGlobs | undefined;
+  /** The restricted token that opened the session. */
+  readonly token: RestrictedToken | undefined;
   readonly mounts: ReadonlyMap<string, Mount>;
   readonly switches: Switches;
 }
@@ -22,7 +25,7 @@ interface ExposedTool {
   excluded: boolean;
 }
 
-export type Withheld = "excluded" | "disabled" | "narrowed" | "unapproved";
+export type Withheld = "excluded" | "disabled" | "restricted" | "narrowed" | "unapproved";
 
 /** A switch that was set while its server had no catalog may hold the tool's exposed name. */
 const turnsOff = (off: Off, server: string, { item, exposed }: ExposedTool) =>
@@ -50,6 +53,7 @@ export class Visibility {
     if (tool.excluded) return "excluded";
     const { off, workspace } = viewer.config;
     if (turnsOff(off, name, tool) || turnsOff(this.switches.offIn(workspace), name, tool)) return "disabled";
+    if (viewer.token?.allows(exposed, item.readOnly) === false) return "restricted";
     if (filter.leavesOut(group, name) || (filter.readOnly && !item.readOnly)) return "narrowed";
     if (filter.exclude && namesTool(filter.exclude, mount, tool)) return "narrowed";
     if (filter.tools?.matches(exposed) === false || viewer.allowedTools?.matches(exposed) === false) return "narrowed";
@@ -78,6 +82,7 @@ export function explainWithheld(
 ): { reason: string; fix?: Fix } {
   const { sessionId } = viewer;
   if (code === "excluded") return { reason: `its entry's "includeTools" or "excludeTools" leave it out` };
+  if (code === "restricted") return { reason: `the token ${viewer.token?.name} does not allow it` };
   if (code === "narrowed") return { reason: "this client's URL or its session's running mark leaves it out" };
   if (code === "unapproved")
     return {

@@ -50,7 +50,9 @@ export class Reconciler {
 
   plan(set: MountSet, groups: Groups): Planned[] {
     const { workspace, off } = set.config;
-    return plan(groups, [...this.switches.offIn(workspace), ...off], this.runtime.settings.toolNames);
+    return plan(groups, [...this.switches.offIn(workspace), ...off], this.runtime.settings.toolNames).filter(
+      ({ entry }) => set.view.mayReach(entry),
+    );
   }
 
   /** Call this after anything that may change a set's mounts. An upstream that is still wanted keeps its process. */

@@ -10,8 +10,8 @@ import type { ClientRecord } from "./files.js";
 export interface Listener {
   readonly filter: ToolFilter;
   notify(method: string, params: Json): void;
-  /** The session has ended, or the daemon is stopping. */
-  close(): void;
+  /** The client has left, its session has ended, or the daemon is stopping. */
+  close(reason: string): void;
 }
 
 /** A legacy client, which can also be sent server requests between its own. */
@@ -88,7 +88,7 @@ export class SessionClients {
     const client = this.#connected.get(id);
     this.records.delete(id);
     this.#connected.delete(id);
-    if (client && this.#listeners.delete(client)) client.close();
+    if (client && this.#listeners.delete(client)) client.close("the client's session has ended");
   }
 
   /** Returns the function that removes the listener. */
@@ -101,8 +101,8 @@ export class SessionClients {
     for (const listener of this.#listeners) listener.notify(method, Json.EMPTY);
   }
 
-  closeAll(): void {
-    for (const listener of this.#listeners) listener.close();
+  closeAll(reason: string): void {
+    for (const listener of this.#listeners) listener.close(reason);
   }
 
   /** A REST call is not noted, since no later message could be meant for its caller. */

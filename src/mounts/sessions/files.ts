@@ -33,6 +33,8 @@ const SESSION = open(
     kind: oneOf("named", "private", "shared"),
     workspace: text,
     located: flag,
+    /** The id of the restricted token that opened it. */
+    token: text,
     /** Of a `shared` session: its clients' program. Release 0.1.0 stored none, and had one such session for all. */
     program: text,
     /** The programs of its modern clients. */

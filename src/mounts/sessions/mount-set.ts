@@ -10,6 +10,7 @@ import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { InFlight } from "../../util/in-flight.js";
 import type { Switches } from "../policy/switches.js";
+import type { RestrictedToken } from "../policy/token.js";
 import type { ToolGlobs } from "../policy/tool-filter.js";
 import type { UpstreamCall } from "../upstreams/instance.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
@@ -30,6 +31,7 @@ export const NO_SESSION = "~daemon";
 export interface MountOwner {
   readonly id: string;
   readonly state: "locating" | "active" | "idle" | "ended";
+  readonly token: RestrictedToken | undefined;
   readonly clientCapabilities: Json | undefined;
   /** Set while an agent has marked its turn. `since` is on the runtime's clock. */
   readonly mark: { readonly since: number; readonly allowedTools: ToolGlobs | undefined } | undefined;
@@ -104,6 +106,14 @@ export class MountSet implements Holder, ViewSource {
 
   get switches(): Switches {
     return this.parts.visibility.switches;
+  }
+
+  get token(): RestrictedToken | undefined {
+    return this.session?.token;
+  }
+
+  get isRestricted(): boolean {
+    return this.token?.limitsTools ?? false;
   }
 
   /** `undefined` unless the session is active. */
@@ -217,13 +227,16 @@ export class MountSet implements Holder, ViewSource {
     this.#idle = undefined;
   }
 
-  soleClient(): Client | undefined {
-    return this.session?.clients.sole();
+  /** A server that only starts to show its catalog has nothing to say to a client whose token does not reach it. */
+  soleClient(entry: Resolved): Client | undefined {
+    const mount = this.#mounts.get(mountIdOf(entry));
+    return this.isRestricted && (!mount || this.view.isBeyondToken(mount)) ? undefined : this.session?.clients.sole();
   }
 
   /** Raises the log level of the servers that are running. The others get it with their first call. */
   setLogLevel(level: number): void {
-    for (const { upstream } of this.#mounts.values()) void upstream.connection?.subscriptions.setLogLevel(level);
+    for (const mount of this.#mounts.values())
+      if (!this.view.isBeyondToken(mount)) void mount.upstream.connection?.subscriptions.setLogLevel(level);
   }
 
   /** Tells the session's own legacy servers that its client's roots have changed. */
@@ -262,8 +275,9 @@ export class MountSet implements Holder, ViewSource {
 
   #changedLists(): string[] {
     const { view } = this;
-    // A running mark's `allowTools` can hide a server's prompts and resources too.
-    const reached = this.allowedTools?.globs.join() ?? "";
+    // A running mark's `allowTools` and a token can hide a server's prompts and resources too.
+    const beyond = [...this.#mounts.values()].flatMap((mount) => (view.isBeyondToken(mount) ? mount.id : []));
+    const reached = (this.allowedTools?.globs.join() ?? "") + beyond.join();
     const builtin = `${hasProblems(view)} ${needsInstructionsTool(view)}`;
     const now = {
       tools: digest(view.signature("tools") + builtin + view.visibilitySignature, 12),

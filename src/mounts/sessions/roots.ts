@@ -5,6 +5,7 @@ import { unnamedFolder } from "../../config/trust/named-folders.js";
 import { eventualPath, findWorkspace, nearestWith } from "../../config/workspace.js";
 import { Json } from "../../protocol/json/json.js";
 import { isFolder, isWithin } from "../../util/paths.js";
+import type { RestrictedToken } from "../policy/token.js";
 import type { MountConfig, SessionRecord } from "./files.js";
 import type { MountOwner, MountSet } from "./mount-set.js";
 
@@ -33,6 +34,16 @@ const withOnly = (object: Json, key: string, value: Json) =>
 /** A server may read these otherwise than the URL parser does, and so reach another folder than the one checked. */
 const isAmbiguous = (uri: string) =>
   !/^[a-z][\w+.-]+:/.test(uri) || /(?:^|[/\\])(?:\.|%2e){2}(?:[/\\]|$)|^file:.*[?#]/i.test(uri);
+
+/** A `roots/list` result with only real paths inside `workspace`, or else that folder itself. */
+function confineRoots(result: Json, workspace: string): Json {
+  const kept = (result.get("roots")?.items ?? []).flatMap((root) => {
+    const path = pathOfRoot(root);
+    const isInside = path !== undefined && isWithin(workspace, path);
+    return isInside ? [withOnly(root, "uri", Json.of(pathToFileURL(path).href))] : [];
+  });
+  return withOnly(result, "roots", kept.length ? Json.array(kept) : Json.of([{ uri: pathToFileURL(workspace).href }]));
+}
 
 /**
  * Leaves out of a `roots/list` result the folders that `admits` refuses. If none is left the workspace takes their
@@ -74,6 +85,7 @@ interface RootedSession {
   readonly kind: SessionRecord["kind"];
   readonly state: MountOwner["state"];
   readonly config: Place;
+  readonly token: RestrictedToken | undefined;
   readonly mountSet: MountSet;
   locate(workspace: string | undefined): void;
   place(change: Place): void;
@@ -109,6 +121,7 @@ export class SessionRoots {
   /** Returns a `roots/list` result as servers may get it. The status tool names the roots that were left out. */
   limit(given: Json): Json {
     const { session } = this;
+    if (session.token?.workspace !== undefined) return confineRoots(given, session.token.workspace);
     const { workspace, refusedRoots = [] } = session.config;
     const { result, refused } = limitRoots(given, workspace, this.admits);
     if (refused.join("\0") === refusedRoots.join("\0")) return result;

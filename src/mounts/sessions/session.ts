@@ -4,6 +4,7 @@ import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, fromEpoch, toEpoch } from "../../util/clock.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
+import type { RestrictedToken } from "../policy/token.js";
 import { ToolGlobs } from "../policy/tool-filter.js";
 import { showsMounts } from "../view/names.js";
 import { CalledServers } from "./called.js";
@@ -37,7 +38,7 @@ export interface SessionParts extends MountSetParts {
 /** One agent's context: a workspace, uploaded entries and clients. It holds mounts only while it is active. */
 export class Session implements MountOwner, Forgettable {
   readonly id: string;
-  /** `named`: anyone with a token may join. `private`: one legacy client's. `shared`: one program's unnamed modern clients' in a workspace. */
+  /** `named`: others may join. `private`: one legacy client's. `shared`: one program's unnamed modern clients' in a workspace. */
   readonly kind: SessionRecord["kind"];
   readonly program: string | undefined;
   readonly mountSet: MountSet;
@@ -59,6 +60,8 @@ export class Session implements MountOwner, Forgettable {
   constructor(
     record: SessionRecord,
     isNew: boolean,
+    /** The restricted token that opened the session. No other token enters it, and that token enters no other's. */
+    readonly token: RestrictedToken | undefined,
     private readonly files: SessionFiles,
     private readonly spare: SpareSessions<Session>,
     private readonly parts: SessionParts,
@@ -183,7 +186,7 @@ export class Session implements MountOwner, Forgettable {
     this.mountSet.cancelCalls(reason);
     this.#enter({ name: "ended" });
     this.mountSet.blockerEnded();
-    this.clients.closeAll();
+    this.clients.closeAll(reason);
   }
 
   seen(): void {
@@ -281,6 +284,7 @@ export class Session implements MountOwner, Forgettable {
     return {
       id: this.id,
       kind: this.kind,
+      token: this.token?.id,
       program: this.program,
       programs: this.clients.modernPrograms.size ? [...this.clients.modernPrograms] : undefined,
       called: this.called.toRecord(),

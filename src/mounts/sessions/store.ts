@@ -2,6 +2,8 @@ import { showLimit } from "../../config/settings.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { digest, randomId } from "../../util/hash.js";
+import type { TokenStore } from "../policy/token-store.js";
+import type { RestrictedToken } from "../policy/token.js";
 import type { CalledServers } from "./called.js";
 import { type ClientRecord, type MountConfig, SessionFiles, type SessionRecord } from "./files.js";
 import { Session, type SessionParts } from "./session.js";
@@ -15,8 +17,19 @@ const MAX_ENDED = 1000;
 /** How often active sessions are saved, which bounds how far their stored `lastSeen` lags. */
 const SAVE_ALL_MS = 3_600_000;
 
-const sharedKey = (workspace = "", program?: string) =>
-  program === undefined ? workspace : `${workspace}\0${program}`;
+const sharedKey = (workspace = "", program?: string, token?: RestrictedToken) =>
+  (token?.id ?? "") + (program === undefined ? workspace : `${workspace}\0${program}`);
+
+/** A restricted token's sessions have ids of their own, so that it cannot take a name which another client uses later. */
+const idFor = (name: string, token: RestrictedToken | undefined) => (token ? `~${token.name}:${name}` : name);
+
+function checkName(name: string): void {
+  if (!NAME.test(name))
+    throw new Fault(
+      "invalid_request",
+      'a session name has 1 to 200 characters, no control characters and no leading "~"',
+    );
+}
 
 /** Every session: the store opens, finds and ends them, and lets silent ones go idle. */
 export class SessionStore {
@@ -29,10 +42,18 @@ export class SessionStore {
   readonly #files: SessionFiles;
   readonly #timers: CancelTimer[];
 
-  constructor(private readonly parts: SessionParts) {
+  constructor(
+    private readonly parts: SessionParts,
+    tokens: TokenStore,
+  ) {
     const { clock, settings } = parts.runtime;
     this.#files = new SessionFiles(parts.runtime);
-    this.#files.loadAll((record) => this.#add(record, false));
+    this.#files.loadAll((record) => {
+      const token = record.token === undefined ? undefined : tokens.withId(record.token);
+      if (token || record.token === undefined) this.#add(record, false, token);
+      else this.#files.remove(record.id);
+    });
+    tokens.onEnd((token, reason) => this.#endAllOf(token, reason));
     for (const session of this.all().toSorted((a, b) => (b.silence ?? 0) - (a.silence ?? 0))) this.#spare.seen(session);
     this.#timers = [
       every(clock, Math.min(settings.sessionIdle / 4, 30_000), () => this.#sweep()),
@@ -53,29 +74,38 @@ export class SessionStore {
     throw new Fault("unknown_session", `there is no session ${JSON.stringify(id.slice(0, 200))}; ${advice}`);
   }
 
-  ofClient(clientId: string): Session | undefined {
-    return this.#byClient.get(clientId);
+  /** A legacy client's session, if `token` is the restricted token that opened it, or there is none on either side. */
+  ofClient(clientId: string, token: RestrictedToken | undefined): Session | undefined {
+    const session = this.#byClient.get(clientId);
+    return session?.token === token ? session : undefined;
+  }
+
+  /** Throws if no session may have this name. */
+  findNamed(name: string, token?: RestrictedToken): Session | undefined {
+    checkName(name);
+    return this.#byId.get(idFor(name, token));
   }
 
   /**
    * Returns the session of this name, and opens it if there is none. `workspace` is a real path. `write` is a REST
    * request's change, which is stored before anything else changes. It fixes the workspace, unless the session `awaitsRoot`.
    */
-  named(id: string, workspace: string | undefined, write?: Partial<MountConfig>, awaitsRoot = false): Session {
-    if (!NAME.test(id))
-      throw new Fault(
-        "invalid_request",
-        'a session name has 1 to 200 characters, no control characters and no leading "~"',
-      );
-    const known = this.#byId.get(id);
-    const session = known ?? this.#open(id, "named", undefined, false);
+  named(
+    name: string,
+    workspace: string | undefined,
+    write?: Partial<MountConfig>,
+    awaitsRoot = false,
+    token?: RestrictedToken,
+  ): Session {
+    const known = this.findNamed(name, token);
+    const session = known ?? this.#open(name, token, "named", undefined, false);
     const own = session.config.workspace;
     const isLocating = session.state === "locating";
     if (workspace !== undefined && !isLocating && own !== workspace) {
       const has = own === undefined ? "no workspace" : `the workspace ${own}`;
       throw new Fault(
         "workspace_mismatch",
-        `the session ${JSON.stringify(id)} has ${has}; choose another name for ${workspace}`,
+        `the session ${JSON.stringify(name)} has ${has}; choose another name for ${workspace}`,
       );
     }
     try {
@@ -93,18 +123,22 @@ export class SessionStore {
     return session;
   }
 
-  private(workspace: string | undefined): Session {
-    return this.#open(`~${randomId(8)}`, "private", workspace, workspace !== undefined);
+  private(workspace: string | undefined, token?: RestrictedToken): Session {
+    return this.#open(`~${randomId(8)}`, token, "private", workspace, workspace !== undefined);
   }
 
-  findShared(program: string, workspace = this.parts.runtime.settings.workspace): Session | undefined {
-    return this.#shared.get(sharedKey(workspace, program.slice(0, MAX_PROGRAM)));
+  findShared(
+    program: string,
+    workspace = this.parts.runtime.settings.workspace,
+    token?: RestrictedToken,
+  ): Session | undefined {
+    return this.#shared.get(sharedKey(workspace, program.slice(0, MAX_PROGRAM), token));
   }
 
   /** The session of one program's unnamed modern clients in a workspace. */
-  shared(name: string, workspace = this.parts.runtime.settings.workspace): Session {
+  shared(name: string, workspace = this.parts.runtime.settings.workspace, token?: RestrictedToken): Session {
     const program = name.slice(0, MAX_PROGRAM);
-    const known = this.findShared(program, workspace);
+    const known = this.findShared(program, workspace, token);
     if (known) return known;
     // What was stored for all of a workspace's programs goes on holding for each.
     const {
@@ -112,18 +146,14 @@ export class SessionStore {
       unloaded = false,
       off,
       links = [],
-    } = this.#shared.get(sharedKey(workspace))?.toRecord() ?? {};
+    } = this.#shared.get(sharedKey(workspace, undefined, token))?.toRecord() ?? {};
     const id = `~shared-${digest([workspace, program], 12)}`;
-    return this.#open(id, "shared", workspace, true, { program, uploads, unloaded, off, links });
+    return this.#open(id, token, "shared", workspace, true, { program, uploads, unloaded, off, links });
   }
 
   /** Whoever opens a session by REST knows that it is new. */
   forgetEnded(id: string): void {
     this.#calledBefore.delete(id);
-  }
-
-  workspaceOf(id: string): string | undefined {
-    return this.#byId.get(id)?.config.workspace;
   }
 
   /** Returns the new client's `Mcp-Session-Id`. */
@@ -151,17 +181,18 @@ export class SessionStore {
   }
 
   /** Ends a session for good. Does nothing if it has ended. */
-  end(session: Session): void {
+  end(session: Session, reason = "the session was ended"): void {
     if (session.state === "ended") return;
     this.#files.remove(session.id);
     this.#byId.delete(session.id);
-    if (session.kind === "shared") this.#shared.delete(sharedKey(session.config.workspace, session.program));
+    if (session.kind === "shared")
+      this.#shared.delete(sharedKey(session.config.workspace, session.program, session.token));
     // A legacy HTTP client learns of the end by a 404. A bridge or a modern client goes on as if nothing had happened.
     const isUnnoticed = session.kind !== "private" && session.isResumable && !session.clients.records.size;
     if (session.isAttached || isUnnoticed) this.#calledBefore.set(session.id, session.called);
     if (this.#calledBefore.size > MAX_ENDED) this.#calledBefore.delete(this.#calledBefore.keys().next().value!);
     for (const clientId of session.clients.records.keys()) this.#byClient.delete(clientId);
-    session.end("the session was ended");
+    session.end(reason);
     this.#spare.remove(session);
     this.parts.events.emit("session", { sessionId: session.id, state: "ended" });
   }
@@ -174,25 +205,33 @@ export class SessionStore {
     for (const session of this.#byId.values()) session.end("the server was stopped");
   }
 
+  /** Leaves nothing for a later token of the same name. */
+  #endAllOf(token: RestrictedToken, reason: string): void {
+    for (const session of this.all()) if (session.token === token) this.end(session, reason);
+    for (const id of this.#calledBefore.keys()) if (id.startsWith(idFor("", token))) this.forgetEnded(id);
+  }
+
   #saveActive(): void {
     for (const session of this.#byId.values()) if (session.state === "active") session.save();
   }
 
-  #add(record: SessionRecord, isNew: boolean): Session {
-    const session = new Session(record, isNew, this.#files, this.#spare, this.parts);
+  #add(record: SessionRecord, isNew: boolean, token: RestrictedToken | undefined): Session {
+    const session = new Session(record, isNew, token, this.#files, this.#spare, this.parts);
     this.#byId.set(session.id, session);
-    if (session.kind === "shared") this.#shared.set(sharedKey(record.workspace, record.program), session);
+    if (session.kind === "shared") this.#shared.set(sharedKey(record.workspace, record.program, token), session);
     for (const clientId of Object.keys(record.clients)) this.#byClient.set(clientId, session);
     return session;
   }
 
   #open(
-    id: string,
+    name: string,
+    token: RestrictedToken | undefined,
     kind: Session["kind"],
     workspace: string | undefined,
     located: boolean,
     more?: Partial<SessionRecord>,
   ): Session {
+    const id = idFor(name, token);
     this.#files.checkReadable(id);
     this.#makeRoom();
     const record = {
@@ -207,7 +246,7 @@ export class SessionStore {
       links: [],
       ...more,
     };
-    const session = this.#add(record, true);
+    const session = this.#add(record, true, token);
     this.#spare.seen(session);
     const called = this.#calledBefore.get(id);
     if (called) session.called.takeOver(called);

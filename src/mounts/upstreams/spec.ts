@@ -39,7 +39,9 @@ export interface Holder extends Yielding {
   readonly isGlobal: boolean;
   /** A catalog or a status may have changed. `notification` is the server's own word for it, to be passed on. */
   changed(notification?: string): void;
-  soleClient(): Client | undefined;
+  /** Its session's token has limits on tools, so it starts no `eager` server unasked. */
+  readonly isRestricted?: boolean;
+  soleClient(entry: Entry): Client | undefined;
 }
 
 /** The time for which a server keeps what calls have left in it: a process's life, or a remote server's session. */

@@ -347,7 +347,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     // Calls that wait for the start are the cause of what the server says meanwhile.
     const [first, ...others] = this.state === "ready" ? [] : this.calls.map(({ caller }) => caller);
     if (first && others.every(({ identity }) => identity === first.identity)) return first;
-    return this.#holders.values().next().value?.soleClient();
+    return this.#holders.values().next().value?.soleClient(this.entry);
   }
 
   started(instance: ServerInstance): void {
@@ -403,7 +403,10 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   /** Whether the server should run although nobody calls it. */
   get #keepsRunning(): boolean {
     const isEager = this.entry.fields.eager === true && this.#spec.startedBy !== "calls alone";
-    return this.#holders.size > 0 && (this.#subscribers.any || (isEager && this.#hasUser));
+    return (
+      this.#holders.size > 0 &&
+      (this.#subscribers.any || (isEager && this.#users.some(({ isRestricted }) => !isRestricted)))
+    );
   }
 
   /** The server never ran, so this is no crash. Calls are told of the limit themselves; for others the listing shows it. */

@@ -29,6 +29,10 @@ export const showsMounts = (template: string): boolean => template.includes("{mo
 /** A prefix is kept whole if this much of the tool's name fits beside it. */
 const SHORTEST_TOOL = 4;
 const SHORTEST_SERVER = 12;
+/** Of the hash that marks a name as shortened, with its separator. */
+const TAG_LENGTH = 7;
+
+const limitOf = (template: string) => (showsMounts(template) ? LONGEST_NAME : 48);
 
 function clean(text: string): string {
   const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
@@ -52,12 +56,12 @@ const fillTemplate = (template: string, server: string, suffix: string, tool: st
 /** The name that agents see. From `attempt` 1 on it has a hash that tells it from a name already taken. */
 export function exposedName(naming: Naming, own: string, attempt = 0): string {
   const { template, server, suffix, prefix } = naming;
-  const limit = showsMounts(template) ? LONGEST_NAME : 48;
+  const limit = limitOf(template);
   const label = clean(prefix ?? server);
   const tool = clean(own);
   const whole = plainName({ ...naming, prefix: label }, tool);
   if (whole.length <= limit && !attempt) return whole;
-  const tag = `_${digest([server, suffix, own, attempt], 6)}`;
+  const tag = `_${digest([server, suffix, own, attempt], TAG_LENGTH - 1)}`;
   const excess = Math.max(whole.length + tag.length - limit, 0);
   // Globs and permission rules go by the server's prefix. Where that cannot stay whole, the tool's name says more.
   const keptOfTool = tool.length - excess;
@@ -66,13 +70,22 @@ export function exposedName(naming: Naming, own: string, attempt = 0): string {
   return plainName({ ...naming, prefix: cut }, tool).slice(0, limit - tag.length) + tag;
 }
 
+/** What the exposed names of all of a server's tools start with. That is nothing if the server has no prefix. */
+export function commonStart(naming: Naming): string {
+  const [head = "", tail = ""] = aroundTool(naming);
+  const mayBeCut = head.length + tail.length + SHORTEST_TOOL + TAG_LENGTH > limitOf(naming.template);
+  return mayBeCut ? head.slice(0, SHORTEST_SERVER) : head;
+}
+
+/** What stands before and after a tool's own name in its exposed one. */
+const aroundTool = (naming: Naming) =>
+  plainName({ ...naming, prefix: clean(naming.prefix ?? naming.server) }, "\0").split("\0");
+
 /** Those candidates whose prefix a name has, or else those with no prefix. */
 export function likelyOwners<T>(candidates: T[], namingOf: (candidate: T) => Naming, exposed: string): T[] {
   const prefixed = candidates.filter((candidate) => {
     const naming = namingOf(candidate);
-    const [head = "", tail = ""] = plainName({ ...naming, prefix: clean(naming.prefix ?? naming.server) }, "\0").split(
-      "\0",
-    );
+    const [head = "", tail = ""] = aroundTool(naming);
     return naming.prefix !== "" && exposed.startsWith(head) && exposed.endsWith(tail);
   });
   return prefixed.length ? prefixed : candidates.filter((candidate) => namingOf(candidate).prefix === "");

@@ -107,21 +107,29 @@ export function* schemaProblems(view: View, { mountId, item, exposed, takenId }:
   }
 }
 
-/** What is wrong with a view's files and servers. Tools that the user chose to hide are no problem here. */
+/**
+ * What is wrong with a view's files and servers, as far as its token may know of them. Tools that the user chose to hide
+ * are no problem here.
+ */
 export function* problemsOf(view: View, groups = view.source.groups): Generator<Problem> {
-  const { mounts, sessionId, config } = view.source;
+  const { mounts, sessionId, config, token } = view.source;
   for (const root of config.refusedRoots ?? []) {
     const { reason, details } = unnamedFolder(root);
     yield { code: "refused_root", group: "workspace", reason, fix: details.fix };
   }
   for (const group of GROUPS) {
     const { error, entries = [] } = groups?.[group] ?? {};
-    if (error) yield { code: "invalid", group, reason: error };
-    for (const entry of entries) if ("skip" in entry && entry.skip.code !== "self") yield skipProblem(entry);
+    // The mistake may name any server.
+    const reason =
+      error && token?.limitsTools ? `the ${group} file has a mistake, which \`patchbay check\` shows` : error;
+    if (reason) yield { code: "invalid", group, reason };
+    for (const entry of entries)
+      if ("skip" in entry && entry.skip.code !== "self" && view.mayKnowOf(entry)) yield skipProblem(entry);
   }
   for (const mount of mounts.values()) {
     const { entry, upstream } = mount;
     const { name: server, group } = entry;
+    if (!view.mayKnowOf(entry)) continue;
     const changes = entry.fields.pin ? view.pinChanges(mount).length : 0;
     if (changes) {
       const reason = `it has ${changes} new or changed definitions, which are withheld until they are approved`;

@@ -1,9 +1,9 @@
-import { GROUPS } from "../../config/entry.js";
+import { GROUPS, type Resolved } from "../../config/entry.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import type { Kind } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
-import type { Mount } from "../upstreams/mount.js";
+import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import { likelyOwners, LONGEST_NAME } from "./names.js";
 import { malformedProblems, problemsOf, reasonForAgent } from "./problems.js";
 import { BUILTIN } from "./table.js";
@@ -19,7 +19,8 @@ const schemeOf = (uri: string) => uri.slice(0, uri.indexOf(":") + 1);
 function likelyMounts(view: View, wanted: Wanted, exposed: string, filter: ToolFilter): Mount[] {
   const all = [...view.source.mounts.values()];
   if (wanted === "tools" && (exposed.length > LONGEST_NAME || filter.tools?.matches(exposed) === false)) return [];
-  const mounts = wanted === "tools" ? all : all.filter((mount) => view.reaches(mount, filter));
+  if (wanted === "tools" && view.source.token?.tools?.matches(exposed) === false) return [];
+  const mounts = all.filter((mount) => (wanted === "tools" ? !view.isBeyondToken(mount) : view.reaches(mount, filter)));
   if (wanted !== "resources") return likelyOwners(mounts, ({ entry }) => view.namingOf(entry), exposed);
   const withResources = mounts.filter(({ upstream }) => upstream.catalog?.capabilities.get("resources"));
   if (withResources.length === 1) return withResources;
@@ -51,7 +52,10 @@ export async function lookAgain(
 
 /** Why the server that a name seems to belong to has no tools here, if that is so. */
 export function whyUnavailable(view: View, exposed: string): Fault | undefined {
-  const entries = GROUPS.flatMap((group) => view.source.groups?.[group].entries ?? []);
+  // A name that a token hides gets no explanation, so for that token no other name of the same server may get one.
+  const isExplained = (entry: Resolved) =>
+    !view.source.token?.limitsTools || (view.mayKnowOf(entry) && !view.toolsOf(mountIdOf(entry)).length);
+  const entries = GROUPS.flatMap((group) => view.source.groups?.[group].entries.filter(isExplained) ?? []);
   const names = new Set(likelyOwners(entries, (entry) => view.namingOf(entry), exposed).map(({ name }) => name));
   const isAbout = (server: string | undefined) => server !== undefined && names.has(server);
   const problem = [...problemsOf(view)].findLast(({ server, code }) => isAbout(server) && code !== "unapproved");
@@ -75,6 +79,7 @@ const quoted = (name: string) => JSON.stringify(name.slice(0, 200));
 
 /** The flaw itself is the server's text, which a pin may not have approved, so an agent is not told it. */
 function whyLeftOut(view: View, name: string): Fault | undefined {
+  if (view.source.token?.allows(name, false) === false) return undefined;
   const problems = [...view.source.mounts.values()].flatMap((mount) => malformedProblems(view, mount));
   if (!problems.some(({ exposed }) => exposed === name)) return undefined;
   const fix = { args: ["doctor", name], session: view.source.sessionId };

@@ -7,10 +7,11 @@ import { Json } from "../../protocol/json/json.js";
 import { withTimeout } from "../../util/async.js";
 import { isResourceKind, type Kind, KINDS } from "../catalog/catalog.js";
 import type { PinChange } from "../policy/pins.js";
+import type { RestrictedToken } from "../policy/token.js";
 import { ToolFilter } from "../policy/tool-filter.js";
 import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
-import { type Mount, toolsOf } from "../upstreams/mount.js";
-import { exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
+import { type Mount, mountIdOf, toolsOf } from "../upstreams/mount.js";
+import { commonStart, exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
 import { ResourceRoutes } from "./resources.js";
 import type { Part, Route, Table, Tables } from "./table.js";
 
@@ -53,6 +54,24 @@ export class View {
     return this.parts.runtime;
   }
 
+  /** This view as it is now, within the limits of a token that has no mounts of its own yet. */
+  seenWith(token: RestrictedToken): View {
+    const { sessionId, config, allowedTools, switches, groups, mounts } = this.source;
+    const reached = new Map([...mounts].filter(([, { entry }]) => this.mayReach(entry, token)));
+    const source = {
+      sessionId,
+      config,
+      allowedTools,
+      switches,
+      groups,
+      token,
+      mounts: reached,
+      linksChanged() {},
+      changed() {},
+    };
+    return new View(source, this.parts);
+  }
+
   invalidate(): void {
     this.#current = {};
   }
@@ -79,18 +98,43 @@ export class View {
 
   /** False if a client is narrowed to none of a server's tools. It then gets nothing else of that server either. */
   reaches(mount: Mount, filter: ToolFilter): boolean {
-    const { allowedTools } = this.source;
+    const { allowedTools, token } = this.source;
     if (filter.leavesOut(mount.entry.group, mount.entry.name)) return false;
-    if (!filter.tools && !filter.exclude && !filter.readOnly && !allowedTools) return true;
+    if (!filter.tools && !filter.exclude && !filter.readOnly && !allowedTools && !token?.limitsTools) return true;
     const tools = this.toolsOf(mount.id);
     if (tools.length) return tools.some((route) => !this.withheld(route, filter));
+    // Until its catalog has come, a server only seems to have no tools.
+    if (token?.limitsTools && !mount.upstream.catalog) return false;
     // A server without tools is reached by a glob such as `docs__*`.
     const anyTool = exposedName(this.namingOf(mount.entry), "_");
     return (
       !filter.exclude?.matches(anyTool) &&
       filter.tools?.matches(anyTool) !== false &&
-      allowedTools?.matches(anyTool) !== false
+      allowedTools?.matches(anyTool) !== false &&
+      token?.tools?.matches(anyTool) !== false
     );
+  }
+
+  /** False if the token's globs can match no tool of this entry, whatever its server lists. It is then not mounted. */
+  mayReach(entry: Resolved, token = this.source.token): boolean {
+    return token?.tools?.mayStartWith(commonStart(this.namingOf(entry))) !== false;
+  }
+
+  /** Whether the session's token leaves it nothing of a mount, as far as is known now. */
+  isBeyondToken(mount: Mount): boolean {
+    return this.source.token?.limitsTools === true && !this.reaches(mount, ToolFilter.NONE);
+  }
+
+  /** Whether the session's token lets it be told of an entry. One with no catalog is judged by its name. */
+  mayKnowOf(entry: Resolved): boolean {
+    const { token, mounts } = this.source;
+    if (!token?.limitsTools) return true;
+    const mount = mounts.get(mountIdOf(entry));
+    // The user must still learn of a server whose tools only wait for approval.
+    const tools = mount ? this.toolsOf(mount.id) : [];
+    if (tools.length) return tools.some((route) => !route.excluded && token.allows(route.exposed, route.item.readOnly));
+    if (mount?.upstream.catalog) return !this.isBeyondToken(mount);
+    return !token.tools || (this.mayReach(entry) && commonStart(this.namingOf(entry)) !== "");
   }
 
   /** The ids of the mounts whose prompts, resources or templates a client with this filter is not shown now. */
@@ -188,15 +232,20 @@ export class View {
     const pending = new Map<Mount, Promise<unknown>>();
     for (const mount of mounts.values()) {
       if (listing?.filter.leavesOut(mount.entry.group, mount.entry.name)) continue;
+      // A list would have an old catalog checked, which starts the server.
+      if (mount.upstream.catalog && !this.mayKnowOf(mount.entry)) continue;
       const loading = mount.upstream.pendingLists(kindFor(mount));
       if (loading) pending.set(mount, loading);
     }
     if (!pending.size || limit <= 0) return undefined;
     const deadline = clock.now() + limit;
     const ofResources = listing && isResourceKind(listing.kind) ? listing : undefined;
+    const unreached = ofResources ? [...pending.keys()].filter((mount) => !kindFor(mount)) : [];
     return withTimeout(Promise.all(pending.values()), limit, clock).then(() => {
       if (ofResources) this.#announceLate(ofResources.kind, pending);
-      return this.source.mounts === mounts || this.whenLoaded(ofResources, deadline - clock.now());
+      // A server that its catalog has shown to be reached is yet to be asked for its resources.
+      const isComplete = this.source.mounts === mounts && !unreached.some(kindFor);
+      return isComplete || this.whenLoaded(ofResources, deadline - clock.now());
     });
   }
 

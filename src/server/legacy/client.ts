@@ -175,8 +175,8 @@ export class LegacyClient implements ConnectedClient {
     this.sendServerRequests();
   }
 
-  close(): void {
-    const gone = new Fault("cancelled", "the client's session has ended");
+  close(reason: string): void {
+    const gone = new Fault("cancelled", reason);
     this.session.subscriptions.unsubscribe(this);
     for (const each of this.requests.all()) each.fail(gone);
     for (const { settle } of this.#asked.values()) settle(gone);

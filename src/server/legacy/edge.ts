@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Runtime } from "../../config/runtime.js";
 import { CALL_METHODS } from "../../mounts/calls/router.js";
 import type { Mounts } from "../../mounts/mounts.js";
+import type { Bearer } from "../../mounts/policy/token.js";
 import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
@@ -11,7 +12,6 @@ import { GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import type { Address } from "../address.js";
-import type { Bearer } from "../auth.js";
 import { initializeResult, serveShared } from "../methods.js";
 import { BatchReply, type Reply } from "../reply.js";
 import { LegacyClient } from "./client.js";
@@ -28,7 +28,7 @@ export class LegacyEdge {
   ) {}
 
   async initialize(id: Json, params: Json, address: Address, reply: Reply): Promise<void> {
-    const { filter, isAdmin } = address;
+    const { filter, bearer } = address;
     const { sessions } = this.mounts;
     const asked = required(params, "protocolVersion");
     const capabilities = isBlank(params.get("capabilities")) ? Json.EMPTY : params.get("capabilities")!;
@@ -39,7 +39,7 @@ export class LegacyEdge {
     const record = {
       version: LEGACY.find((version) => version === asked) ?? NEWEST_LEGACY,
       narrowing: filter.query || undefined,
-      admin: isAdmin || undefined,
+      admin: bearer.isAdmin || undefined,
       capabilities: toText(capabilities.text),
       info: info && info.text.length < MAX_STORED ? toText(info.text) : undefined,
     };
@@ -51,11 +51,12 @@ export class LegacyEdge {
     if (session.state !== "locating") session.activate();
     reply.headers = { "mcp-session-id": clientId };
     const result = await initializeResult(this.mounts, session, { filter, info });
+    bearer.token?.check();
     reply.answer(id, result.with({ protocolVersion: Json.of(record.version), serverInfo: GATEWAY }));
   }
 
   post(messages: Message[], isBatch: boolean, headers: IncomingHttpHeaders, bearer: Bearer, reply: Reply): void {
-    const client = this.#clientOf(headers);
+    const client = this.#clientOf(headers, bearer);
     const { version } = client.record;
     if (isBatch && version > "2025-03-26")
       throw new Fault("invalid_request", `protocol version ${version} has no batches; send each message alone`);
@@ -74,25 +75,28 @@ export class LegacyEdge {
     if (!requests) reply.accept();
   }
 
-  listen(headers: IncomingHttpHeaders, reply: Reply): void {
-    const client = this.#clientOf(headers);
+  listen(headers: IncomingHttpHeaders, bearer: Bearer, reply: Reply): void {
+    const client = this.#clientOf(headers, bearer);
     client.openStream(reply);
     const activate = () => client.session.state === "ended" || client.session.activate();
     void (client.locate("list")?.then(activate) ?? activate());
   }
 
-  end(headers: IncomingHttpHeaders): void {
-    this.mounts.sessions.removeClient(this.#clientOf(headers).session, String(headers["mcp-session-id"]));
+  end(headers: IncomingHttpHeaders, bearer: Bearer): void {
+    this.mounts.sessions.removeClient(this.#clientOf(headers, bearer).session, String(headers["mcp-session-id"]));
   }
 
-  #clientOf({ "mcp-session-id": id, "mcp-protocol-version": version }: IncomingHttpHeaders): LegacyClient {
+  #clientOf(
+    { "mcp-session-id": id, "mcp-protocol-version": version }: IncomingHttpHeaders,
+    { token }: Bearer,
+  ): LegacyClient {
     if (typeof id !== "string")
       throw new Fault("invalid_request", "the Mcp-Session-Id header is missing; send initialize first");
     if (typeof version === "string" && !LEGACY.includes(version)) {
       const advice = `use one of ${[MODERN, ...LEGACY].join(", ")}`;
       throw new Fault("invalid_request", `protocol version ${JSON.stringify(version)} is not supported; ${advice}`);
     }
-    const session = this.mounts.sessions.ofClient(id);
+    const session = this.mounts.sessions.ofClient(id, token);
     const known = session?.clients.connected(id);
     if (known instanceof LegacyClient) return known;
     const record = session?.clients.records.get(id);

@@ -52,6 +52,18 @@ const withLimitedRoots = (answers: Json, session: Session) =>
     answer.entries.some(([key]) => key.toUpperCase() === "ROOTS") ? session.roots.limit(answer) : answer,
   );
 
+/** A session ends its calls with its token. This does so for a request that waits for a catalog, and is no call yet. */
+function endWithToken(request: ModernRequest, reply: Reply): void {
+  const { session, filter } = request;
+  if (!session.token) return;
+  const close = (reason: string) => {
+    if (!reply.open) return;
+    request.settle(new Fault("cancelled", reason));
+    request.abandon(reason);
+  };
+  reply.response.once("close", session.clients.listen({ filter, notify() {}, close }));
+}
+
 /** The endpoint as clients of 2026-07-28 see it. */
 export class ModernEdge {
   readonly #parking: Parking<ModernRequest>;
@@ -65,7 +77,7 @@ export class ModernEdge {
 
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {
     const { mounts } = this;
-    const { filter, isAdmin, bearer } = address;
+    const { filter, bearer } = address;
     reply.endWithConnection();
     // A shutdown takes no new work, but lets a parked call finish.
     if (!this.#parking.has(given)) mounts.checkRunning();
@@ -74,7 +86,9 @@ export class ModernEdge {
     const session = mounts.sessionFor(address, program);
     session.declare(envelope.capabilities);
     session.activate();
-    const params = isAdmin ? given : given.edit("inputResponses", (answers) => withLimitedRoots(answers, session));
+    const params = bearer.isAdmin
+      ? given
+      : given.edit("inputResponses", (answers) => withLimitedRoots(answers, session));
     const round = { id, reply, tokenName: bearer.name, ...envelope };
     const request = new ModernRequest(session, method, params, filter, round, this.#parking);
     const parked = this.#parking.take(request);
@@ -82,10 +96,12 @@ export class ModernEdge {
     else if (parked) parked.resume(request);
     else if (method === "subscriptions/listen") listen(session, id, params, filter, reply);
     else if (method === "server/discover") {
+      endWithToken(request, reply);
       const result = initializeResult(mounts, session, request);
       void result.then((common) => request.settle(common.with({ supportedVersions: Json.of(SUPPORTED) })));
     } else {
       request.cancelOnHangUp();
+      endWithToken(request, reply);
       serveShared(mounts, session, method, unescapeState(params), request);
     }
   }

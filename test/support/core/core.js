@@ -4,6 +4,7 @@ import { pino } from "pino";
 import { Config } from "../../../src/config/config.ts";
 import { resolveSettings } from "../../../src/config/settings.ts";
 import { Mounts } from "../../../src/mounts/mounts.ts";
+import { TokenStore } from "../../../src/mounts/policy/token-store.ts";
 import { ToolFilter } from "../../../src/mounts/policy/tool-filter.ts";
 import { Json } from "../../../src/protocol/json/json.ts";
 import { Fault } from "../../../src/util/fault.ts";
@@ -111,10 +112,15 @@ export function openCore(entries, home, options) {
   const settings = resolveSettings({ home, env: {}, poll: true, ...options });
   const runtime = { settings, log, clock };
   write(globalFile(home), entries);
-  const config = new Config(settings, [], log, () => false);
+  const config = new Config(
+    settings,
+    () => false,
+    log,
+    () => false,
+  );
   const openTransport = async (_kind, given) => (receiver) =>
     servers[servers.push(new MemoryServer(given, receiver, clock, () => tools)) - 1];
-  const mounts = new Mounts(config, openTransport, new EventEmitter(), runtime);
+  const mounts = new Mounts(config, new TokenStore(runtime), openTransport, new EventEmitter(), runtime);
   mounts.start();
   return {
     clock,

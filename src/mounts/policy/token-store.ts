@@ -1,0 +1,126 @@
+import { createHash } from "node:crypto";
+import type { Runtime } from "../../config/runtime.js";
+import { TokenFiles, type TokenRecord } from "../../state/token-files.js";
+import { RESTRICTED_PREFIX } from "../../state/tokens.js";
+import type { CancelTimer } from "../../util/clock.js";
+import { Fault } from "../../util/fault.js";
+import { randomId } from "../../util/hash.js";
+import { RestrictedToken } from "./token.js";
+
+const NAME = /^[a-z\d][\w.-]{0,63}$/i;
+const BUILT_IN = /^(?:agent|admin)$/i;
+const SECRET_BYTES = 24;
+const SECRETS = new RegExp(`${RESTRICTED_PREFIX}[\\da-f]{${SECRET_BYTES * 2}}`, "g");
+/** No timer counts the time that a machine sleeps, so expiry is looked for this often. */
+const EXPIRY_CHECK_MS = 1000;
+
+/** A token is random, so a fast hash is as good as a slow one. */
+const hashOf = (secret: string) => createHash("sha256").update(secret).digest("hex");
+
+/** What a new token is limited to. `workspace` is a real path, and `ttl` is in milliseconds. */
+export type TokenLimits = Pick<TokenRecord, "workspace" | "tools" | "readonly"> & { ttl: number | undefined };
+
+type EndListener = (token: RestrictedToken, reason: string) => void;
+
+/** The restricted tokens: the store creates, finds and revokes them, and ends them when they expire. */
+export class TokenStore {
+  readonly #byHash = new Map<string, RestrictedToken>();
+  readonly #listeners: EndListener[] = [];
+  readonly #files: TokenFiles;
+  #cancelTimer: CancelTimer | undefined;
+
+  constructor(private readonly runtime: Runtime) {
+    this.#files = new TokenFiles(runtime.settings.folders.state, runtime.log);
+    this.#files.loadAll((record) => this.#byHash.set(record.hash, new RestrictedToken(record, runtime.clock)));
+    this.#endExpired();
+  }
+
+  /** Oldest first. */
+  all(): RestrictedToken[] {
+    this.#endExpired();
+    return [...this.#byHash.values()].sort((a, b) => a.record.createdAt - b.record.createdAt);
+  }
+
+  get(name: string): RestrictedToken {
+    const token = this.all().find((each) => each.name === name);
+    if (token) return token;
+    const reason = `there is no restricted token ${JSON.stringify(name.slice(0, 200))}`;
+    throw new Fault("not_found", reason, { fix: { args: ["token", "list"] } });
+  }
+
+  withId(id: string): RestrictedToken | undefined {
+    return [...this.#byHash.values()].find((token) => token.id === id);
+  }
+
+  /** The token that a client has sent, unless it is unknown or has ended. */
+  find(secret: string): RestrictedToken | undefined {
+    const token = this.#byHash.get(hashOf(secret));
+    return token?.isLive ? token : undefined;
+  }
+
+  /** Whether a text holds one of these tokens. That of another gateway may be a remote server's credential. */
+  appearIn(text: string): boolean {
+    return this.#byHash.size > 0 && (text.match(SECRETS)?.some((each) => this.#byHash.has(hashOf(each))) ?? false);
+  }
+
+  /** Nothing keeps the `secret` that this returns. Throws, and changes nothing, if the token cannot be stored. */
+  create(name: string, { ttl, ...limits }: TokenLimits): { token: RestrictedToken; secret: string } {
+    const refuse = (reason: string) => new Fault("invalid_request", reason);
+    if (!NAME.test(name))
+      throw refuse(`a token's name has 1 to 64 letters, digits, "_", "." and "-", and starts with a letter or a digit`);
+    if (BUILT_IN.test(name)) throw refuse(`"${name}" is the name of a built-in token; choose another`);
+    if (this.all().some((each) => each.name === name))
+      throw new Fault("already_exists", `there is already a token "${name}"; choose another name, or revoke it first`);
+    const secret = RESTRICTED_PREFIX + randomId(SECRET_BYTES);
+    const createdAt = Date.now();
+    const record = { name, hash: hashOf(secret), ...limits, createdAt, expiresAt: ttl && createdAt + ttl };
+    const token = new RestrictedToken(record, this.runtime.clock);
+    this.#files.write(record);
+    this.#byHash.set(record.hash, token);
+    this.#watchExpiry();
+    return { token, secret };
+  }
+
+  /** Ends a token at once. If its file cannot be removed this throws, and the token stays listed for another attempt. */
+  revoke(token: RestrictedToken): void {
+    this.#end(token, "was revoked");
+    this.#files.erase(token.record);
+    this.#byHash.delete(token.record.hash);
+  }
+
+  onEnd(listener: EndListener): void {
+    this.#listeners.push(listener);
+  }
+
+  close(): void {
+    this.#cancelTimer?.();
+  }
+
+  #end(token: RestrictedToken, how: string): void {
+    token.end();
+    this.runtime.log.info({ name: token.name }, `a restricted token ${how}`);
+    for (const listener of this.#listeners) listener(token, `the token ${token.name} ${how}`);
+  }
+
+  #endExpired(): void {
+    for (const [hash, token] of this.#byHash) {
+      if (token.timeLeft > 0) continue;
+      this.#byHash.delete(hash);
+      this.#end(token, "has expired");
+      try {
+        this.#files.erase(token.record);
+      } catch (error) {
+        // The file holds the expiry, so the next start ends the token again.
+        this.runtime.log.debug({ err: error }, "the file of an expired token was not removed");
+      }
+    }
+    this.#watchExpiry();
+  }
+
+  #watchExpiry(): void {
+    const soonest = [...this.#byHash.values()].reduce((least, { timeLeft }) => Math.min(least, timeLeft), Infinity);
+    this.#cancelTimer?.();
+    if (soonest < Infinity)
+      this.#cancelTimer = this.runtime.clock.after(Math.min(soonest, EXPIRY_CHECK_MS), () => this.#endExpired());
+  }
+}
