@@ -17,6 +17,14 @@ export const RESTRICTED_PREFIX = "pbr_";
 
 export const isRestricted = (token: string | undefined): boolean => token?.startsWith(RESTRICTED_PREFIX) ?? false;
 
+/** Throws unless a restricted token may have this name. */
+export function checkTokenName(name: string): void {
+  const rule = `a token's name has 1 to 64 letters, digits, "_", "." and "-", and starts with a letter or a digit`;
+  if (!/^[a-z\d][\w.-]{0,63}$/i.test(name)) throw new Fault("invalid_request", rule);
+  if (Object.hasOwn(TOKEN_VARIABLES, name.toLowerCase()))
+    throw new Fault("invalid_request", `"${name}" is the name of a built-in token, which no restricted token has`);
+}
+
 /** The restricted token that an agent was given in place of the agent token, if it was. */
 export function restrictedTokenIn(env: NodeJS.ProcessEnv): string | undefined {
   const token = env[TOKEN_VARIABLES.agent]?.trim();

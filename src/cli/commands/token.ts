@@ -1,5 +1,6 @@
 import { splitGlobs } from "../../mounts/policy/globs.js";
 import type { CreatedToken, TokenSummary } from "../../routes/tokens.js";
+import { checkTokenName } from "../../state/tokens.js";
 import { realFolder } from "../../util/paths.js";
 import { printable } from "../../util/printable.js";
 import { command } from "../command.js";
@@ -53,8 +54,9 @@ const revoke = command("revoke a restricted token, and end its calls, streams an
   .name("revoke")
   .argument("<name>", "the token's name")
   .action(async (name: string) => {
+    checkTokenName(name);
     await ensureDaemon();
-    print(await api("DELETE", `/api/tokens/${encodeURIComponent(name)}`), `Revoked the token ${name}.`);
+    print(await api("DELETE", `/api/tokens/${name}`), `Revoked the token ${name}.`);
   });
 
 const token = command("print the token for /mcp, or create, list and revoke restricted tokens")

@@ -6,6 +6,8 @@ import { showBlocker } from "../../mounts/reconcile/guard.js";
 import type { Blocker } from "../../mounts/sessions/mount-set.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { SessionSummary } from "../../routes/sessions.js";
+import { restrictedTokenIn, TOKEN_VARIABLES } from "../../state/tokens.js";
+import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { realFolder } from "../../util/paths.js";
 import { workspaceAt } from "../invocation.js";
@@ -69,8 +71,19 @@ export async function attach(workspace: string): Promise<string> {
   return attachment.sessionId;
 }
 
-/** Like `ownSession`, but starts the daemon if none runs. */
-export const workingSession = (flags: SessionFlags): Promise<SessionId> => ensureDaemon().then(() => ownSession(flags));
+/**
+ * Like `ownSession`, for a command that lists or uses what servers offer. Starts the daemon if none runs. Throws if the
+ * stored admin token would take the place of a restricted one.
+ */
+export async function workingSession(flags: SessionFlags): Promise<SessionId> {
+  if (restrictedTokenIn(process.env) && !process.env[TOKEN_VARIABLES.admin]?.trim())
+    throw new Fault(
+      "forbidden",
+      "PATCHBAY_TOKEN is a restricted token, which opens /mcp alone; use `patchbay connect`",
+    );
+  await ensureDaemon();
+  return ownSession(flags);
+}
 
 export const allSessions = async (): Promise<SessionSummary[]> =>
   (await get<{ sessions: SessionSummary[] }>("/api/sessions")).sessions;

@@ -1,14 +1,12 @@
 import { createHash } from "node:crypto";
 import type { Runtime } from "../../config/runtime.js";
 import { TokenFiles, type TokenRecord } from "../../state/token-files.js";
-import { RESTRICTED_PREFIX } from "../../state/tokens.js";
+import { checkTokenName, RESTRICTED_PREFIX } from "../../state/tokens.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { RestrictedToken } from "./token.js";
 
-const NAME = /^[a-z\d][\w.-]{0,63}$/i;
-const BUILT_IN = /^(?:agent|admin)$/i;
 const SECRET_BYTES = 24;
 const SECRETS = new RegExp(`${RESTRICTED_PREFIX}[\\da-f]{${SECRET_BYTES * 2}}`, "g");
 /** No timer counts the time that a machine sleeps, so expiry is looked for this often. */
@@ -65,10 +63,7 @@ export class TokenStore {
 
   /** Nothing keeps the `secret` that this returns. Throws, and changes nothing, if the token cannot be stored. */
   create(name: string, { ttl, ...limits }: TokenLimits): { token: RestrictedToken; secret: string } {
-    const refuse = (reason: string) => new Fault("invalid_request", reason);
-    if (!NAME.test(name))
-      throw refuse(`a token's name has 1 to 64 letters, digits, "_", "." and "-", and starts with a letter or a digit`);
-    if (BUILT_IN.test(name)) throw refuse(`"${name}" is the name of a built-in token; choose another`);
+    checkTokenName(name);
     if (this.all().some((each) => each.name === name))
       throw new Fault("already_exists", `there is already a token "${name}"; choose another name, or revoke it first`);
     const secret = RESTRICTED_PREFIX + randomId(SECRET_BYTES);

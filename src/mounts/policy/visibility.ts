@@ -82,7 +82,8 @@ export function explainWithheld(
 ): { reason: string; fix?: Fix } {
   const { sessionId } = viewer;
   if (code === "excluded") return { reason: `its entry's "includeTools" or "excludeTools" leave it out` };
-  if (code === "restricted") return { reason: `the token ${viewer.token?.name} does not allow it` };
+  if (code === "restricted")
+    return { reason: `the token ${viewer.token?.name} does not allow it`, fix: { args: ["token", "list"] } };
   if (code === "narrowed") return { reason: "this client's URL or its session's running mark leaves it out" };
   if (code === "unapproved")
     return {

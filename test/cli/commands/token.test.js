@@ -68,6 +68,14 @@ describe("with a daemon that has named no folder", () => {
     expect(stderr).toContain("patchbay trust");
   });
 
+  test("call does not put the stored admin token in the place of a restricted one", async ({ bay }) => {
+    const env = { PATCHBAY_TOKEN: await mint(bay, "shell", { tools: [] }) };
+    expect(await patchbay(bay.home, ["call", "s__echo"], { env })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("restricted token"),
+    });
+  });
+
   test("headers passes the token on, and names no folder to the daemon", async ({ bay, sessionsOf }) => {
     const env = { PATCHBAY_TOKEN: await mint(bay, "helper", { tools: ["s__echo"] }) };
     const { stdout } = await patchbay(bay.home, ["headers"], { env, cwd: scratch() });
