@@ -1,6 +1,6 @@
 // Turns a sandbox's rules into paths that the library enforces as they are meant. It skips some rules without a word,
 // such as a glob or a path that is missing, so each of those is made good here or refused.
-import { existsSync, lstatSync, readlinkSync } from "node:fs";
+import { existsSync, readlinkSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import type { Command, Sandbox } from "../../../config/entry.js";
 import type { Settings } from "../../../config/settings.js";
@@ -37,15 +37,25 @@ export interface FileRules {
 
 const isIn = (folders: string[], path: string) => folders.some((folder) => isWithin(folder, path));
 
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(path);
+  } catch {
+    // It is no link, is missing, or lies in a folder that is closed to this user.
+    return undefined;
+  }
+}
+
 /** A link on the way to `path` that lies in one of these folders, where a server could point it elsewhere. */
 function replaceableLink(path: string, writable: string[], links = 0): string | undefined {
   const parent = dirname(path);
   if (parent === path || links > MOST_LINKS) return undefined;
   const above = replaceableLink(parent, writable, links);
-  if (above || !existsSync(`${parent}/`) || !lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return above;
+  const target = linkTarget(path);
+  if (above || target === undefined) return above;
   const folder = resolvedPath(parent);
   if (isIn(writable, folder)) return path;
-  return replaceableLink(resolve(folder, readlinkSync(path)), writable, links + 1);
+  return replaceableLink(resolve(folder, target), writable, links + 1);
 }
 
 /** What the gateway keeps. No sandboxed server may read or write it. */

@@ -164,8 +164,13 @@ export class Sandboxes {
     };
     // The proxy of the session or the daemon, and never the entry's, carries what the sandbox lets out.
     const network = Object.entries(launch.launcher).filter(([name]) => /^(?:https?|no)_proxy$/i.test(name));
-    // With no home, bash reads no `.bashrc`, and the library opens no folder of logs to the server.
-    const own = { PATH: SYSTEM.defaultPath, HOME: "/dev/null", TMPDIR: folder, PATCHBAY_SANDBOX: JSON.stringify(plan) };
+    // With a home that nobody can make, bash reads no `.bashrc`, and the library opens no folder of logs to the server.
+    const own = {
+      PATH: SYSTEM.defaultPath,
+      HOME: "/proc/none",
+      TMPDIR: folder,
+      PATCHBAY_SANDBOX: JSON.stringify(plan),
+    };
     // The library guards names such as `.bashrc` in its own working folder by creating them, so that is not the project.
     return {
       command: process.execPath,

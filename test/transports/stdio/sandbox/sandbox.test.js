@@ -131,6 +131,7 @@ describe.skipIf(lack())("a real sandbox", () => {
     test("refuses a write elsewhere, and logs the path", async ({ box, outside, bay }) => {
       expect(await box.writes(join(outside, "new"))).toBe("EROFS");
       await expect.poll(() => logOf(bay)).toContain(join(outside, "new"));
+      expect(await logOf(bay), "the helpers' own output").not.toMatch(/bash|bwrap|socat/);
     });
 
     test.for([".env", ".git/config", "sub/.mcp.json", "docs/a"])(
