@@ -2,10 +2,11 @@
 //
 // A file of agents/ describes an agent: its model `api`, its `command` and `env`, what it calls a server's `tool`, and a
 // user's config `files`. The command approves whatever the agent would ask about, so only a deny rule stops a call.
+// An agent that answers an elicitation by itself, with no user, has in `answersQuestions` what its model is then told.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
-import { join, sep } from "node:path";
+import { join, relative, sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { here, Machine, pathsIn } from "./machine.js";
@@ -68,6 +69,15 @@ async function assertRulesHold(way, more) {
 const patchbay = async (...args) =>
   (await machine.run(["patchbay", ...args], { DB_PASSWORD: "from-another-shell" })).stdout;
 const daemonStatus = async () => JSON.parse(await patchbay("status", "--json")).daemon;
+
+/** Runs `patchbay allow` or `patchbay deny` on the next call that waits. */
+async function answerQueue(command) {
+  for (let tries = 0; tries < 100; tries++, await sleep(100)) {
+    const [waiting] = JSON.parse(await patchbay("pending", "--json")).confirmations;
+    if (waiting) return patchbay(command, waiting.id);
+  }
+  throw new Error("no call came to wait for a confirmation");
+}
 
 /** The paths in the home, apart from those of Patchbay's own folders. */
 const usersPaths = () => pathsIn(machine.home).filter((path) => !path.split(sep).includes("patchbay"));
@@ -142,6 +152,23 @@ await step("an upgrade under a running agent replaces the daemon, and the agent 
     await assertDropIsDenied(chat, gateway);
     assert.equal((await daemonStatus()).pid, upgraded.pid);
   });
+});
+
+await step("a call that needs a confirmation runs only once the user has allowed it", async () => {
+  const { file } = JSON.parse(await patchbay("status", "--json")).global;
+  const path = relative(machine.home, file);
+  const before = machine.read(path);
+  const { mcpServers } = JSON.parse(before);
+  machine.write({ [path]: JSON.stringify({ mcpServers: { db: { ...mcpServers.db, confirm: ["lookup"] } } }) });
+  const chat = await startAgent();
+  const lookUp = () => chat.call(...gateway("lookup", { id: "confirmed" }));
+  if (agent.answersQuestions) assert.match(await lookUp(), agent.answersQuestions);
+  else {
+    assert.match((await Promise.all([lookUp(), answerQueue("deny")]))[0], /was not run: the user denied it/);
+    assert.match((await Promise.all([lookUp(), answerQueue("allow")]))[0], /Row confirmed/);
+  }
+  await chat.end();
+  machine.write({ [path]: before });
 });
 
 await step("in search mode, a call works and drop_all stays denied", async () => {

@@ -14,6 +14,7 @@ export default {
   },
   tool: (server, name) => ({ name: `mcp__${server}__${name}` }),
   serversFile: ".claude.json",
+  answersQuestions: /was not run: .*dismissed/,
   hasSessionsOverHttp: true,
   // Its files take no comments. A server inherits the whole environment, so the entry does not name the password.
   files: ({ command, args, denies }) => ({

@@ -10,3 +10,6 @@ export const isHurried = (clientInfo: Json | undefined): boolean => nameOf(clien
 /** These send the calls of one turn one after another, and their model sees no result before the last. */
 export const sendsCallsInTurns = (clientInfo: Json | undefined): boolean =>
   /^(?:claude|codex|gemini|opencode|cursor|visual studio code)/i.test(nameOf(clientInfo));
+
+/** Claude Code shows three rows of an elicitation's message. It wraps a message of one line, and cuts each line of any other. */
+export const showsThreeRows = (clientInfo: Json | undefined): boolean => nameOf(clientInfo) === "claude-code";

@@ -1,5 +1,6 @@
 import type { Runtime } from "../../config/runtime.js";
 import { showLimit } from "../../config/settings.js";
+import { showsThreeRows } from "../../protocol/agents.js";
 import { Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
 import { type CancelTimer, every, toEpoch } from "../../util/clock.js";
@@ -9,7 +10,14 @@ import type { Call } from "../calls/call.js";
 import { Refusal } from "../calls/refusal.js";
 import { type Answer, canAsk, elicit } from "./elicitation.js";
 import { entryVersion } from "./grants.js";
-import { QUESTION_LENGTH, questionText, showArguments, type ShownArguments, type Subject } from "./question.js";
+import {
+  briefQuestion,
+  QUESTION_LENGTH,
+  questionText,
+  showArguments,
+  type ShownArguments,
+  type Subject,
+} from "./question.js";
 
 /** Clients give up on a call that reports no progress, some after a minute. */
 const PROGRESS_MS = 5000;
@@ -80,7 +88,10 @@ export class Confirmation implements Subject {
       every(clock, PROGRESS_MS, () => this.#reportProgress()),
     );
     if (!canAsk(call.caller)) return this.#enqueue();
-    void elicit(call.caller, questionText(this, this.shown), this.#withdrawal.signal).then((answer) =>
+    const question = showsThreeRows(call.caller.info)
+      ? briefQuestion(this, this.arguments)
+      : questionText(this, this.shown);
+    void elicit(call.caller, question, this.#withdrawal.signal).then((answer) =>
       answer ? this.answer(answer) : this.#enqueue(),
     );
   }

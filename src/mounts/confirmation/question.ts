@@ -89,13 +89,32 @@ export interface Subject {
   tool: string;
 }
 
+const named = (name: string) => spelledOut(JSON.stringify(name));
+
+const headingOf = ({ server, tool }: Subject, { lines }: ShownArguments) =>
+  `Run the tool ${named(tool)} of the server ${named(server)}${lines.length ? "" : ", with no arguments"}?`;
+
+const REPEATED_KEY = "A key is given more than once, and the server may use either value.";
+
 /** The question, as plain text. Its warnings stand before the arguments, where a client that shortens it keeps them. */
-export function questionText({ id, server, tool }: Subject, { lines, isCut, repeatsKey }: ShownArguments): string {
-  const named = (name: string) => spelledOut(JSON.stringify(name));
+export function questionText(subject: Subject, shown: ShownArguments): string {
   return [
-    `Run the tool ${named(tool)} of the server ${named(server)}${lines.length ? "" : ", with no arguments"}?`,
-    ...(isCut ? [`The arguments are cut here. To see them whole, run: patchbay pending ${id}`] : []),
-    ...(repeatsKey ? ["A key is given more than once, and the server may use either value."] : []),
-    ...lines.map((line) => `  ${line}`),
+    headingOf(subject, shown),
+    ...(shown.isCut ? [`The arguments are cut here. To see them whole, run: patchbay pending ${subject.id}`] : []),
+    ...(shown.repeatsKey ? [REPEATED_KEY] : []),
+    ...shown.lines.map((line) => `  ${line}`),
   ].join("\n");
+}
+
+/** What is sure to fit three rows of a terminal with 80 columns, and how much of the arguments a wide one has room for. */
+const THREE_ROWS = { fits: 150, arguments: 600 };
+
+/** The question on one line, for a client that shows only its start. The shortest arguments come first. */
+export function briefQuestion(subject: Subject, given: Json): string {
+  const shown = showArguments(given, THREE_ROWS.arguments);
+  const heading = headingOf(subject, shown);
+  const rest = shown.lines.toSorted((a, b) => a.length - b.length).join(", ");
+  const mayBeCut = shown.isCut || heading.length + rest.length > THREE_ROWS.fits;
+  const notes = [mayBeCut && `(See it whole: patchbay pending ${subject.id})`, shown.repeatsKey && REPEATED_KEY];
+  return [heading, ...notes, rest].filter(Boolean).join(" ");
 }

@@ -148,6 +148,15 @@ describe("with servers of both eras", () => {
     });
   });
 
+  test("Claude Code is asked on one line, where a long argument hides no other", async ({ user }) => {
+    const client = await user("modern", [], { name: "claude-code" });
+    for (const text of ["short text", "long ".repeat(50)]) await client.call("s__echo", { text, path: "/etc" });
+    expect(client.asked.map(({ message }) => message)).toEqual([
+      'Run the tool "echo" of the server "s"? path: "/etc", text: "short text"',
+      expect.stringMatching(/^Run .*\? \(See it whole: patchbay pending \w+\) path: "\/etc", text: "long .*"$/),
+    ]);
+  });
+
   test("an error in place of an answer refuses the call", async ({ user }) => {
     const client = await user("legacy", [], { answer: undefined });
     const reply = client.call("s__echo");
