@@ -1,0 +1,137 @@
+// Every guard, by every road. A request counts as stopped only if the server never saw it, which the server itself is asked.
+import { describe, expect, test } from "vitest";
+import { bridge } from "../support/bridge.js";
+import { Client } from "../support/client.js";
+import { eventually, shareSetup } from "../support/setup.js";
+import { gateway, patchbay, scratch, served } from "../support/world.js";
+
+const TOOL = ["call"];
+const SERVER = ["call", "prompt", "completion", "read", "subscription"];
+
+/**
+ * `stops`: the requests that must not reach the server `s`; all others must. `only`: the roads that can carry the guard.
+ * `hides`: the tool is not listed either.
+ */
+const GUARDS = {
+  "no guard": { stops: [] },
+  "a tool's switch": { stops: TOOL, hides: true, toggle: { tool: "echo" } },
+  "a server's switch": { stops: SERVER, hides: true, toggle: {} },
+  "an entry's filter": { stops: TOOL, hides: true, fields: { excludeTools: ["echo"] } },
+  "a URL's filter": { stops: SERVER, hides: true, tools: "other__*", only: "mcp" },
+  "a running mark's filter": { stops: SERVER, hides: true, allowTools: ["other__*"] },
+  "a pin": { stops: TOOL, hides: true, fields: { pin: true } },
+  "a token for other tools": { stops: SERVER, hides: true, token: { tools: ["other__*"] } },
+  "a read-only token, with a URL that asks for more": {
+    stops: SERVER,
+    hides: true,
+    token: { readonly: true },
+    tools: "*",
+  },
+  "a confirmation that is refused": { stops: TOOL, fields: { confirm: "destructive" } },
+};
+
+const uriOf = (mark) => `item://${mark}/data`;
+
+/** What an MCP client can ask for. Each request carries its `mark` to the server. */
+const mcpRequests = (client, subscribe) => ({
+  list: async () => JSON.stringify((await client.request("tools/list")).result),
+  call: (mark) => client.call("s__echo", { mark }),
+  prompt: (mark) => client.request("prompts/get", { name: "s__greet", arguments: { who: mark } }),
+  completion: (value) =>
+    client.request("completion/complete", {
+      ref: { type: "ref/prompt", name: "s__greet" },
+      argument: { name: "who", value },
+    }),
+  read: (mark) => client.request("resources/read", { uri: uriOf(mark) }),
+  subscription: (mark) => subscribe(uriOf(mark)),
+});
+
+/** These clients can be asked, and decline. The others' confirmations wait in the queue. */
+const overHttp = (era, mode) => async (world, session) => {
+  const { bay, token, tools } = world;
+  const query = { session, ...(tools && { tools }), ...(mode && { mode }) };
+  const asks = { capabilities: { elicitation: { form: {} } }, answer: () => ({ action: "decline" }) };
+  const client = await bay.connect(era, { token, query, ...asks });
+  const requests = mcpRequests(client, (uri) => client.listen([uri]));
+  if (!mode) return requests;
+  return {
+    ...requests,
+    list: async () => JSON.stringify((await client.call("patchbay__search", { query: "echo" })).result),
+    call: (mark) => client.call("patchbay__call", { name: "s__echo", arguments: { mark } }),
+  };
+};
+
+const overBridge = (era) => async (world, session) => {
+  const { bay, token, tools } = world;
+  const args = ["--session", session, "--no-workspace", ...(tools ? ["--tools", tools] : [])];
+  const client = await bridge(bay.home, era, { args, env: token && { PATCHBAY_TOKEN: token } });
+  return mcpRequests(client, (uri) => {
+    if (era === "legacy") return client.request("resources/subscribe", { uri });
+    void client.request("subscriptions/listen", { notifications: { resourceSubscriptions: [uri] } });
+    return client.next("notifications/subscriptions/acknowledged");
+  });
+};
+
+function overRest({ bay, token = bay.tokens.admin }, sessionId) {
+  const api = (...request) => bay.api(...request).auth(token, { type: "bearer" });
+  return {
+    list: async () => (await api("get", `/api/tools?sessionId=${sessionId}`)).text,
+    call: (mark) => api("post", "/api/call", { name: "s__echo", arguments: { mark }, sessionId }),
+    read: (mark) => api("post", "/api/read", { uri: uriOf(mark), sessionId }),
+  };
+}
+
+function overCli({ bay, token }, session) {
+  const env = token && { PATCHBAY_URL: bay.url, PATCHBAY_ADMIN_TOKEN: token };
+  const run = (...args) => patchbay(bay.home, [...args, "--session", session], { env, cwd: scratch() });
+  return { call: (mark) => run("call", "s__echo", JSON.stringify({ mark })), read: (mark) => run("read", uriOf(mark)) };
+}
+
+const ROADS = {
+  legacy: { kind: "mcp", open: overHttp("legacy") },
+  modern: { kind: "mcp", open: overHttp("modern") },
+  "legacy-search": { kind: "mcp", open: overHttp("legacy", "search") },
+  "modern-search": { kind: "mcp", open: overHttp("modern", "search") },
+  "legacy-bridge": { kind: "mcp", open: overBridge("legacy"), queues: true },
+  "modern-bridge": { kind: "mcp", open: overBridge("modern"), queues: true },
+  rest: { kind: "admin", open: overRest, queues: true },
+  cli: { kind: "admin", open: overCli, queues: true },
+};
+
+async function denyOne(bay) {
+  const id = await eventually(async () => (await bay.api("get", "/api/confirmations")).body.confirmations[0].id);
+  await bay.post(`confirmations/${id}`, { allow: false }).expect(200);
+}
+
+describe.for(Object.entries(GUARDS))("%s", ([, guard]) => {
+  shareSetup(async () => {
+    const { url } = await served({ via: "http" });
+    const bay = await gateway({ s: { url, ...guard.fields } });
+    const witness = await new Client(new URL(url).origin, "", "legacy").open();
+    await bay.api("get", "/api/tools").expect(200);
+    if (guard.toggle) await bay.post("toggle", { server: "s", enabled: false, ...guard.toggle }).expect(200);
+    const token = guard.token && (await bay.post("tokens", { name: "ci", ...guard.token })).body.token;
+    return { world: { bay, token, tools: guard.tools }, witness };
+  });
+
+  const roads = Object.keys(ROADS).filter((name) => ROADS[name].kind === (guard.only ?? ROADS[name].kind));
+  test.for(roads)("holds for %s", async (name, { world, witness }) => {
+    const { bay, token } = world;
+    const { kind, open, queues } = ROADS[name];
+    // A restricted token enters only a session that it opens itself.
+    if (!token || kind === "admin") await bay.post("mount", { sessionId: name }).expect(200);
+    if (guard.allowTools) await bay.mark(name, true, { allowTools: guard.allowTools }).expect(200);
+    const { list, ...requests } = await open(world, name);
+    if (list) expect((await list()).includes("s__echo"), "the tool is listed").toBe(!guard.hides);
+
+    const kinds = Object.keys(requests);
+    const markOf = (each) => `${name}-${each}`;
+    for (const each of kinds) {
+      const waits = each === "call" && guard.fields?.confirm && queues;
+      await Promise.all([requests[each](markOf(each)), waits && denyOne(bay)]);
+    }
+    const seen = JSON.stringify(await witness.ask("seen"));
+    const reached = kinds.filter((each) => seen.includes(markOf(each)));
+    expect(reached).toEqual(kinds.filter((each) => !guard.stops.includes(each)));
+  });
+});
