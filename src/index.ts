@@ -98,7 +98,8 @@ export async function createGateway(
     const dialer = new Dialer(settings, log, clock, lookup, budget);
     const logins = new Logins(dialer, settings, log, clock);
     const events: Events = new EventEmitter();
-    closers.push(await startTelemetry(events.setMaxListeners(0), runtime));
+    const telemetry = await startTelemetry(events.setMaxListeners(0), runtime);
+    closers.push(telemetry.close);
     const open = transportOpener({ settings, log, budget, processes, dialer, logins });
     const mounts = new Mounts(config, restricted, open, events, runtime);
     const writer = new ResponseWriter(settings, budget);
@@ -121,6 +122,7 @@ export async function createGateway(
         processes: processes.count,
         bufferedBytes: budget.used,
       })),
+      history: telemetry.history,
       control: lifecycle,
       claim: lock.id,
     });

@@ -27,6 +27,7 @@ const COMMANDS: Record<string, () => Promise<{ default: Command }>> = {
   resources: () => import("./commands/resources.js"),
   read: () => import("./commands/read.js"),
   sessions: () => import("./commands/sessions.js"),
+  calls: () => import("./commands/calls.js"),
   logs: () => import("./commands/logs.js"),
   mount: () => import("./commands/mount.js"),
   refresh: () => import("./commands/refresh.js"),

@@ -84,6 +84,17 @@ export function waiting<T>(what: string, work: Promise<T>, news?: () => string |
 /** Returns "1 tool" or "2 tools". */
 export const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 
+/** Cuts a text to at most `longest` characters. */
+export const shortened = (text: string, longest: number): string =>
+  text.replace(new RegExp(`^(.{${longest - 1}}).{2,}`, "su"), "$1…");
+
+/** An ISO date as "2026-08-01 09:00:00", in the user's time zone. */
+export function localTime(iso: string): string {
+  const date = new Date(iso);
+  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return shifted.toISOString().slice(0, 19).replace("T", " ");
+}
+
 /** Aligns the columns of these rows. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) =>

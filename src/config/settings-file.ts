@@ -9,7 +9,7 @@ import { readText } from "./file/reader.js";
 import { nearMiss } from "./file/spelling.js";
 import type { Environment } from "./resolve/environment.js";
 import { canBeSupplied } from "./resolve/variables.js";
-import { SETTINGS, settingsInVariables, variableFor } from "./settings-table.js";
+import { isOnByDefault, SETTINGS, settingsInVariables, variableFor } from "./settings-table.js";
 import { flagOf, foldersOf, type Options, resolveSettings } from "./settings.js";
 
 export interface DaemonOptions extends Options {
@@ -33,6 +33,7 @@ const PATH_VARIABLE =
 
 const ADVICE = new Map([
   ["noAuth", 'write "auth": false'],
+  ["noHistory", 'write "history": false'],
   ["home", "this file is found through the home; use --home or PATCHBAY_HOME"],
   ["mcpServers", "servers belong in .mcp.json"],
 ]);
@@ -40,7 +41,7 @@ const ADVICE = new Map([
 export function settingsSchema(): object {
   const settings = [...SETTINGS].map(([name, { schema, help }]) => [
     name,
-    about(schema, name === "auth" ? `false: ${help}` : help),
+    about(schema, isOnByDefault(name) ? `false: ${help}` : help),
   ]);
   return {
     title: "Patchbay settings.json",

@@ -52,6 +52,9 @@ export const SETTINGS: ReadonlyMap<string, Setting> = new Map([
     auditLog: path("file", "append a JSON line for each call and each write"),
     auth: toggle("open /mcp without a token; on loopback only"),
     auditArguments: toggle("put each call's arguments in the audit log"),
+    history: toggle("keep no history of calls"),
+    historyArguments: toggle("keep each call's arguments in the history"),
+    historyResults: toggle("keep each call's result in the history"),
     keepLaunchers: toggle("give servers the daemon's path, home and so on, whatever env a session brings"),
     poll: toggle("watch files by polling alone"),
     showToken: toggle("print the token even when the output is not a terminal"),
@@ -62,8 +65,10 @@ export const SETTINGS: ReadonlyMap<string, Setting> = new Map([
   ]),
 ]);
 
-/** `auth` is on by default, so its flag and its variable switch it off. */
-export const flagFor = (name: string): string => (name === "auth" ? "--no-auth" : flagOf(name));
+/** The flag and the variable of such a setting switch it off. */
+export const isOnByDefault = (name: string): boolean => name === "auth" || name === "history";
+
+export const flagFor = (name: string): string => (isOnByDefault(name) ? `--no-${name}` : flagOf(name));
 
 export const variableFor = (name: string): string =>
   `PATCHBAY${flagFor(name).slice(1).replaceAll("-", "_").toUpperCase()}`;
@@ -77,7 +82,7 @@ export function settingsInVariables(env: Environment): Record<string, unknown> {
     const isOn = /^(?:1|true|yes|on)$/i.test(text);
     if (!isOn && !/^(?:0|false|no|off)$/i.test(text))
       throw new Fault("invalid_config", `${variableFor(name)} must be true or false, not ${JSON.stringify(text)}`);
-    return [[name, name === "auth" ? !isOn : isOn]];
+    return [[name, isOnByDefault(name) ? !isOn : isOn]];
   });
   return Object.fromEntries(given);
 }

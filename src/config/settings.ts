@@ -28,6 +28,8 @@ export const LIMITS = {
   sessionIdle: ["duration", "30m", "silence before a session gives up its processes"],
   sessionKeep: ["duration", "7d", "how long an idle session stays resumable"],
   drainTimeout: ["duration", "10s", "the wait for calls in flight at shutdown"],
+  historySize: ["size", "64MiB", "the call history on disk"],
+  historyAge: ["duration", "30d", "how long a call stays in the history"],
 } as const satisfies Record<string, readonly [Unit, string, string]>;
 
 export type Limit = keyof typeof LIMITS;
@@ -50,6 +52,9 @@ export interface Options extends Partial<Record<Limit, string | number>> {
   logLevel?: string;
   auditLog?: string;
   auditArguments?: boolean;
+  history?: boolean;
+  historyArguments?: boolean;
+  historyResults?: boolean;
   /** For each variable, the program and the arguments of a command that prints its value. */
   secrets?: Record<string, string[]>;
   /** The daemon's environment; `process.env` by default. */
@@ -121,6 +126,9 @@ export function resolveSettings(options: Options, nameOf = flagOf) {
     logLevel,
     auditLog: options.auditLog && resolve(options.auditLog),
     auditArguments: options.auditArguments ?? false,
+    history: options.history ?? true,
+    historyArguments: options.historyArguments ?? false,
+    historyResults: options.historyResults ?? false,
     secrets: options.secrets ?? {},
     env,
   };

@@ -179,10 +179,7 @@ export class Mounts {
   /** Serves one of `CALL_METHODS`. Never throws: the request is settled once, unless its client cancels it. */
   call(set: MountSet, method: string, params: Json, request: CallRequest): void {
     if (!isBuiltinCall(method, params)) return this.#router.route(set, method, params, request);
-    callBuiltin(this.#router, set, params, request).then(
-      (result) => result && request.settle(result),
-      (error: unknown) => request.settle(Fault.from(error)),
-    );
+    this.#router.settleBy({ set, method, params, caller: request }, callBuiltin(this.#router, set, params, request));
   }
 
   /** A set's config as the files have it now. */
@@ -238,8 +235,12 @@ export class Mounts {
       while (set.runningCalls().length) await set.whenIdle();
     };
     await withTimeout(Promise.all(this.active.map(drain)), settings.drainTimeout, clock);
+    const { active } = this;
     this.sessions.close();
     await this.#reconciler.close();
+    // What is left waits for a check or a catalog, so no upstream has ended it.
+    for (const set of active) set.cancelCalls("the daemon is stopping");
+    this.#router.close();
     await this.#registry.close();
   }
 }

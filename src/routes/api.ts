@@ -5,6 +5,7 @@ import { isRecord } from "../config/file/fields.js";
 import type { Runtime } from "../config/runtime.js";
 import type { BodyReader } from "../http/body.js";
 import { PID_HEADER, VERSION_HEADER } from "../protocol/daemon-headers.js";
+import type { History } from "../telemetry/history/history.js";
 import type { LoginFlow } from "../transports/oauth/flow.js";
 import { Fault } from "../util/fault.js";
 import { lazy } from "../util/lazy.js";
@@ -16,6 +17,7 @@ import { confirmationRoutes } from "./confirmations.js";
 import { controlRoutes } from "./control.js";
 import { type DaemonParts, daemonRoutes } from "./daemon.js";
 import { diagnosisRoutes } from "./diagnosis.js";
+import { historyRoutes } from "./history.js";
 import { loginRoutes } from "./login.js";
 import { mountRoutes } from "./mounts.js";
 import { compileLazily, type Routes } from "./schema.js";
@@ -25,6 +27,7 @@ import { trustRoutes } from "./trust.js";
 
 export interface RestParts extends DaemonParts {
   config: Config;
+  history: History;
   reader: BodyReader;
   logins: LoginFlow;
   runtime: Runtime;
@@ -37,6 +40,7 @@ const SUBJECTS: Routes<RestParts>[] = [
   tokenRoutes,
   loginRoutes,
   callRoutes,
+  historyRoutes,
   confirmationRoutes,
   controlRoutes,
   diagnosisRoutes,

@@ -6,7 +6,7 @@ import { makeFolder } from "../util/folders.js";
 import { renameOver } from "../util/system.js";
 import { discard } from "./live-files.js";
 
-const FORMAT = 1;
+export const FORMAT = 1;
 
 /** Replaces a file whole or not at all. With `flush`, it is on the disk itself when this returns. */
 export function writeAtomically(file: string, content: string, { mode = 0o600, flush = true } = {}): void {

@@ -1,15 +1,17 @@
 import { createWriteStream, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Runtime } from "../config/runtime.js";
+import { outcomeOf } from "../mounts/calls/ended.js";
 import type { Events } from "../mounts/events.js";
-import { type Bytes, concat, oneLine } from "../protocol/json/bytes.js";
+import { type Bytes, concat, detached, oneLine } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault, messageOf } from "../util/fault.js";
+import { type Recorder, timeNow } from "./record.js";
 
 const FLUSH_MS = 50;
 
-/** Appends a JSON line for each call and each write. Returns what closes the file. */
-export function keepAudit(file: string, events: Events, { settings, log }: Runtime): () => Promise<void> {
+/** Appends a JSON line for each write, and for the record of each call that has passed its checks. */
+export function keepAudit(file: string, events: Events, { settings, log }: Runtime): Recorder {
   let fd: number;
   try {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
@@ -33,19 +35,23 @@ export function keepAudit(file: string, events: Events, { settings, log }: Runti
     else if (batch.length) stream.write(batch.join(""), "latin1");
     batch = [];
   }
-  function add(type: string, event: object, given?: Json) {
+  function add(event: object, given?: Json) {
     if (!batch.length) setTimeout(flush, FLUSH_MS);
-    const line = Json.of({ time: new Date().toISOString(), type, ...event });
-    batch.push(concat`${oneLine((given ? line.with({ arguments: given }) : line).text)}\n`);
+    const line = Json.of(event);
+    batch.push(concat`${given ? detached(oneLine(line.with({ arguments: given }).text)) : line.text}\n`);
   }
 
-  events.on("write", (event) => add("write", event));
-  events.on("call", (event, { params, target }) => {
-    const given = settings.auditArguments ? params.get("arguments") : undefined;
-    add("call", event, given && target.mount.entry.mask.json(given));
-  });
-  return () => {
-    flush();
-    return new Promise((resolve) => stream.close(() => resolve()));
+  events.on("write", (event) => add({ time: timeNow(), type: "write", ...event }));
+  return {
+    add({ time, sessionId, server, method, tool, name, ms }, { stage, target, asked, reply }) {
+      if (stage === "unchecked") return;
+      const given = settings.auditArguments ? asked.params.get("arguments") : undefined;
+      const line = { time, type: "call", sessionId, server, method, tool, name, ms, outcome: outcomeOf(reply) };
+      add(line, given && target?.mount.entry.mask.json(given));
+    },
+    close() {
+      flush();
+      return new Promise((resolve) => stream.close(() => resolve()));
+    },
   };
 }

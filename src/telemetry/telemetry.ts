@@ -2,20 +2,39 @@ import type { Runtime } from "../config/runtime.js";
 import type { Events } from "../mounts/events.js";
 import { lazy } from "../util/lazy.js";
 import { keepAudit } from "./audit.js";
+import { History } from "./history/history.js";
 import { createMetrics, type Gauges, type Metrics } from "./metrics.js";
+import { recordOf } from "./record.js";
 
 const loadTracing = lazy(() => import("./tracing.js"));
 
-/** Starts the audit log and tracing, if they are asked for; what is off is not loaded. Resolves to what closes them. */
-export async function startTelemetry(events: Events, runtime: Runtime): Promise<() => Promise<unknown>> {
-  const { auditLog, env } = runtime.settings;
+interface Telemetry {
+  history: History;
+  close: () => Promise<unknown>;
+}
+
+/** Opens the history, and starts the audit log and tracing if they are asked for. */
+export async function startTelemetry(events: Events, runtime: Runtime): Promise<Telemetry> {
+  const { settings, log } = runtime;
+  const { auditLog, env } = settings;
   const base = env.OTEL_EXPORTER_OTLP_ENDPOINT;
   const traces =
     env.OTEL_SDK_DISABLED !== "true" &&
     (env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || (base && `${base.replace(/\/$/, "")}/v1/traces`));
-  const closeAudit = auditLog ? keepAudit(auditLog, events, runtime) : undefined;
-  const closeTraces = traces ? (await loadTracing()).traceCalls(traces, events, runtime.log) : undefined;
-  return () => Promise.all([closeAudit?.(), closeTraces?.()]);
+  const audit = auditLog ? keepAudit(auditLog, events, runtime) : undefined;
+  const closeTraces = traces ? (await loadTracing()).traceCalls(traces, events, log) : undefined;
+  const history = new History(runtime);
+  if (audit || settings.history)
+    events.on("ended", (ended) => {
+      try {
+        const record = recordOf(ended);
+        if (settings.history) history.add(record, ended);
+        audit?.add(record, ended);
+      } catch (error) {
+        log.error({ err: error }, "a call's record failed unexpectedly");
+      }
+    });
+  return { history, close: () => Promise.all([history.close(), audit?.close(), closeTraces?.()]) };
 }
 
 /** Counts from now on, and returns what a scrape calls. */

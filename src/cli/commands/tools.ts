@@ -1,9 +1,10 @@
 import { Json } from "../../protocol/json/json.js";
+import type { ToolUsage } from "../../routes/history.js";
 import { Fault } from "../../util/fault.js";
 import { command } from "../command.js";
-import { DaemonError } from "../daemon/client.js";
+import { DaemonError, get } from "../daemon/client.js";
 import { catalogOf, type SessionFlags, workingSession } from "../daemon/session.js";
-import { count, print, table } from "../output.js";
+import { count, localTime, print, shortened, table } from "../output.js";
 import { toolHelp } from "../tool-help.js";
 import { nameOf, serverOf, toolsAround, whyUnknown } from "../tool-lookup.js";
 
@@ -11,7 +12,7 @@ import { nameOf, serverOf, toolsAround, whyUnknown } from "../tool-lookup.js";
 const BYTES_A_TOKEN = 4;
 
 export default command(
-  "list the tools that an agent here gets and what they cost in context, or show one tool's arguments",
+  "list an agent's tools, what they cost in context and which were never called, or show one tool's arguments",
 )
   .argument("[name]", "a server, to list only its tools; or a tool, to show its arguments")
   .sessionOrGlobal()
@@ -19,7 +20,8 @@ export default command(
   .action(async (name: string | undefined, flags: SessionFlags) => {
     const sessionId = await workingSession(flags);
     try {
-      printTools((await catalogOf("tools", sessionId, name)).get("tools")?.items ?? []);
+      const tools = (await catalogOf("tools", sessionId, name)).get("tools")?.items ?? [];
+      printTools(tools, await unusedAmong(tools, sessionId));
     } catch (error) {
       if (name === undefined || !(error instanceof DaemonError) || error.code !== "unknown_server") throw error;
       await printNamed(name, sessionId);
@@ -40,16 +42,58 @@ async function printNamed(name: string, sessionId: string | undefined): Promise<
   throw new Fault("unknown_server", `no server or tool ${JSON.stringify(name)} is served; ${why}`);
 }
 
-function printTools(all: Json[]): void {
-  const servers = costsOf(all);
-  const lines = servers.flatMap(({ name, tools, tokens }) => [
-    ...table([[`${name}: ${cost(tools, tokens)}`]]),
-    ...table(all.filter((tool) => serverOf(tool) === name).map(rowOf)),
-  ]);
-  const total = servers.reduce((sum, { tokens }) => sum + tokens, 0);
-  if (servers.length > 1) lines.push(`In all: ${cost(all.length, total)}`);
-  print(answerOf(all), all.length ? lines : "No tools. `patchbay doctor` says why.");
+/** The tools that nobody has called, and since when that is known. */
+interface Unused {
+  since: string;
+  tools: Set<Json>;
 }
+
+/** Resolves to nothing if the daemon keeps no history. */
+async function unusedAmong(all: Json[], sessionId: string | undefined): Promise<Unused | undefined> {
+  const { since, tools } = await get<ToolUsage>("/api/usage", { sessionId }).catch((error: unknown): ToolUsage => {
+    // A daemon of an earlier release lacks the route.
+    if (error instanceof DaemonError && error.code === "not_found") return { tools: [] };
+    throw error;
+  });
+  const names = new Set(tools.flatMap(({ name, lastCalled }) => (lastCalled ? [] : name)));
+  return since === undefined ? undefined : { since, tools: new Set(all.filter((tool) => names.has(nameOf(tool)))) };
+}
+
+function printTools(all: Json[], unused: Unused | undefined): void {
+  const servers = costsOf(all);
+  const idle = costsOf([...(unused?.tools ?? [])]);
+  const rowOf = (tool: Json) => [
+    "",
+    nameOf(tool),
+    ...(idle.length ? [unused?.tools.has(tool) ? "never called" : ""] : []),
+    summaryOf(tool),
+  ];
+  const lines = servers.flatMap(({ name, tools, tokens }) => {
+    const own = idle.find((server) => server.name === name);
+    const share =
+      own && (own.tools === tools ? "; none was ever called" : `; never called: ${cost(own.tools, own.tokens)}`);
+    return [
+      ...table([[`${name}: ${cost(tools, tokens)}${share ?? ""}`]]),
+      ...table(all.filter((tool) => serverOf(tool) === name).map(rowOf)),
+    ];
+  });
+  if (servers.length > 1) lines.push(`In all: ${cost(all.length, tokensOf(servers))}`);
+  if (unused?.tools.size)
+    lines.push(
+      `Never called since ${localTime(unused.since)}: ${cost(unused.tools.size, tokensOf(idle))}. ` +
+        "`patchbay disable SERVER [TOOL] --workspace` hides one in this project.",
+    );
+  const neverCalled = unused && {
+    since: unused.since,
+    tools: [...unused.tools].map(nameOf),
+    tokens: tokensOf(idle),
+    servers: idle,
+  };
+  const answer = answerOf(all).with({ neverCalled: neverCalled && Json.of(neverCalled) });
+  print(answer, all.length ? lines : "No tools. `patchbay doctor` says why.");
+}
+
+const tokensOf = (servers: { tokens: number }[]) => servers.reduce((sum, { tokens }) => sum + tokens, 0);
 
 const answerOf = (tools: Json[]) => Json.object({ tools: Json.array(tools), servers: Json.of(costsOf(tools)) });
 
@@ -63,7 +107,7 @@ const costsOf = (all: Json[]) =>
 const cost = (amount: number, tokens: number) =>
   `${count(amount, "tool")}, about ${tokens.toLocaleString("en")} tokens`;
 
-function rowOf(tool: Json): string[] {
+function summaryOf(tool: Json): string {
   const [first = ""] = (tool.get("description")?.string ?? "").trim().split(/\n|(?<=\.) /);
-  return ["", nameOf(tool), first.replace(/^(.{79}).{2,}/u, "$1…")];
+  return shortened(first, 80);
 }

@@ -86,7 +86,7 @@ export async function send(daemon: Daemon, method: string, path: string, body?: 
   if (sessionId) target.searchParams.set("sessionId", sessionId);
   const content = bytes && { "content-type": "application/json", "content-length": bytes.length };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const options = { method, agent: false, headers: { ...headers, ...content } };
+    const options = { method, agent: false, headers: { ...headers, "user-agent": `patchbay/${VERSION}`, ...content } };
     daemon.request(target, options, resolve).on("error", reject).end(bytes);
   }).catch((error: unknown) => {
     throw new DaemonError("no_daemon", `the daemon at ${url} does not answer: ${messageOf(error)}`);

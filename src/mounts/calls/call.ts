@@ -13,9 +13,10 @@ import type { Item } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type MountedCall, type MountSet, NO_SESSION } from "../sessions/mount-set.js";
 import type { CallEnd } from "../upstreams/instance.js";
-import { type Mount, shownFault, toolsOf } from "../upstreams/mount.js";
+import { shownFault, toolsOf } from "../upstreams/mount.js";
 import type { ServerLife } from "../upstreams/spec.js";
-import type { Route } from "../view/table.js";
+import { type EndedCall, msSince, outcomeOf, verdictOf } from "./ended.js";
+import type { Target } from "./target.js";
 
 const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
 
@@ -27,7 +28,7 @@ export interface CallRequest extends ClientRequest {
   readonly id?: Json;
   readonly filter: ToolFilter;
   /** The name of the token that it came with, if it had one. */
-  readonly tokenName?: string | undefined;
+  readonly tokenName: string | undefined;
   /** The client no longer wants the result. */
   readonly abandoned: boolean;
   /** The call goes on, but its connection has closed, so its outcome will reach nobody. */
@@ -36,18 +37,6 @@ export interface CallRequest extends ClientRequest {
   readonly isReachable?: boolean;
   /** `item` is the tool that answered. */
   settle(outcome: Outcome, item?: Item): void;
-}
-
-/** Where a request goes. */
-export interface Target {
-  mount: Mount;
-  /** The server's own name for the tool or the prompt, or its URI. */
-  name: string;
-  exposed: string;
-  /** Of a tool or a prompt. */
-  route?: Route | undefined;
-  /** The client called `patchbay__call`, so its headers do not describe this call. */
-  viaSearch?: boolean;
 }
 
 export interface CallEvent {
@@ -68,6 +57,8 @@ export type CallEvents = {
   begin: [Call];
   /** A call that began has ended. */
   call: [CallEvent, Call, Outcome];
+  /** A request for one of `CALL_METHODS` has ended, whether or not it began. There is one such event for each. */
+  ended: [EndedCall];
 };
 
 /** A call's confirmation, as the call sees it. */
@@ -277,12 +268,13 @@ export class Call implements MountedCall {
     if (this.#numberInUpstream !== undefined)
       mount.upstream.finish(this.#numberInUpstream, answered ? "answered" : unanswered(pending, outcome));
     this.confirmation?.ended(outcome);
-    this.#report(outcome);
+    this.#report(outcome, pending !== undefined);
   }
 
-  #report(outcome: Outcome): void {
+  #report(outcome: Outcome, wasSent: boolean): void {
     const { events, runtime } = this.owner;
-    const { name, mount } = this.#target;
+    const target = this.#target;
+    const { name, mount } = target;
     const isTool = this.method === "tools/call";
     const event = {
       sessionId: this.set.sessionId ?? NO_SESSION,
@@ -290,12 +282,23 @@ export class Call implements MountedCall {
       method: this.method,
       tool: isTool ? name : undefined,
       name: isTool ? undefined : mount.entry.mask.text(name),
-      ms: Math.round((runtime.clock.now() - this.since) * 1000) / 1000,
-      outcome: outcome instanceof Fault ? outcome.code : outcome.get("isError")?.text === "true" ? "tool_error" : "ok",
+      ms: msSince(runtime.clock, this.since),
+      outcome: outcomeOf(outcome),
     };
     const began = this.#numberInUpstream !== undefined;
     const error = outcome instanceof Fault ? mount.entry.mask.text(outcome.message) : undefined;
     if (event.outcome !== "ok") runtime.log.debug({ ...event, error }, began ? "call failed" : "call refused");
+    events.emit("ended", {
+      asked: this,
+      target,
+      entry: mount.entry,
+      name,
+      viaSearch: target.viaSearch ?? false,
+      stage: wasSent ? "sent" : began ? "begun" : "unchecked",
+      reply: outcome,
+      ms: event.ms,
+      verdict: verdictOf(this, target, outcome, event.outcome),
+    });
     if (began) events.emit("call", event, this, outcome);
   }
 }

@@ -1,5 +1,4 @@
 import { sendsCallsInTurns } from "../../protocol/agents.js";
-import { toolError } from "../../protocol/content.js";
 import type { Outcome } from "../../protocol/messages.js";
 import { sleep } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
@@ -7,6 +6,7 @@ import { digest } from "../../util/hash.js";
 import type { Notice } from "../sessions/called.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import type { Call } from "./call.js";
+import { Refusal } from "./refusal.js";
 
 /** How long a notice waits for calls that were made together with its own. They must not be sent either. */
 const PARALLEL_CALLS_MS = 100;
@@ -55,7 +55,7 @@ function deliver(call: Call, notice: Notice): Outcome {
     if (!notices.has(target.mount.id)) notices.set(target.mount.id, { text: notice.text, call: contentOf(call) });
     turns.set(set, { notices, began, until: Math.min(now + SAME_TURN_MS, began + LONGEST_TURN_MS) });
   }
-  return toolError(notice.text);
+  return new Refusal("state_lost", notice.text);
 }
 
 /** The check that holds a call back if its session has yet to learn that the server was replaced. */

@@ -6,17 +6,24 @@ import { Fault } from "../../util/fault.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { unknownResource } from "../view/resources.js";
-import type { Route } from "../view/table.js";
 import { lookAgain, unknownPrompt, unknownTool } from "../view/unknown.js";
-import { Call, type CallEvents, type CallRequest, type Target } from "./call.js";
+import { Call, type CallEvents, type CallRequest } from "./call.js";
 import { CHECKS, recheck } from "./checks.js";
+import { type Asked, endedUnrouted, msSince } from "./ended.js";
+import { findNamed, findResource, subjectOf, type Target } from "./target.js";
+
+export { findNamed };
 
 /** The methods that go to one server. */
 export const CALL_METHODS = new Set(["tools/call", "prompts/get", "resources/read", "completion/complete"]);
 
+type Unrouted = Asked & { readonly caller: CallRequest };
+
 /** Takes a request to the mount that owns its name or URI, through the checks. */
 export class Router {
   readonly recheck = recheck;
+  /** What ends each request that waits, and is no `Call`. */
+  readonly #unrouted = new Set<(reply: Outcome) => void>();
 
   constructor(
     readonly events: Emitter<CallEvents>,
@@ -26,47 +33,73 @@ export class Router {
   ) {}
 
   /** Never throws. The request is settled exactly once, unless its client cancels it. */
-  route(set: MountSet, method: string, params: Json, request: CallRequest, hasWaited = false): void {
+  route(set: MountSet, method: string, params: Json, request: CallRequest): void {
+    const asked = { set, method, params, caller: request };
     try {
       const isCompletion = method === "completion/complete";
-      const subject = isCompletion ? (params.get("ref") ?? Json.EMPTY) : params;
-      const byUri = method === "resources/read" || (isCompletion && subject.get("type")?.string === "ref/resource");
-      const key = byUri ? "uri" : "name";
+      const { subject, key } = subjectOf(method, params);
       const exposed = required(subject, key);
-      const kind = method === "tools/call" ? "tools" : "prompts";
-      const find = () => (byUri ? findResource(set, exposed) : findNamed(set, kind, exposed));
-      const target = find();
-      if (target) {
+      const wanted = key === "uri" ? "resources" : method === "tools/call" ? "tools" : "prompts";
+      const find = () => (wanted === "resources" ? findResource(set, exposed) : findNamed(set, wanted, exposed));
+      const callTo = (target: Target) => {
         const named = rename(subject, key, target.name);
         // Servers on the SDK refuse a call without arguments, even of a tool that takes none.
         const lacksArguments = method === "tools/call" && isBlank(params.get("arguments"));
         const renamed = lacksArguments ? named.with({ arguments: Json.EMPTY }) : named;
-        return this.call(set, target, method, isCompletion ? params.with({ ref: renamed }) : renamed, request);
-      }
-      if (!hasWaited) {
-        // A completion is asked for as the user types, and starts no server for a name that is not listed.
-        const wanted = byUri ? "resources" : kind;
-        const looked = lookAgain(set.view, { wanted, exposed, filter: request.filter }, () => isCompletion || find());
-        const routeAgain = () => request.abandoned || this.route(set, method, params, request, true);
-        return void looked.then(routeAgain, (error: unknown) => request.settle(Fault.from(error)));
-      }
-      if (byUri) throw unknownResource(exposed);
-      throw (kind === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
+        this.call(set, target, method, isCompletion ? params.with({ ref: renamed }) : renamed, request);
+      };
+      const target = find();
+      if (target) return callTo(target);
+      // A completion is asked for as the user types, and starts no server for a name that is not listed.
+      const looked = lookAgain(set.view, { wanted, exposed, filter: request.filter }, () => isCompletion || find());
+      const routeAgain = () => {
+        if (request.abandoned) return undefined;
+        const found = find();
+        if (found) return void callTo(found);
+        if (wanted === "resources") throw unknownResource(exposed);
+        throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
+      };
+      this.settleBy(asked, looked.then(routeAgain));
     } catch (error) {
-      const fault = Fault.from(error);
-      // A URI may hold a secret.
-      const reason = fault.code === "unknown_resource" ? undefined : fault.message;
-      this.runtime.log.debug(
-        { sessionId: set.sessionId, method, outcome: fault.code, error: reason },
-        "call was not routed",
-      );
-      request.settle(fault);
+      this.#endUnrouted(asked, Fault.from(error), 0);
     }
+  }
+
+  /**
+   * Settles a request that is no `Call` with what `work` gives or throws. If that is nothing, `work` has made a call of
+   * the request, or its client has given up.
+   */
+  settleBy(asked: Unrouted, work: Promise<Json | undefined>): void {
+    const { clock, log } = this.runtime;
+    const since = clock.now();
+    const end = (reply: Outcome | undefined) => {
+      if (this.#unrouted.delete(end) && !asked.caller.call) this.#endUnrouted(asked, reply, msSince(clock, since));
+    };
+    this.#unrouted.add(end);
+    work
+      .then(end, (error: unknown) => end(Fault.from(error)))
+      .catch((error: unknown) => log.error({ err: error }, "a reply failed unexpectedly"));
+  }
+
+  /** Ends the requests that still wait for a catalog. */
+  close(): void {
+    for (const end of this.#unrouted) end(new Fault("cancelled", "the daemon is stopping"));
   }
 
   /** Makes a call to a known target. `params` already hold the server's own name for it. */
   call(set: MountSet, target: Target, method: string, params: Json, request: CallRequest): void {
     this.#check(new Call(set, target, method, params, request, this), 0);
+  }
+
+  #endUnrouted(asked: Unrouted, reply: Outcome | undefined, ms: number): void {
+    const { set, method, caller } = asked;
+    if (reply instanceof Fault) {
+      // A URI may hold a secret.
+      const error = reply.code === "unknown_resource" ? undefined : reply.message;
+      this.runtime.log.debug({ sessionId: set.sessionId, method, outcome: reply.code, error }, "call was not routed");
+    }
+    if (reply) caller.settle(reply);
+    this.events.emit("ended", endedUnrouted(asked, reply ?? new Fault("cancelled", "the client gave up"), ms));
   }
 
   #check(call: Call, from: number): void {
@@ -104,19 +137,4 @@ export function rename(subject: Json, key: "name" | "uri", name: string): Json {
     found = true;
     return Json.of(name);
   });
-}
-
-export function findNamed(
-  { view, mounts }: MountSet,
-  kind: "tools" | "prompts",
-  exposed: string,
-): (Target & { route: Route }) | undefined {
-  const route = view.table(kind).routes.get(exposed);
-  const mount = route && mounts.get(route.mountId);
-  return mount && { mount, name: route.item.name, exposed, route };
-}
-
-function findResource({ view }: MountSet, exposed: string): Target | undefined {
-  const found = view.resources.locate(exposed);
-  return found && { mount: found.mount, name: found.uri, exposed };
 }

@@ -1,0 +1,38 @@
+import { Json } from "../../protocol/json/json.js";
+import type { MountSet } from "../sessions/mount-set.js";
+import type { Mount } from "../upstreams/mount.js";
+import type { Route } from "../view/table.js";
+
+/** Where a request goes. */
+export interface Target {
+  mount: Mount;
+  /** The server's own name for the tool or the prompt, or its URI. */
+  name: string;
+  exposed: string;
+  /** Of a tool or a prompt. */
+  route?: Route | undefined;
+  /** The client called `patchbay__call`, so its headers do not describe this call. */
+  viaSearch?: boolean;
+}
+
+/** The object in a request that names its target, and the member that does. */
+export function subjectOf(method: string, params: Json): { subject: Json; key: "name" | "uri" } {
+  if (method !== "completion/complete") return { subject: params, key: method === "resources/read" ? "uri" : "name" };
+  const subject = params.get("ref") ?? Json.EMPTY;
+  return { subject, key: subject.get("type")?.string === "ref/resource" ? "uri" : "name" };
+}
+
+export function findNamed(
+  { view, mounts }: MountSet,
+  kind: "tools" | "prompts",
+  exposed: string,
+): (Target & { route: Route }) | undefined {
+  const route = view.table(kind).routes.get(exposed);
+  const mount = route && mounts.get(route.mountId);
+  return mount && { mount, name: route.item.name, exposed, route };
+}
+
+export function findResource({ view }: MountSet, exposed: string): Target | undefined {
+  const found = view.resources.locate(exposed);
+  return found && { mount: found.mount, name: found.uri, exposed };
+}

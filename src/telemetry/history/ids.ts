@@ -1,0 +1,22 @@
+// A record's id is its number in base 36. Numbers rise by one within a daemon's run, and each run begins above the last.
+
+const LENGTH = 10;
+export const ID_PATTERN = `^[0-9a-z]{${LENGTH}}$`;
+const ID = new RegExp(ID_PATTERN);
+
+/** More calls than this do not end in a millisecond. */
+const PER_MS = 500;
+/** Leaves room for the records of a daemon whose date is far in the future. */
+const HIGHEST_START = 36 ** LENGTH * 0.9;
+
+export const idText = (number: number): string => number.toString(36).padStart(LENGTH, "0");
+
+export const numberOfId = (id: string | undefined): number | undefined =>
+  id !== undefined && ID.test(id) ? Number.parseInt(id, 36) : undefined;
+
+/**
+ * The first number of a run. Going by the date keeps an id from being given twice when files were lost, and `ceiling`
+ * does so when the date was set back.
+ */
+export const firstNumber = (ceiling: number): number =>
+  Math.max(Math.min(Date.now() * PER_MS, HIGHEST_START), ceiling, 1);

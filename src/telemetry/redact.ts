@@ -1,0 +1,64 @@
+// Makes what clients and servers wrote fit to be kept: without secrets, and short.
+import { type Mask, MASK, SECRET_NAME, secretSpans, type Span } from "../config/secrets/mask.js";
+import { asBytes, type Bytes, toText } from "../protocol/json/bytes.js";
+import { Json } from "../protocol/json/json.js";
+
+/** How much of a text is searched for secrets that are known by their form. No more than this is kept of any. */
+const SEARCHED = 4096;
+const LONGEST_PAYLOAD = 16 * 1024;
+const MAX_SECRET_ARGUMENTS = 64;
+const VALUE_START = 256;
+
+/** A member with a string value, and that value's start. The last group is there if the value ends with that. */
+const STRING_MEMBER = new RegExp(
+  String.raw`"([\w.-]{1,64})"\s{0,8}:\s{0,8}"((?:[^"\\]|\\u....|\\[^u]){4,${VALUE_START}})(")?`,
+  "g",
+);
+
+type Stretch = Pick<Span, "start" | "end">;
+
+/** Where a text repeats an argument that has the name of a secret, such as `password`. */
+function* echoesIn(text: string, given: Bytes): Generator<Stretch> {
+  let secrets = 0;
+  for (const [, name, written, isWhole] of given.matchAll(STRING_MEMBER)) {
+    if (!SECRET_NAME.test(name!)) continue;
+    if (++secrets > MAX_SECRET_ARGUMENTS) return yield { start: 0, end: text.length };
+    const quoted = new Json(asBytes(`"${written}"`));
+    for (const whole of new Set([quoted.string!, toText(quoted.text).slice(1, -1)])) {
+      // The last characters of a value's start may be a part of one that was cut.
+      const value = isWhole ? whole : whole.slice(0, -4);
+      for (let start = text.indexOf(value); value && start >= 0; start = text.indexOf(value, start + value.length))
+        yield { start, end: isWhole ? start + value.length : text.length };
+    }
+  }
+}
+
+function hide(text: string, stretches: Stretch[]): string {
+  let [kept, at] = ["", 0];
+  for (const { start, end } of stretches.toSorted((a, b) => a.start - b.start)) {
+    if (start >= at) kept += text.slice(at, start) + MASK;
+    at = Math.max(at, end);
+  }
+  return kept + text.slice(at);
+}
+
+export const cut = (text: string, longest: number): string =>
+  text.length > longest ? `${text.slice(0, longest - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
+
+/**
+ * The start of a text without the secrets of these masks, those that their form gives away, and those among the `given`
+ * arguments. The whole text is masked first, since half a secret would not be found.
+ */
+export function redact(text: string, masks: Mask[], longest: number, given?: Json): string {
+  const masked = cut(
+    masks.reduce((left, mask) => mask.text(left), text),
+    SEARCHED,
+  );
+  return cut(hide(masked, [...secretSpans(masked), ...(given ? echoesIn(masked, given.text) : [])]), longest);
+}
+
+/** Arguments or a result without the secrets of these masks. One that is too large becomes the start of its text. */
+export function redactPayload(value: Json, masks: Mask[]): Json {
+  if (value.text.length <= LONGEST_PAYLOAD) return masks.reduce((left, mask) => mask.json(left), value);
+  return Json.of(redact(toText(value.text), masks, SEARCHED));
+}

@@ -1,0 +1,52 @@
+import { on } from "node:events";
+import { createInterface } from "node:readline";
+import { describe, expect, test } from "vitest";
+import { shareSetup } from "../../support/setup.js";
+import { CLI, fixture, gateway, patchbay, scratch, start } from "../../support/world.js";
+
+describe("after a call from the command line and a failed one", () => {
+  shareSetup(async () => {
+    const bay = await gateway({ s: fixture({}, { scope: "shared", includeTools: ["echo", "fail", "hold"] }) });
+    const run = (...args) => patchbay(bay.home, args, { cwd: bay.home });
+    await run("call", "s__echo");
+    await bay.post("call", { name: "s__fail", arguments: { code: 1, message: "no\u001b[2J\nway" } });
+    return { run, calls: (await bay.api("get", "/api/calls")).body.calls };
+  });
+
+  test("`calls` lists them, with control characters escaped", async ({ run }) => {
+    expect((await run("calls", "--since", "1h")).stdout.split("\n")).toEqual([
+      expect.stringMatching(/^ID +TIME +CLIENT +FOLDER +SERVER +CALL +TOOK +OUTCOME$/),
+      expect.stringMatching(/^\w{10} +[\d-]+ [\d:]+ +patchbay +patchbay-\w+ +s +echo +[\d.]+ m?s +ok$/),
+      expect.stringMatching(/ fail .* upstream_error: no\\u001b\[2J way$/),
+      "",
+    ]);
+  });
+
+  test("`calls --failed --json` gives whole records", async ({ run, calls }) => {
+    expect(JSON.parse((await run("calls", "--failed", "--server", "s", "--json")).stdout).calls).toEqual([calls[1]]);
+  });
+
+  test("`calls ID` shows one", async ({ run, calls }) => {
+    expect((await run("calls", calls[0].id)).stdout).toMatch(/^token +admin$[^]*^tool +echo$/m);
+  });
+
+  test("`tools` says which tools were never called, since when, and what they cost", async ({ run }) => {
+    const { stdout } = await run("tools");
+    expect(stdout.match(/\w+(?= +never called)/g)).toEqual(["s__hold"]);
+    expect(stdout).toMatch(/^Never called since [\d-]+ [\d:]+: 1 tool, about [1-9]\d* tokens/m);
+  });
+});
+
+test("`calls -f --json` prints each call once, across a restart", async () => {
+  const home = scratch();
+  const first = await gateway({}, { home });
+  await first.post("call", { name: "one" });
+  const child = start([CLI, "calls", "-f", "--json", "--home", home]);
+  const lines = on(createInterface({ input: child.stdout }), "line");
+  const next = async () => JSON.parse((await lines.next()).value[0]).tool;
+  const seen = [await next()];
+  await first.post("call", { name: "two" });
+  await first.close();
+  await (await gateway(undefined, { home })).post("call", { name: "three" });
+  expect([...seen, await next(), await next()]).toEqual(["one", "two", "three"]);
+});
