@@ -55,9 +55,10 @@ export class Router {
       const routeAgain = () => {
         if (request.abandoned) return undefined;
         const found = find();
-        if (found) return void callTo(found);
-        if (wanted === "resources") throw unknownResource(exposed);
-        throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
+        if (!found && wanted === "resources") throw unknownResource(exposed);
+        if (!found) throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
+        callTo(found);
+        return undefined;
       };
       this.settleBy(asked, looked.then(routeAgain));
     } catch (error) {
