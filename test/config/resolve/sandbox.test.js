@@ -16,7 +16,13 @@ const parsed = (fields, top) => parseConfig(JSON.stringify({ servers: { s: { com
 function resolved(fields, top, here = "/work") {
   const settings = resolveSettings({ home: "/home" });
   const place = { settings, group: "global", folder: "/home/config", workspace: here, reader: new Reader(settings) };
-  const context = { ...place, layers: [], environments: { daemon: {} }, tokens: [], isGateway: () => false };
+  const context = {
+    ...place,
+    layers: [],
+    environments: { daemon: {} },
+    holdsToken: () => false,
+    isGateway: () => false,
+  };
   return resolveEntry(parsed(fields, top).servers[0], context);
 }
 
