@@ -83,9 +83,11 @@ const LOGS = closed(
 export type Logs = Valid<typeof LOGS>;
 export type Diagnosis = Valid<typeof DIAGNOSIS>;
 
-function missingProgram({ launch, mask }: Entry): string | undefined {
+function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
   if (launch.transport !== "stdio" || !launch.command) return undefined;
   const path = launch.env.PATH ?? launch.launcher.PATH;
+  // No secret is fetched for a diagnosis.
+  if (secrets?.used.some(({ placeholder }) => `${launch.command} ${path}`.includes(placeholder))) return undefined;
   return findProgram(launch.command, path) ? undefined : mask.config(launch.command);
 }
 

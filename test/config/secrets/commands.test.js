@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSettings } from "../../../src/config/settings-file.ts";
 import { protectedServer } from "../../fixtures/issuer.js";
+import { core, entry, START_MS } from "../../support/core/core.js";
 import { CLIENT_SECRET, logIn, statusOf } from "../../support/login.js";
 import { eventually, shareSetup } from "../../support/setup.js";
 import { daemon, fixture, gateway, gone, journal, patchbay } from "../../support/world.js";
@@ -133,6 +134,28 @@ test("a login works, and ends, where the URL and the client's secret come from c
   expect(await statusOf(bay)).toBe("needs_login");
 });
 
+test("no command asks the user to set a variable that a secret supplies", async () => {
+  const home = scratch();
+  write(join(home, "config/settings.json"), JSON.stringify({ secrets: { KEY: ["echo", VALUE] } }));
+  const env = { A: "${KEY}", B: "${OTHER}" };
+  write(join(home, ".claude.json"), JSON.stringify({ mcpServers: { theirs: { command: "x", env } } }));
+  const added = await patchbay(home, ["add", "s", "--json", "-e", "KEY", "-e", "OTHER", "--", "x"]);
+  expect(JSON.parse(added.stdout).needs).toEqual(["OTHER"]);
+  const imported = await patchbay(home, ["import", "claude-code", "--dry-run"]);
+  expect(imported.stdout).toContain("unless OTHER is set");
+});
+
+test("no timer repeats a command that failed", async () => {
+  const { upstream, clock, logged } = await core(
+    { s: entry({ scope: "shared" }, { A: "${KEY}" }) },
+    { secrets: { KEY: ["false"] } },
+  );
+  await clock.advance(START_MS);
+  await expect.poll(() => upstream("s").lists.fault?.message).toContain("cannot get the secret KEY");
+  await clock.advance(3_600_000);
+  expect(logged.filter(({ to }) => to === "fetching")).toHaveLength(1);
+});
+
 describe("a secret that cannot be had", () => {
   const CASES = {
     fails: [["sh", "-c", "echo 0utput; echo 0utput >&2; exit 7"], 'its command "sh" exited with code 7'],
@@ -152,6 +175,7 @@ describe("a secret that cannot be had", () => {
       header: { url: "http://127.0.0.1:1/", headers: { Key: "${LINES}" } },
       url: { url: "${LINES}" },
       folder: fixture({}, { cwd: "${LINES}" }),
+      program: { command: "${fails}" },
       healthy: fixture(),
     };
     const bay = await gateway(
@@ -176,6 +200,11 @@ describe("a secret that cannot be had", () => {
     const { error } = await bay.server(name);
     expect(error).toContain("with the value of the secret LINES: ");
     expect(error).not.toContain("0utput");
+  });
+
+  test("is not reported as a missing program", async ({ bay }) => {
+    const { servers } = (await bay.api("get", "/api/diagnosis")).body;
+    expect(servers.find(({ name }) => name === "program")).not.toHaveProperty("missingProgram");
   });
 
   test("is refused in a path", async ({ bay }) => {
