@@ -25,8 +25,8 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
           cache-dependency-path: "**/package-lock.json"
-      - name: Install nginx, which one test needs
-        run: command -v nginx || (sudo apt-get update && sudo apt-get install -y nginx-light)
-      - name: Allow the user namespaces that the conformance suite runs in
+      - name: Install the programs that the tests of nginx and of sandboxes need
+        run: sudo apt-get update && sudo apt-get install -y nginx-light bubblewrap socat ripgrep
+      - name: Allow the user namespaces that sandboxes and the conformance suite run in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -21,7 +21,8 @@ const SERVERS = {
 };
 
 /** The script of a fixture server or an official one. */
-export const bundleOf = (name) => join(tmpdir(), "servers", `${name}.${SERVERS[name].extension}`);
+export const bundleOf = (name) =>
+  join(process.env.VISIBLE_TMPDIR ?? tmpdir(), "servers", `${name}.${SERVERS[name].extension}`);
 
 /** Lets a bundled module find the files that lie beside its source. */
 const keepModuleUrls = {

@@ -6,10 +6,19 @@ import { chmodSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-export default function setup() {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "patchbay-")));
+function makeIn(parent) {
+  const folder = realpathSync(mkdtempSync(join(parent, "patchbay-")));
   // One test runs the daemon as another user.
   chmodSync(folder, 0o711);
-  Object.assign(process.env, { TMPDIR: folder, TEMP: folder });
-  return () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  return folder;
+}
+
+export default function setup() {
+  const folder = makeIn(tmpdir());
+  // A sandbox has a /dev of its own, so what a sandboxed server needs cannot lie in /dev/shm.
+  const visible = folder.startsWith("/dev/") ? makeIn("/tmp") : folder;
+  Object.assign(process.env, { TMPDIR: folder, TEMP: folder, VISIBLE_TMPDIR: visible });
+  return () => {
+    for (const each of [folder, visible]) rmSync(each, { recursive: true, force: true, maxRetries: 3 });
+  };
 }

@@ -3,6 +3,7 @@
 import { existsSync, readlinkSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import type { Command, Sandbox } from "../../../config/entry.js";
+import { argumentPath } from "../../../config/resolve/command.js";
 import type { Settings } from "../../../config/settings.js";
 import { packageFile } from "../../../util/package.js";
 import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
@@ -58,6 +59,13 @@ function replaceableLink(path: string, writable: string[], links = 0): string | 
   return replaceableLink(resolve(folder, target), writable, links + 1);
 }
 
+/** Bubblewrap's own /dev covers the machine's. What a server wrote to the /dev/shm in it would be lost unnoticed. */
+function refuseCovered(folders: string[], mentioned: string[]): void {
+  const covered =
+    folders.find((path) => isWithin("/dev", path)) ?? mentioned.find((path) => isWithin("/dev/shm", path));
+  if (covered) throw unenforceable(`has a /dev of its own, so it cannot show ${covered}; use a path outside /dev`);
+}
+
 /** What the gateway keeps. No sandboxed server may read or write it. */
 const gatewayPaths = ({ folders, config, auditLog }: Settings) => [
   ...Object.values(folders),
@@ -78,7 +86,7 @@ const gatewayCode = () => [
  * approval. Throws for a rule that would not hold.
  */
 export function fileRules(
-  { cwd, makeFolders, emptyFolder }: Command,
+  { command, args, cwd, makeFolders, emptyFolder }: Command,
   sandbox: Sandbox,
   settings: Settings,
   trustsEdits: boolean,
@@ -97,6 +105,8 @@ export function fileRules(
   const given = real([sandbox.cache, ...(ownFolder ? [ownFolder] : [])]);
   const named = [...(workspace ? [workspace] : []), ...allowed];
 
+  const mentioned = [command, ...args].map((word) => argumentPath(word, cwd));
+  if (usesMounts) refuseCovered(real([cwd, ...named, ...given]), mentioned);
   const misread = real([...own, ...given, ...(workspace ? [workspace] : [])]).find((path) => GLOB.test(path));
   if (misread) throw unenforceable(`would read the path ${misread} as a glob; rename the folder`);
   const ignored = [...real([...allowed, ...readOnly]), ...unreadable.filter((path) => /^\/[^/]*[*?[\]]/.test(path))];

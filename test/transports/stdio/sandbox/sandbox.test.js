@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, renameSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 import { findHelpers } from "../../../../src/transports/stdio/sandbox/requirements.ts";
 import { said } from "../../../support/client.js";
 import { eventually, shareSetup } from "../../../support/setup.js";
@@ -9,10 +9,16 @@ import * as world from "../../../support/world.js";
 
 const { alive, daemon, fixture, gateway, gone, killDaemon, listen, official, readText, scratch, write } = world;
 
+beforeAll(() => {
+  vi.stubEnv("TMPDIR", process.env.VISIBLE_TMPDIR);
+  return () => void vi.unstubAllEnvs();
+});
+
 function lack() {
   try {
     return void findHelpers(process.env.PATH);
   } catch (error) {
+    if (process.env.REQUIRE_SANDBOX) throw error;
     console.warn(`The tests of real sandboxes are skipped: ${error.message}`);
     return error;
   }
@@ -290,6 +296,9 @@ describe("a sandbox that cannot be enforced", () => {
     ["a container", { command: "docker", args: ["run", "-i", "x"] }, "container"],
     ["a glob to write", { sandbox: { filesystem: { denyWrite: ["*.pem"] } } }, "glob"],
     ["a glob from the root", { sandbox: { filesystem: { denyRead: ["/**/id_rsa"] } } }, "glob"],
+    ["a folder to write in /dev", { sandbox: { filesystem: { allowWrite: ["/dev/shm/out"] } } }, "/dev of its own"],
+    ["a working folder in /dev", { cwd: "/dev/shm" }, "/dev of its own"],
+    ["an argument in /dev/shm", { args: ["--db=/dev/shm/data"] }, "/dev of its own"],
     ["a missing file", { sandbox: { filesystem: { allowWrite: ["/no/such.json"] } } }, "does not exist"],
     ["a link that the server could replace", { sandbox: { filesystem: { allowWrite: ["link/in"] } } }, "link"],
     ["the gateway's own folder", { sandbox: { filesystem: { allowWrite: ["home/state"] } } }, "Patchbay's own"],
