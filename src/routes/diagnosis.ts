@@ -88,7 +88,7 @@ function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
   const path = launch.env.PATH ?? launch.launcher.PATH;
   // No secret is fetched for a diagnosis.
   if (secrets?.used.some(({ placeholder }) => `${launch.command} ${path}`.includes(placeholder))) return undefined;
-  return findProgram(launch.command, path) ? undefined : mask.config(launch.command);
+  return findProgram(launch.command, path, launch.cwd) ? undefined : mask.config(launch.command);
 }
 
 function diagnose(

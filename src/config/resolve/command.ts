@@ -35,9 +35,11 @@ export function isBridge({ command = "", args = [] }: Fields, folder: string): b
   return /^(?:mcp-)?patchbay(?:\.cmd|\.mjs|@.*)?$/.test(basename(runner)) || /dist[\\/]cli[\\/]main\.js$/.test(runner);
 }
 
-/** The file that a command runs, if there is one. */
-export function findProgram(command: string, path = ""): string | undefined {
-  const places = /[\\/]/.test(command) ? [command] : path.split(delimiter).map((folder) => resolve(folder, command));
+/** The file that a command runs, if there is one. A relative folder of `path` starts at `cwd`. */
+export function findProgram(command: string, path = "", cwd = ""): string | undefined {
+  const places = /[\\/]/.test(command)
+    ? [command]
+    : path.split(delimiter).map((folder) => resolve(cwd, folder, command));
   return places.flatMap((place) => SYSTEM.programEndings.map((ending) => place + ending)).find(stampOf);
 }
 

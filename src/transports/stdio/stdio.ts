@@ -74,7 +74,7 @@ export class StdioTransport implements Transport {
     const { command, args, cwd } = launch;
     const program = { command, args, cwd, env: environmentOf(launch) };
     // In a sandbox it is not the spawn that would fail.
-    if (launch.sandbox && !(existsSync(cwd) && findProgram(command, program.env.PATH ?? SYSTEM.defaultPath)))
+    if (launch.sandbox && !(existsSync(cwd) && findProgram(command, program.env.PATH ?? SYSTEM.defaultPath, cwd)))
       throw this.#spawnFault(Object.assign(new Error(command), { code: "ENOENT" }));
     const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? processes.spawnServer(program, launch) : undefined;
     if (!child || !hasPipes(child)) {

@@ -24,9 +24,9 @@ const LAUNCHERS: Launcher[] = [
     variable: /^npm_config_(?:@.+:)?registry$/i,
     flag: /^--registry(?:=|$)/,
     line: /^\s*(?:@[^:]+:)?registry\s*=/,
-    files: ({ command, env }, home) => [
+    files: ({ command, env, cwd }, home) => [
       env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(home, ".npmrc"),
-      join(dirname(findProgram(command, env.PATH) ?? "/"), "..", "etc", "npmrc"),
+      join(dirname(findProgram(command, env.PATH, cwd) ?? "/"), "..", "etc", "npmrc"),
     ],
   },
   {

@@ -189,6 +189,15 @@ describe.skipIf(lack())("a real sandbox", () => {
     }
   });
 
+  test("finds a command on a relative PATH, as a plain start does", async () => {
+    const workspace = scratch();
+    mkdirSync(join(workspace, "bin"));
+    symlinkSync(process.execPath, join(workspace, "bin", "local-node"));
+    const bay = await gateway({ box: boxed({ command: "local-node", env: { PATH: "bin" } }) }, { workspace });
+    expect(await inside(await bay.connect("modern")).run("return process.cwd()")).toBe(workspace);
+    expect((await bay.api("get", "/api/diagnosis")).body.servers[0]).not.toHaveProperty("missingProgram");
+  });
+
   test("holds the official filesystem server, which is listed in its empty folder", async () => {
     const [workspace, outside] = [scratch(), scratch()];
     const bay = await gateway({ fs: { ...official("filesystem", ".", outside), sandboxEnabled: true, era: "legacy" } });
