@@ -8,17 +8,23 @@ import { sandboxCache } from "./own-folder.js";
 
 const HOST = String.raw`(?:localhost|(?:\*\.)?[\w-]+(?:\.[\w-]+)+|\[[\da-f:.]+\])`;
 const DOMAIN = new RegExp(String.raw`^(?:${HOST}|(?<any>\*))(?::(?<port>[1-9]\d*))?$`, "i");
+const DOMAIN_KEYS = ["allowedDomains", "deniedDomains"] as const;
 const SCRIPT = /\.(?:[cm]?[jt]s|py|rb|sh|jar)$/;
 
-/** A rule of another form would never match, which for a denied domain nobody would notice. */
-function checkDomains(key: "allowedDomains" | "deniedDomains", domains: string[]): void {
-  const bad = domains.find((domain) => {
-    const groups = DOMAIN.exec(domain)?.groups;
-    return !groups || Number(groups.port) > 65_535 || (groups.any && key === "allowedDomains");
-  });
-  if (bad === undefined) return;
-  const forms = "example.com, *.example.com or localhost:5432";
-  throw new Error(`"sandbox.network.${key}" has ${JSON.stringify(bad)}, which is not a host such as ${forms}`);
+/**
+ * Says which domain rule is not a host. Such a rule would never match, which for a denied domain nobody would notice.
+ */
+export function malformedDomain(rules: Pick<SandboxRules, (typeof DOMAIN_KEYS)[number]>): string | undefined {
+  for (const key of DOMAIN_KEYS) {
+    const bad = rules[key].find((domain) => {
+      const groups = DOMAIN.exec(domain)?.groups;
+      return !groups || Number(groups.port) > 65_535 || (groups.any && key === "allowedDomains");
+    });
+    const forms = "example.com, *.example.com or localhost:5432";
+    if (bad !== undefined)
+      return `"sandbox.network.${key}" has ${JSON.stringify(bad)}, which is not a host such as ${forms}`;
+  }
+  return undefined;
 }
 
 /** What a global server needs to read of the folder that holds its code, if that is the gateway's config folder. */
@@ -51,7 +57,8 @@ export function expandedRules(fields: Sandboxable, expand: (text: string) => str
     allowedDomains: expanded("allowedDomains"),
     deniedDomains: expanded("deniedDomains"),
   };
-  for (const key of ["allowedDomains", "deniedDomains"] as const) checkDomains(key, rules[key]);
+  const problem = malformedDomain(rules);
+  if (problem) throw new Error(problem);
   return rules;
 }
 

@@ -25,6 +25,15 @@ test("VS Code's sandbox moves in with the file's deny rules, and goes back as it
   });
 });
 
+test.for([
+  [{ filesystem: { denyWrite: ["**/*.pem"] } }, expect.stringContaining("the glob **/*.pem")],
+  [{ network: { allowedDomains: ["*"] } }, expect.stringContaining("not a host")],
+  [{ filesystem: { allowWrite: ["out/**"], denyRead: ["**/*.pem"] } }, undefined],
+  [{ network: { allowedDomains: ["${env:API_HOST}"] } }, undefined],
+])("a server with the sandbox %j stays in VS Code only if it could not start here", ([sandbox, obstacle]) => {
+  expect(CLIENTS.vscode.import({ command: "x", sandboxEnabled: true, sandbox }).obstacle).toEqual(obstacle);
+});
+
 test.for(Object.keys(CLIENTS).filter((client) => client !== "vscode"))("%s cannot take a sandbox back", (client) => {
   expect(CLIENTS[client].export({ command: "x", sandbox: {} }).lost).toEqual(["sandbox"]);
 });

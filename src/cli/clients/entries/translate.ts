@@ -2,8 +2,9 @@ import { sep } from "node:path";
 import { ALIASES, type Fields, isGuard, isRecord, KEYS } from "../../../config/file/fields.js";
 import { sandboxRules } from "../../../config/file/sandbox.js";
 import { nearMiss } from "../../../config/file/spelling.js";
+import { malformedDomain } from "../../../config/resolve/sandbox.js";
 import { isBuiltIn, REFERENCE } from "../../../config/resolve/variables.js";
-import { whyUnsupported } from "../../../transports/stdio/sandbox/requirements.js";
+import { skippedGlob, whyUnsupported } from "../../../transports/stdio/sandbox/requirements.js";
 import { plain, recordOf, stringsOf, type Written } from "../files/document.js";
 import type { Imported } from "../program.js";
 
@@ -54,10 +55,19 @@ const RESTRICTION = /sandbox|permission|approval|confirm|policy|deny|block|restr
 
 /** Why the gateway would refuse to start an entry, for its sandbox. */
 function sandboxObstacle(entry: Written): string | undefined {
-  if (!sandboxRules(entry)) return undefined;
+  const rules = sandboxRules(entry);
+  if (!rules) return undefined;
+  // The entry is not validated yet, and its variables have no values.
+  const literal = (list: unknown) => stringsOf(list).filter((rule) => !rule.includes("${"));
+  const paths = {
+    allowWrite: stringsOf(rules.allowWrite),
+    denyRead: stringsOf(rules.denyRead),
+    denyWrite: stringsOf(rules.denyWrite),
+  };
+  const domains = { allowedDomains: literal(rules.allowedDomains), deniedDomains: literal(rules.deniedDomains) };
   const [command = "", ...args] = stringsOf([entry.command, entry.args].flat());
-  const reason = command ? whyUnsupported({ command, args }) : "cannot hold a remote server";
-  return reason && `its sandbox ${reason}`;
+  const reason = command ? (whyUnsupported({ command, args }) ?? skippedGlob(paths)) : "cannot hold a remote server";
+  return reason ? `its sandbox ${reason}` : malformedDomain(domains);
 }
 
 /**

@@ -8,7 +8,7 @@ import type { Settings } from "../../../config/settings.js";
 import { packageFile } from "../../../util/package.js";
 import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
 import { SYSTEM } from "../../../util/system.js";
-import { libraryFolder, unenforceable } from "./requirements.js";
+import { GLOB, libraryFolder, skippedGlob, unenforceable, withoutAllBelow } from "./requirements.js";
 
 /** The files of a workspace from which Patchbay takes commands. */
 const CONFIG_FILES = [".mcp.json", ".env"];
@@ -18,7 +18,6 @@ const RUNS_COMMANDS =
   .zshrc .zprofile .vscode .idea .claude .claude.json .codex .cursor .gemini opencode.json opencode.jsonc`.split(/\s+/);
 /** The library lets every sandbox write here. */
 const SHARED_TEMP = "/tmp/claude";
-const GLOB = /[*?[\]]/;
 const MOST_LINKS = 40;
 
 /** Real paths, apart from the globs of `denyRead`. */
@@ -92,7 +91,7 @@ export function fileRules(
   trustsEdits: boolean,
 ): FileRules {
   const usesMounts = SYSTEM.sandbox === "bubblewrap";
-  const pathsOf = (rules: string[]) => rules.map((rule) => resolve(cwd, rule.replace(/\/\*\*$/, "/")));
+  const pathsOf = (rules: string[]) => rules.map((rule) => resolve(cwd, withoutAllBelow(rule)));
   const real = (paths: string[]) => [...new Set(paths.map(resolvedPath))];
   const [allowed, unreadable, readOnly] = [
     pathsOf(sandbox.allowWrite),
@@ -109,9 +108,8 @@ export function fileRules(
   if (usesMounts) refuseCovered(real([cwd, ...named, ...given]), mentioned);
   const misread = real([...own, ...given, ...(workspace ? [workspace] : [])]).find((path) => GLOB.test(path));
   if (misread) throw unenforceable(`would read the path ${misread} as a glob; rename the folder`);
-  const ignored = [...real([...allowed, ...readOnly]), ...unreadable.filter((path) => /^\/[^/]*[*?[\]]/.test(path))];
-  const glob = usesMounts && ignored.find((path) => GLOB.test(path));
-  if (glob) throw unenforceable(`cannot enforce the glob ${glob} on Linux; name each file or folder`);
+  const skipped = skippedGlob({ allowWrite: real(allowed), denyRead: unreadable, denyWrite: real(readOnly) });
+  if (skipped) throw unenforceable(skipped);
 
   const hidden = unreadable.filter((path) => !GLOB.test(path));
   // In a preview, a rule such as `../shared` leads into the state folder.

@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { createRequire } from "node:module";
 import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
 import type { Command } from "../../../config/entry.js";
+import type { SandboxRules } from "../../../config/file/sandbox.js";
 import { findProgram } from "../../../config/resolve/command.js";
 import { Fault } from "../../../util/fault.js";
 import { isWithin, realPath } from "../../../util/paths.js";
@@ -44,6 +45,23 @@ export function whyUnsupported(program: Pick<Command, "command" | "args">, syste
   if (!system.sandbox) return "needs Linux or macOS";
   if (!runsContainer(program) && !hidesContainer(program)) return undefined;
   return "cannot hold a container, which the engine starts outside it; limit the container with the engine's options";
+}
+
+export const GLOB = /[*?[\]]/;
+
+/** A rule for a folder covers all that is below it, so `folder/**` needs no glob. */
+export const withoutAllBelow = (rule: string): string => rule.replace(/\/\*\*$/, "/");
+
+/** Says which glob the library would skip. On Linux it expands only those of `denyRead`, and none from the root. */
+export function skippedGlob({
+  allowWrite,
+  denyRead,
+  denyWrite,
+}: Pick<SandboxRules, "allowWrite" | "denyRead" | "denyWrite">): string | undefined {
+  if (SYSTEM.sandbox !== "bubblewrap") return undefined;
+  const fromRoot = denyRead.filter((rule) => rule.startsWith("/") && GLOB.test(rule.split("/")[1]!));
+  const glob = [...allowWrite, ...denyWrite, ...fromRoot].find((rule) => GLOB.test(withoutAllBelow(rule)));
+  return glob && `cannot enforce the glob ${glob} on Linux; name each file or folder`;
 }
 
 /** The helpers that have made a sandbox here. A failure is not remembered, as the user may mend it. */
