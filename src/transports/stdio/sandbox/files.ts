@@ -6,7 +6,7 @@ import type { Command, Sandbox } from "../../../config/entry.js";
 import { argumentPath } from "../../../config/resolve/command.js";
 import type { Settings } from "../../../config/settings.js";
 import { packageFile } from "../../../util/package.js";
-import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
+import { isFolder, isWithin, resolvedPath, stampOf } from "../../../util/paths.js";
 import { SYSTEM } from "../../../util/system.js";
 import { GLOB, libraryFolder, skippedGlob, unenforceable, withoutAllBelow } from "./requirements.js";
 
@@ -134,9 +134,11 @@ export function fileRules(
   const absent = writable.find((path) => extname(path) && !existsSync(path) && !isIn(writable, dirname(path)));
   if (absent && usesMounts) throw unenforceable(`cannot let it write ${absent}, which does not exist; create it`);
 
-  const inWritable = writable.flatMap((folder) =>
-    [...CONFIG_FILES, ...RUNS_COMMANDS].map((name) => join(folder, name)),
-  );
+  const inWritable = writable.flatMap((folder) => {
+    // In a worktree or a submodule, `.git` is a file that says where git finds its config and hooks.
+    const gitFile = stampOf(join(folder, ".git")) ? [".git"] : [];
+    return [...CONFIG_FILES, ...RUNS_COMMANDS, ...gitFile].map((name) => join(folder, name));
+  });
   const isSharedTempWanted = isIn(writable, SHARED_TEMP) || writable.some((path) => isWithin(SHARED_TEMP, path));
   const standing = [...inWritable, ...gatewayCode(), ...(isSharedTempWanted ? [] : [SHARED_TEMP])];
   return {

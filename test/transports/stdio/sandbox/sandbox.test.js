@@ -76,6 +76,7 @@ describe.skipIf(lack())("a real sandbox", () => {
       const [workspace, extra, outside, marks] = [scratch(), scratch(), scratch(), scratch()];
       const files = [".env", ".git/config", "sub/.mcp.json", "secret/key", "docs/a", "bin/socat", "bin/bash"];
       for (const file of files) write(join(workspace, file), "# kept");
+      write(join(extra, ".git"), "gitdir: elsewhere");
       const [allowed, denied, unlisted] = await Promise.all([1, 2, 3].map(() => listen((_, reply) => reply.end())));
       const preload = write(
         join(workspace, "preload.cjs"),
@@ -148,6 +149,10 @@ describe.skipIf(lack())("a real sandbox", () => {
         expect(readText(join(workspace, file))).toBe("# kept");
       },
     );
+
+    test("keeps a worktree's .git file as it is, and lets it write in a repository", async ({ box, extra }) => {
+      expect([await box.writes(join(extra, ".git")), await box.writes(".git/index")]).toEqual(["EROFS", "done"]);
+    });
 
     test("hides what is denied, and the gateway's files", async ({ box, home, auditLog, bay }) => {
       for (const file of ["secret/key", bay.file, join(home, "state", "tokens.json"), auditLog]) {
