@@ -23,7 +23,6 @@ import { LoginFlow } from "./transports/oauth/flow.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { transportOpener } from "./transports/open.js";
 import { Processes } from "./transports/stdio/processes.js";
-import { Sandboxes } from "./transports/stdio/sandbox/sandboxes.js";
 import { withTimeout } from "./util/async.js";
 import { systemClock } from "./util/clock.js";
 import { errnoOf, Fault, messageOf } from "./util/fault.js";
@@ -84,7 +83,7 @@ export async function createGateway(
     closers.push(() => restricted.close());
     const auth = new Auth(settings, tokens, restricted);
     const trust = { covering: (workspace: string) => config.trust.covering(workspace) };
-    const processes = new Processes(state, log, new Sandboxes({ settings, trust, port: () => url.port }));
+    const processes = new Processes(state, log, { settings, trust, port: () => url.port });
     closers.push(() => processes.close());
 
     // No entry is resolved before the app listens.

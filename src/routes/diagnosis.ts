@@ -16,7 +16,7 @@ import {
 } from "../mounts/view/problems.js";
 import { unmatchedProblems } from "../mounts/view/unmatched.js";
 import { hidesContainer } from "../transports/stdio/containers.js";
-import { diagnoseSandbox, type Surroundings } from "../transports/stdio/sandbox/sandboxes.js";
+import { loadSandboxes } from "../transports/stdio/processes.js";
 import { withStderr } from "../util/fault.js";
 import { about, closed, flag, listOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
 import { type Routes, sessionId } from "./schema.js";
@@ -83,6 +83,9 @@ const LOGS = closed(
 export type Logs = Valid<typeof LOGS>;
 export type Diagnosis = Valid<typeof DIAGNOSIS>;
 
+const hasSandbox = (entry: Groups["global"]["entries"][number]) =>
+  !("skip" in entry) && entry.launch.transport === "stdio" && entry.launch.sandbox !== undefined;
+
 function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
   if (launch.transport !== "stdio" || !launch.command) return undefined;
   const path = launch.env.PATH ?? launch.launcher.PATH;
@@ -94,7 +97,7 @@ function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
 function diagnose(
   { view, session, config, mounts, groups: held }: MountSet,
   groups: Groups,
-  surroundings: Surroundings,
+  ofSandbox: (entry: Entry) => Pick<Valid<typeof SERVER>, "sandboxProblem" | "sandboxFix">,
 ): Diagnosis {
   const routes = held ? [...view.table("tools").routes.values()] : [];
   const visible = routes.filter((route) => !view.withheld(route, ToolFilter.NONE));
@@ -125,7 +128,7 @@ function diagnose(
       ),
       missingProgram: missingProgram(entry),
       unlabelledContainer: (entry.launch.transport === "stdio" && hidesContainer(entry.launch)) || undefined,
-      ...diagnoseSandbox(entry, surroundings),
+      ...ofSandbox(entry),
       tools: visible
         .filter(({ mountId }) => mountId === mountIdOf(entry))
         .map(({ item, exposed }) => ({ name: item.name, exposed })),
@@ -143,9 +146,13 @@ export const diagnosisRoutes: Routes<{ mounts: Mounts; config: Config; runtime: 
     querystring: closed({ sessionId }),
     response: { 200: DIAGNOSIS },
   };
-  app.get("/api/diagnosis", { schema: { ...diagnosis, errors: ["unknown_session"] } }, ({ query }) => {
+  app.get("/api/diagnosis", { schema: { ...diagnosis, errors: ["unknown_session"] } }, async ({ query }) => {
     const set = mounts.find(query.sessionId);
-    return diagnose(set, mounts.currentGroups(set), { settings: runtime.settings, trust: config.trust });
+    const groups = mounts.currentGroups(set);
+    const isUsed = GROUPS.some((group) => groups[group].entries.some(hasSandbox));
+    const sandboxes = isUsed ? await loadSandboxes() : undefined;
+    const surroundings = { settings: runtime.settings, trust: config.trust };
+    return diagnose(set, groups, (entry) => sandboxes?.diagnoseSandbox(entry, surroundings) ?? {});
   });
 
   const logs = {

@@ -26,7 +26,8 @@ export function transportOpener(parts: {
     await processes.leftoversEnded(launch.transport === "stdio" ? launch : undefined);
     if (launch.transport === "stdio") {
       const log = entryLog(parts.log, entry);
-      return (receiver) => new StdioTransport(launch, receiver, serverLog, processes, budget, settings, log);
+      const runner = await processes.runnerOf(launch);
+      return (receiver) => new StdioTransport(launch, receiver, serverLog, runner, budget, settings, log);
     }
     if (launch.transport === "local") {
       const channel = await launch.open();

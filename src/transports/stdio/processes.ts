@@ -11,17 +11,26 @@ import { deferred } from "../../util/async.js";
 import { every, systemClock } from "../../util/clock.js";
 import { messageOf } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
+import { lazy } from "../../util/lazy.js";
 import { logFailure } from "../../util/log.js";
 import { bootedAt, endTree, killTrees, ownIdentity, processStartTime, sinceBoot } from "../../util/os.js";
 import { SYSTEM } from "../../util/system.js";
 import { type Container, engineOf, labelled, type Program, removeContainer, runsContainer } from "./containers.js";
 import { withoutSecrets } from "./engine-command.js";
 import { endLeftovers, HEARTBEAT_MS, type ProcessRecord, recordsFolder } from "./records.js";
-import type { Sandboxes } from "./sandbox/sandboxes.js";
+import type { Gateway } from "./sandbox/sandboxes.js";
 import { removeTraces, type Traces } from "./sandbox/traces.js";
 
 /** How many records an engine keeps of starts whose `run` exited by itself. Each retry while it is down adds one. */
 const MAX_EXITED_RECORDS = 8;
+
+export const loadSandboxes = lazy(() => import("./sandbox/sandboxes.js"));
+
+/** Starts and ends the process of one entry. `spawn` throws if the entry's sandbox cannot be enforced. */
+export interface Runner {
+  spawn(program: Program): ChildProcess;
+  end(child: ChildProcess): Promise<void>;
+}
 
 interface Start {
   /** Its record, if one could be written. */
@@ -50,18 +59,25 @@ export class Processes {
   constructor(
     private readonly state: string,
     private readonly log: Logger,
-    private readonly sandboxes: Pick<Sandboxes, "prepare">,
+    private readonly gateway: Gateway,
   ) {}
 
   get count(): number {
     return this.#live.size;
   }
 
-  /** Like `spawn`, in the sandbox of `launch` if that has one. Throws if the sandbox cannot be enforced. */
-  spawnServer(program: Program, launch: Command): ChildProcess {
-    if (!launch.sandbox) return this.spawn(program);
-    const { host, traces } = this.sandboxes.prepare(program, launch, launch.sandbox, this.#traces());
-    return this.spawn(host, traces);
+  /** The runner of a command. Only one with a sandbox loads the code for that. */
+  async runnerOf(launch: Command): Promise<Runner> {
+    const { sandbox } = launch;
+    if (!sandbox) return this;
+    const sandboxes = new (await loadSandboxes()).Sandboxes(this.gateway);
+    return {
+      spawn: (program) => {
+        const { host, traces } = sandboxes.prepare(program, launch, sandbox, this.#traces());
+        return this.spawn(host, traces);
+      },
+      end: (child) => this.end(child),
+    };
   }
 
   /** Starts a program, recorded or not. A child that has a pid counts until it is given to `end`. */

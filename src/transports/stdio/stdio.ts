@@ -17,7 +17,7 @@ import { Intake } from "../intake.js";
 import type { ServerLog } from "../server-log.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
 import { Lines } from "./lines.js";
-import type { Processes } from "./processes.js";
+import type { Runner } from "./processes.js";
 import { StdinQueue } from "./stdin-queue.js";
 
 /** How long a server has to exit by itself once its stdin is closed. */
@@ -66,7 +66,7 @@ export class StdioTransport implements Transport {
     private readonly launch: Command,
     private readonly receiver: Receiver,
     private readonly serverLog: ServerLog,
-    private readonly processes: Processes,
+    private readonly runner: Runner,
     budget: MemoryBudget,
     private readonly settings: Settings,
     log: Logger,
@@ -76,7 +76,7 @@ export class StdioTransport implements Transport {
     // In a sandbox it is not the spawn that would fail.
     if (launch.sandbox && !(existsSync(cwd) && findProgram(command, program.env.PATH ?? SYSTEM.defaultPath, cwd)))
       throw this.#spawnFault(Object.assign(new Error(command), { code: "ENOENT" }));
-    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? processes.spawnServer(program, launch) : undefined;
+    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? runner.spawn(program) : undefined;
     if (!child || !hasPipes(child)) {
       // The receiver must not get this error, as it has no transport to close yet.
       child?.on("error", logFailure(log, "a spawn failed"));
@@ -142,7 +142,7 @@ export class StdioTransport implements Transport {
     this.#holds(0);
     if (pid) {
       await withTimeout(this.#exited, this.#exitGrace);
-      await this.processes.end(child);
+      await this.runner.end(child);
     }
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
   }

@@ -67,6 +67,11 @@ export interface Surroundings {
   trust: Pick<Trust, "covering">;
 }
 
+export interface Gateway extends Surroundings {
+  /** The daemon's port, which no sandbox may reach. */
+  port(): string;
+}
+
 /** Checks that a sandbox can be enforced, and changes nothing on disk. Only Linux has helpers. */
 function examine(launch: Command, sandbox: Sandbox, { settings, trust }: Surroundings) {
   const reason = whyUnsupported(launch);
@@ -97,8 +102,7 @@ export function diagnoseSandbox(
 
 /** Prepares the sandboxes of servers. Each is made by a host process of its own, which alone loads the library. */
 export class Sandboxes {
-  /** `port` returns the daemon's, which no sandbox may reach. */
-  constructor(private readonly gateway: Surroundings & { port(): string }) {}
+  constructor(private readonly gateway: Gateway) {}
 
   /**
    * Returns the program that runs `program` in the sandbox of `launch`. `running` are the traces of the other sandboxes.

@@ -323,3 +323,31 @@ describe("a sandbox that cannot be enforced", () => {
     expect((await refusal(entry, { workspace, home: join(workspace, "home") })).sandboxProblem).toContain(cause);
   });
 });
+
+test("a daemon loads the code that makes sandboxes only once an entry has one", async () => {
+  // Called in the daemon, this says whether any script that it has loaded knows bubblewrap's options.
+  const report = `process.on("SIGWINCH", () => {
+    const session = new (require("inspector").Session)();
+    const ids = [];
+    let isLoaded = false;
+    session.connect();
+    session.on("Debugger.scriptParsed", ({ params }) => params.url.includes("/dist/") && ids.push(params.scriptId));
+    session.post("Debugger.enable");
+    for (const scriptId of ids)
+      session.post("Debugger.getScriptSource", { scriptId }, (_, { scriptSource }) => (isLoaded ||= scriptSource.includes("--unshare-net")));
+    session.disconnect();
+    require("fs").appendFileSync(__filename + ".txt", isLoaded + " ");
+  })`;
+  const preload = write(join(scratch(), "report.cjs"), report);
+  const bay = await daemon({ box: fixture() }, { node: ["--require", preload] });
+  async function expectReports(text) {
+    await bay.api("get", "/api/diagnosis");
+    bay.child.kill("SIGWINCH");
+    await eventually(() => expect(readText(`${preload}.txt`)).toBe(text));
+  }
+  said(await (await bay.connect("modern")).call("box__echo"));
+  await expectReports("false ");
+  bay.configure({ box: boxed() });
+  await bay.post("refresh");
+  await expectReports("false true ");
+});
