@@ -3,7 +3,7 @@ import { eventualPath } from "../../config/workspace.js";
 import type { TokenRecord } from "../../state/token-files.js";
 import { type Clock, fromEpoch } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { isWithin, realFolder, workspaceOf } from "../../util/paths.js";
+import { isWithin, realPath, workspaceOf } from "../../util/paths.js";
 import { ToolGlobs } from "./tool-filter.js";
 
 /** Whose token a request has. */
@@ -69,9 +69,15 @@ export class RestrictedToken {
     this.#state = "ended";
   }
 
-  /** Throws once the token has expired or was revoked. */
+  /**
+   * Throws once the token has expired or was revoked, and while a link has its workspace's place. Call it for every
+   * request: a server that starts in a session which is already open would follow that link.
+   */
   check(): void {
+    const { workspace } = this;
     if (!this.isLive) throw deadToken();
+    if (workspace !== undefined && realPath(workspace) !== workspace)
+      throw new Fault("forbidden", `this token's workspace, ${JSON.stringify(workspace)}, now leads to another folder`);
   }
 
   allows(exposed: string, isReadOnly: boolean | undefined): boolean {
@@ -84,11 +90,9 @@ export class RestrictedToken {
  * `own` too: as a workspace of its own, it would escape the entries and switches that `own` has.
  */
 export function confinedWorkspace(own: string, named: string | undefined): string {
-  if (realFolder(own) !== own)
-    throw new Fault("forbidden", `this token's workspace, ${JSON.stringify(own)}, now leads to another folder`);
   // This comes before the look at the folder, so that the answer does not tell what exists outside.
   if (named && isAbsolute(named) && !isWithin(own, eventualPath(named)))
     throw new Fault("forbidden", `this token opens ${JSON.stringify(own)} alone; name that workspace, or none`);
-  if (named) workspaceOf(named);
+  workspaceOf(named || own);
   return own;
 }

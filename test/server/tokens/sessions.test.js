@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, symlinkSync } from "node:fs";
+import { mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
@@ -177,12 +177,18 @@ describe("a token with a workspace", () => {
     expect((await client.ask("s__whoami")).cwd).toBe(own);
   });
 
-  test("is refused once a link has taken the folder's place", async ({ bay, outside }) => {
+  test.for(ERAS)("is refused while a link has the folder's place (%s)", async (era, { bay, outside }) => {
     const folder = scratch();
-    const token = await mint(bay, "moved", { workspace: folder });
-    renameSync(folder, join(scratch(), "old"));
+    const token = await mint(bay, `moved-${era}`, { workspace: folder });
+    const earlier = await bay.connect(era, { token });
+    await earlier.tools();
+    rmSync(folder, { recursive: true });
     symlinkSync(outside, folder);
-    expect(await refusalOf(await bay.connect("modern", { token }))).toEqual({ status: 403, code: "forbidden" });
+    expect(await earlier.call("s__whoami")).toMatchObject({ status: 403, error: { data: { code: "forbidden" } } });
+    expect(await refusalOf(await bay.connect(era, { token }))).toEqual({ status: 403, code: "forbidden" });
+    rmSync(folder);
+    mkdirSync(folder);
+    expect((await earlier.ask("s__whoami")).cwd).toBe(folder);
   });
 
   test("differs from one without, which opens the folders that the agent token does", async ({ bay, own, outside }) => {
