@@ -228,9 +228,8 @@ export class MountSet implements Holder, ViewSource {
   }
 
   /** A server that only starts to show its catalog has nothing to say to a client whose token does not reach it. */
-  soleClient(entry: Resolved): Client | undefined {
-    const mount = this.#mounts.get(mountIdOf(entry));
-    return this.isRestricted && (!mount || this.view.isBeyondToken(mount)) ? undefined : this.session?.clients.sole();
+  soleClient(upstream: object): Client | undefined {
+    return this.#mayHear(upstream) ? this.session?.clients.sole() : undefined;
   }
 
   /** Raises the log level of the servers that are running. The others get it with their first call. */
@@ -253,11 +252,17 @@ export class MountSet implements Holder, ViewSource {
   }
 
   /** The changes of one turn of the event loop are announced together. */
-  changed(notification?: string): void {
+  changed(notification?: string, upstream?: object): void {
     this.view.invalidate();
     if (!this.#due) setImmediate(() => this.#announce());
     this.#due ??= new Set();
-    if (notification) this.#due.add(notification);
+    if (notification && (!upstream || this.#mayHear(upstream))) this.#due.add(notification);
+  }
+
+  /** Whether the session's token lets its clients get an upstream's messages. */
+  #mayHear(upstream: object): boolean {
+    const isReached = (mount: Mount) => mount.upstream === upstream && !this.view.isBeyondToken(mount);
+    return !this.isRestricted || [...this.#mounts.values()].some(isReached);
   }
 
   /** Has the session remember each entry that hides another, in case that one is uncovered. */
@@ -275,9 +280,8 @@ export class MountSet implements Holder, ViewSource {
 
   #changedLists(): string[] {
     const { view } = this;
-    // A running mark's `allowTools` and a token can hide a server's prompts and resources too.
-    const beyond = [...this.#mounts.values()].flatMap((mount) => (view.isBeyondToken(mount) ? mount.id : []));
-    const reached = (this.allowedTools?.globs.join() ?? "") + beyond.join();
+    // A running mark's `allowTools` can hide a server's prompts and resources too.
+    const reached = this.allowedTools?.globs.join() ?? "";
     const builtin = `${hasProblems(view)} ${needsInstructionsTool(view)}`;
     const now = {
       tools: digest(view.signature("tools") + builtin + view.visibilitySignature, 12),

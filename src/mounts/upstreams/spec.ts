@@ -37,11 +37,11 @@ export interface Yielding {
 export interface Holder extends Yielding {
   /** True for the mounts that belong to no session. */
   readonly isGlobal: boolean;
-  /** A catalog or a status may have changed. `notification` is the server's own word for it, to be passed on. */
-  changed(notification?: string): void;
+  /** A catalog or a status may have changed. `notification` is the `upstream`'s own word for it, to be passed on. */
+  changed(notification?: string, upstream?: object): void;
   /** Its session's token has limits on tools, so it starts no `eager` server unasked. */
   readonly isRestricted?: boolean;
-  soleClient(entry: Entry): Client | undefined;
+  soleClient(upstream: object): Client | undefined;
 }
 
 /** The time for which a server keeps what calls have left in it: a process's life, or a remote server's session. */

@@ -335,7 +335,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   }
 
   listChanged(method?: string): void {
-    for (const holder of this.#holders) holder.changed(method);
+    for (const holder of this.#holders) holder.changed(method, this);
   }
 
   resourceUpdated(params: Json): void {
@@ -347,7 +347,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     // Calls that wait for the start are the cause of what the server says meanwhile.
     const [first, ...others] = this.state === "ready" ? [] : this.calls.map(({ caller }) => caller);
     if (first && others.every(({ identity }) => identity === first.identity)) return first;
-    return this.#holders.values().next().value?.soleClient(this.entry);
+    return this.#holders.values().next().value?.soleClient(this);
   }
 
   started(instance: ServerInstance): void {

@@ -157,15 +157,15 @@ export class View {
   }
 
   /**
-   * Changes whenever clients should list again, and needs no table to be built. Of resources only the URIs count: a size
-   * or a time may differ in every list, which would then announce itself.
+   * Changes whenever clients should list again, and builds no table unless a token limits tools. Of resources only the
+   * URIs count: a size or a time may differ in every list, which would then announce itself.
    */
   signature(kind: Kind): string {
     let signature = "";
     for (const mount of this.source.mounts.values()) {
       const { id, entry } = mount;
       const list = listOf(mount, kind);
-      if (!list?.items.length) continue;
+      if (!list?.items.length || this.isBeyondToken(mount)) continue;
       const { prefix, includeTools, excludeTools } = entry.fields;
       const filters = kind === "tools" ? `${includeTools?.join("\0")} ${excludeTools?.join("\0")}` : "";
       signature += `${id} ${kind === "resources" ? list.namesHash : list.hash} ${prefix} ${filters}\n`;

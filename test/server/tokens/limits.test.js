@@ -186,3 +186,34 @@ test("a restricted token in a session's environment reaches no server, and anoth
     { name: "named", reason: expect.stringContaining("own tokens") },
   ]);
 });
+
+test.for(ERAS)("a token hears of a server's changes only once it reaches that server (%s)", async (era) => {
+  const bay = await gateway({
+    docs: tagged("docs", { scope: "shared" }),
+    vault: tagged("vault", { scope: "shared" }, {}),
+  });
+  const [agent, client] = [
+    await bay.connect("modern"),
+    await bay.connect(era, { token: await mint(bay, "ci", { readonly: true }) }),
+  ];
+  await agent.listen();
+  await client.tools();
+  await client.listen();
+  const changes = () => methodsOf(client.heard).filter((method) => method.endsWith("list_changed"));
+  const grow = async (server, kind, item) => {
+    const announced = agent.next(`notifications/${kind}/list_changed`);
+    await agent.call(`${server}__grow`, { kind, item });
+    await announced;
+  };
+  await agent.tools();
+  await grow("docs", "prompts", { name: "first" });
+  await expect.poll(changes).toContain("notifications/prompts/list_changed");
+  client.heard.length = 0;
+  await grow("vault", "tools", tool("more"));
+  await grow("vault", "resources", { uri: "vault://more", name: "more" });
+  await grow("docs", "prompts", { name: "second" });
+  await expect.poll(changes).toEqual(["notifications/prompts/list_changed"]);
+  await grow("vault", "tools", tool("peek", "", READ_ONLY));
+  await expect.poll(() => new Set(changes()).size).toBe(3);
+  expect(await client.tools()).toEqual(["docs__look", "vault__peek"]);
+});
