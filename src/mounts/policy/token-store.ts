@@ -30,7 +30,7 @@ export class TokenStore {
   constructor(private readonly runtime: Runtime) {
     this.#files = new TokenFiles(runtime.settings.folders.state, runtime.log);
     this.#files.loadAll((record) => this.#byHash.set(record.hash, new RestrictedToken(record, runtime.clock)));
-    this.#endExpired();
+    this.#endReplaced();
   }
 
   /** Oldest first. */
@@ -44,10 +44,6 @@ export class TokenStore {
     if (token) return token;
     const reason = `there is no restricted token ${JSON.stringify(name.slice(0, 200))}`;
     throw new Fault("not_found", reason, { fix: { args: ["token", "list"] } });
-  }
-
-  withId(id: string): RestrictedToken | undefined {
-    return [...this.#byHash.values()].find((token) => token.id === id);
   }
 
   /** The token that a client has sent, unless it is unknown or has ended. */
@@ -97,18 +93,29 @@ export class TokenStore {
     for (const listener of this.#listeners) listener(token, `the token ${token.name} ${how}`);
   }
 
-  #endExpired(): void {
-    for (const [hash, token] of this.#byHash) {
-      if (token.timeLeft > 0) continue;
-      this.#byHash.delete(hash);
-      this.#end(token, "has expired");
-      try {
-        this.#files.erase(token.record);
-      } catch (error) {
-        // The file holds the expiry, so the next start ends the token again.
-        this.runtime.log.debug({ err: error }, "the file of an expired token was not removed");
-      }
+  /** For a cause that the next start finds again, so that a file which cannot be removed does no harm. */
+  #drop(token: RestrictedToken, how: string): void {
+    this.#byHash.delete(token.record.hash);
+    this.#end(token, how);
+    try {
+      this.#files.erase(token.record);
+    } catch (error) {
+      this.runtime.log.warn({ err: error }, "the file of a token that has ended was not removed");
     }
+  }
+
+  /**
+   * A name can be taken anew while its token's file is unreadable or away. Sessions go by their token's name, so of two
+   * namesakes only the newer may live.
+   */
+  #endReplaced(): void {
+    const all = this.all();
+    const newest = new Map(all.map((token) => [token.name, token]));
+    for (const token of all) if (newest.get(token.name) !== token) this.#drop(token, "was replaced");
+  }
+
+  #endExpired(): void {
+    for (const token of this.#byHash.values()) if (token.timeLeft <= 0) this.#drop(token, "has expired");
     this.#watchExpiry();
   }
 

@@ -48,8 +48,9 @@ export class SessionStore {
   ) {
     const { clock, settings } = parts.runtime;
     this.#files = new SessionFiles(parts.runtime);
+    const tokensById = new Map(tokens.all().map((token) => [token.id, token]));
     this.#files.loadAll((record) => {
-      const token = record.token === undefined ? undefined : tokens.withId(record.token);
+      const token = tokensById.get(record.token ?? "");
       if (token || record.token === undefined) this.#add(record, false, token);
       else this.#files.remove(record.id);
     });

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pino from "pino";
 import { expect, test, vi } from "vitest";
@@ -7,7 +7,7 @@ import { TokenStore } from "../../../src/mounts/policy/token-store.ts";
 import { commonStart, exposedName } from "../../../src/mounts/view/names.ts";
 import { ManualClock } from "../../support/core/clock.js";
 import { cleanUp } from "../../support/setup.js";
-import { scratch } from "../../support/world.js";
+import { readText, scratch } from "../../support/world.js";
 
 const DAY = 86_400_000;
 
@@ -66,6 +66,20 @@ test("a token whose file cannot be removed ends all the same, and can be revoked
   rmSync(file, { recursive: true });
   store.revoke(store.get("ci"));
   expect(store.all()).toEqual([]);
+});
+
+test("a token whose file is repaired after its name was taken anew stays dead", () => {
+  const { state, create } = open();
+  const older = create();
+  const file = join(state, "tokens", `${older.token.id}.json`);
+  const text = readText(file);
+  writeFileSync(file, "damaged");
+  moveDate(1000);
+  const newer = open(state).create();
+  writeFileSync(file, text);
+  const { store } = open(state);
+  expect([store.find(older.secret), store.find(newer.secret)?.name]).toEqual([undefined, "ci"]);
+  expect(readdirSync(join(state, "tokens"))).toEqual([`${newer.token.id}.json`]);
 });
 
 test.for(["db__query", "db__*", "*__query", "{db,x}__q*", "d?__[a-q]uery", "(db|x)__query"])(
