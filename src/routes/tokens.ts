@@ -1,3 +1,4 @@
+import type { onRequestHookHandler } from "fastify";
 import type { Config } from "../config/config.js";
 import type { Runtime } from "../config/runtime.js";
 import type { Mounts } from "../mounts/mounts.js";
@@ -37,6 +38,13 @@ function readTtl(given: string | number): number {
   throw new Fault("invalid_request", `"ttl" must be ${EXAMPLES.duration}, and at most "${MAX_TTL_DAYS}d"`);
 }
 
+/** Other routes take an empty parameter for one that is left out. Here that would lift a limit. */
+const refuseEmptyParameters: onRequestHookHandler = ({ query }, _, done) => {
+  const [empty] = Object.entries(query ?? {}).find(([, value]) => value === "") ?? [];
+  if (empty !== undefined) throw new Fault("invalid_request", `${JSON.stringify(empty.slice(0, 100))} needs a value`);
+  done();
+};
+
 type Parts = { mounts: Mounts; config: Config; runtime: Runtime };
 
 export const tokenRoutes: Routes<Parts> = (app, { mounts: { tokens }, config, runtime }, done) => {
@@ -63,7 +71,10 @@ export const tokenRoutes: Routes<Parts> = (app, { mounts: { tokens }, config, ru
   };
   app.post(
     "/api/tokens",
-    { schema: { ...create, errors: ["already_exists", "workspace_not_found", "storage_failed"] } },
+    {
+      schema: { ...create, errors: ["already_exists", "workspace_not_found", "storage_failed"] },
+      onRequest: refuseEmptyParameters,
+    },
     ({ body }, reply) => {
       const { token, secret } = tokens.create(body.name, {
         workspace: body.workspace === undefined ? undefined : readWorkspace(body.workspace),

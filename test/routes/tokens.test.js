@@ -49,6 +49,13 @@ describe("/api/tokens", () => {
     expect((await bay.api("get", "/api/tokens/bad")).status).toBe(404);
   });
 
+  test.for(["readonly", "workspace=", "tools=", "ttl="])("does not take ?%s for no limit", async (query, { bay }) => {
+    expect(await bay.post(`tokens?${query}`, { name: "bad" })).toMatchObject({
+      status: 400,
+      body: { error: expect.stringContaining("needs a value") },
+    });
+  });
+
   test("refuses a workspace that holds the admin token", async ({ bay }) => {
     expect((await bay.post("tokens", { name: "home", workspace: bay.home })).body.error).toContain("state folder");
   });
