@@ -14,21 +14,36 @@ export const TOKEN_VARIABLES = { agent: "PATCHBAY_TOKEN", admin: "PATCHBAY_ADMIN
 
 /** What every restricted token starts with. */
 export const RESTRICTED_PREFIX = "pbr_";
+const HOLDS_RESTRICTED = new RegExp(`\\b${RESTRICTED_PREFIX}`);
 
 export const isRestricted = (token: string | undefined): boolean => token?.startsWith(RESTRICTED_PREFIX) ?? false;
 
 /** Throws unless a restricted token may have this name. */
 export function checkTokenName(name: string): void {
   const rule = `a token's name has 1 to 64 letters, digits, "_", "." and "-", and starts with a letter or a digit`;
+  // A name is stored, logged and shown, so this error does not repeat it.
+  if (isRestricted(name))
+    throw new Fault(
+      "invalid_request",
+      `a name cannot start with "${RESTRICTED_PREFIX}"; give the token's name, not the token`,
+    );
   if (!/^[a-z\d][\w.-]{0,63}$/i.test(name)) throw new Fault("invalid_request", rule);
   if (Object.hasOwn(TOKEN_VARIABLES, name.toLowerCase()))
     throw new Fault("invalid_request", `"${name}" is the name of a built-in token, which no restricted token has`);
 }
 
-/** The restricted token that an agent was given in place of the agent token, if it was. */
+/**
+ * The restricted token that an agent was given in place of the agent token, if it was. Throws for one in quotes or after
+ * `Bearer`, which would pass for none, so that the stored admin token would be used.
+ */
 export function restrictedTokenIn(env: NodeJS.ProcessEnv): string | undefined {
   const token = env[TOKEN_VARIABLES.agent]?.trim();
-  return isRestricted(token) ? token : undefined;
+  if (!token || !HOLDS_RESTRICTED.test(token)) return undefined;
+  if (/^\w+$/.test(token) && isRestricted(token)) return token;
+  throw new Fault(
+    "invalid_config",
+    `${TOKEN_VARIABLES.agent} must hold the restricted token alone, without quotes or other words`,
+  );
 }
 
 const checkTokens = (tokens: object): Tokens => ({ agent: textIn(tokens, "agent"), admin: textIn(tokens, "admin") });

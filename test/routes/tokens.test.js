@@ -29,6 +29,7 @@ describe("/api/tokens", () => {
     [{ name: undefined }, '"name" is required'],
     [{ name: "agent" }, "built-in"],
     [{ name: "Admin" }, "built-in"],
+    [{ name: `pbr_${"0".repeat(48)}` }, "not the token"],
     [{ name: "../x" }, "letters, digits"],
     [{ name: "a\n" }, "letters, digits"],
     [{ name: "a".repeat(65) }, "1 to 64"],

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ensureTokens } from "../../../src/state/tokens.ts";
+import { ensureTokens, restrictedTokenIn } from "../../../src/state/tokens.ts";
 import { mint, revoke } from "../../server/tokens/support.js";
 import { bridge } from "../../support/bridge.js";
 import { rpc } from "../../support/client.js";
@@ -105,3 +105,10 @@ test("a daemon that an agent starts does not take its restricted token for a bui
   const stored = ensureTokens(state, {});
   expect(ensureTokens(state, { PATCHBAY_TOKEN: " pbr_a", PATCHBAY_ADMIN_TOKEN: "pbr_b" })).toEqual(stored);
 });
+
+test.for(['"pbr_a"', "Bearer pbr_a", '{"token":"pbr_a"}', "pbr_a\nCreated"])(
+  "PATCHBAY_TOKEN=%j does not pass for no restricted token",
+  (value) => {
+    expect(() => restrictedTokenIn({ PATCHBAY_TOKEN: value })).toThrow("the restricted token alone");
+  },
+);
