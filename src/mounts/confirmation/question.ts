@@ -1,5 +1,7 @@
-import { toText } from "../../protocol/json/bytes.js";
-import { Json } from "../../protocol/json/json.js";
+import { asBytes, toBuffer } from "../../protocol/json/bytes.js";
+import type { Json } from "../../protocol/json/json.js";
+import { pastScalar, pastSpace, pastString } from "../../protocol/json/lexer.js";
+import { decodeString } from "../../protocol/json/scanner.js";
 
 /** About how many characters of a call's arguments a question shows. */
 export const QUESTION_LENGTH = 2000;
@@ -10,13 +12,15 @@ const LEAST_PER_ARGUMENT = 50;
 const UNSEEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Z} ]/gu;
 
 /** Text with every character that could mislead a reader written as a JSON escape. */
-export const spelledOut = (text: string): string =>
+const spelledOut = (text: string): string =>
   text.replace(UNSEEN, (char) =>
     char
       .split("")
       .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
       .join(""),
   );
+
+const quoted = (text: string) => spelledOut(JSON.stringify(text));
 
 /** A call's arguments as a user reads them. */
 export interface ShownArguments {
@@ -31,25 +35,38 @@ export interface ShownArguments {
 /** Some servers match keys without regard to case. */
 export const foldedKey = (key: string): string => key.toLowerCase().toUpperCase();
 
-function hasRepeatedKey({ entries }: Json): boolean {
-  return new Set(entries.map(([key]) => foldedKey(key))).size < entries.length;
-}
+const PUNCTUATION = "{}[],:";
 
-/** Writes a value as JSON on one line, and stops soon after `limit` characters. Numbers and repeated keys stay as they came. */
-function write(value: Json, limit: number, opened: (object: Json) => void): string {
-  const { string, isObject } = value;
-  if (string !== undefined) return spelledOut(JSON.stringify(string.slice(0, Math.max(limit, 0))));
-  if (!isObject && !value.isArray) return toText(value.text);
-  if (isObject) opened(value);
-  const members = isObject ? value.entries : value.items.map((item) => [undefined, item] as const);
-  let text = isObject ? "{" : "[";
-  for (const [index, [key, member]] of members.entries()) {
-    if (text.length > limit) break;
-    if (index) text += ", ";
-    if (key !== undefined) text += `${write(Json.of(key), limit - text.length, opened)}: `;
-    text += write(member, limit - text.length, opened);
+/**
+ * Writes a value as JSON on one line, and stops soon after `limit` characters. Numbers and repeated keys stay as they came.
+ * It reads tokens, since opening each level of a large value would take many times the value's time and memory.
+ */
+function write({ text: source }: Json, limit: number, keyRepeated: () => void): string {
+  const bytes = toBuffer(source);
+  /** The keys so far of each object that is open. */
+  const open: Set<string>[] = [];
+  let text = "";
+  for (let at = 0; at < bytes.length && text.length <= limit;) {
+    const mark = source.charAt(at);
+    const end = PUNCTUATION.includes(mark)
+      ? at + 1
+      : mark === '"'
+        ? pastString(bytes, at, false)
+        : pastScalar(bytes, at);
+    const token = asBytes(source.slice(at, end));
+    at = pastSpace(bytes, end);
+    if (mark === "{") open.push(new Set());
+    else if (mark === "}") open.pop();
+    if (mark !== '"') text += mark === "," || mark === ":" ? `${mark} ` : token;
+    else {
+      const string = decodeString(token);
+      const keys = source.charAt(at) === ":" ? open.at(-1) : undefined;
+      if (keys?.has(foldedKey(string))) keyRepeated();
+      keys?.add(foldedKey(string));
+      text += quoted(string.slice(0, limit - text.length));
+    }
   }
-  return text + (isObject ? "}" : "]");
+  return text;
 }
 
 /** The greatest length to which texts of these lengths can be cut so that together they fit `limit`. */
@@ -65,12 +82,11 @@ function fairShare(lengths: number[], limit: number): number {
 
 /** Shows arguments in about `limit` characters. The longest are cut first, so that one cannot push another out of sight. */
 export function showArguments(given: Json, limit = Infinity): ShownArguments {
-  let repeatsKey = hasRepeatedKey(given);
-  const opened = (object: Json) => void (repeatsKey ||= hasRepeatedKey(object));
   const { entries } = given;
+  let repeatsKey = new Set(entries.map(([key]) => foldedKey(key))).size < entries.length;
   const whole = entries.slice(0, limit / LEAST_PER_ARGUMENT).map(([key, value]) => {
-    const name = /^[\w-]{1,40}$/.test(key) ? key : write(Json.of(key), limit, opened);
-    return `${name}: ${write(value, limit, opened)}`;
+    const name = /^[\w-]{1,40}$/.test(key) ? key : quoted(key.slice(0, limit));
+    return `${name}: ${write(value, limit, () => (repeatsKey = true))}`;
   });
   const share = fairShare(
     whole.map(({ length }) => length),
@@ -89,10 +105,8 @@ export interface Subject {
   tool: string;
 }
 
-const named = (name: string) => spelledOut(JSON.stringify(name));
-
 const headingOf = ({ server, tool }: Subject, { lines }: ShownArguments) =>
-  `Run the tool ${named(tool)} of the server ${named(server)}${lines.length ? "" : ", with no arguments"}?`;
+  `Run the tool ${quoted(tool)} of the server ${quoted(server)}${lines.length ? "" : ", with no arguments"}?`;
 
 const REPEATED_KEY = "A key is given more than once, and the server may use either value.";
 

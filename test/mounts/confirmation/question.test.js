@@ -29,6 +29,18 @@ test.for(['{"a": 1, "a": 2}', '{"a": 1, "A": 2}', '{"x": [{"k": 1, "\\u212a": 2}
   expect(lines.join()).toMatch(/1.*2/);
 });
 
+test("a key that two objects have, or that is also a value, gets no warning", () => {
+  expect(question('{"x": {"k": {"k": "k", "v": {}}, "v": ["v", "v"]}}').slice(1)).toEqual([
+    '  x: {"k": {"k": "k", "v": {}}, "v": ["v", "v"]}',
+  ]);
+});
+
+test("a value is read only as far as it is shown", () => {
+  // Its end is not JSON, so reading all of it would throw.
+  const value = new Json(`${"[".repeat(500)}${"0,".repeat(2000)}?`);
+  expect(showArguments(Json.object({ value }), QUESTION_LENGTH)).toMatchObject({ isCut: true });
+});
+
 test("arguments beyond the room are counted", () => {
   const lines = question(JSON.stringify(Object.fromEntries(Array.from({ length: 100 }, (_, at) => [`k${at}`, at]))));
   expect([lines[1], lines.at(-1)]).toEqual([expect.stringContaining("patchbay pending 1"), "  … (60 more)"]);
