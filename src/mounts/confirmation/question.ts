@@ -128,7 +128,10 @@ export function briefQuestion(subject: Subject, given: Json): string {
   const shown = showArguments(given, THREE_ROWS.arguments);
   const heading = headingOf(subject, shown);
   const rest = shown.lines.toSorted((a, b) => a.length - b.length).join(", ");
-  const mayBeCut = shown.isCut || heading.length + rest.length > THREE_ROWS.fits;
-  const notes = [mayBeCut && `(See it whole: patchbay pending ${subject.id})`, shown.repeatsKey && REPEATED_KEY];
-  return [heading, ...notes, rest].filter(Boolean).join(" ");
+  const warning = shown.repeatsKey ? REPEATED_KEY : "";
+  // A character that takes two columns has more than two bytes.
+  const mayBeCut = shown.isCut || Buffer.byteLength(heading + warning + rest) > THREE_ROWS.fits;
+  return [heading, mayBeCut && `(See it whole: patchbay pending ${subject.id})`, warning, rest]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -1,7 +1,12 @@
 // The text by which a user judges a call.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { QUESTION_LENGTH, questionText, showArguments } from "../../../src/mounts/confirmation/question.ts";
+import {
+  briefQuestion,
+  QUESTION_LENGTH,
+  questionText,
+  showArguments,
+} from "../../../src/mounts/confirmation/question.ts";
 import { Json } from "../../../src/protocol/json/json.ts";
 import { holds } from "../../support/seeded.js";
 
@@ -39,6 +44,13 @@ test("a value is read only as far as it is shown", () => {
   // Its end is not JSON, so reading all of it would throw.
   const value = new Json(`${"[".repeat(500)}${"0,".repeat(2000)}?`);
   expect(showArguments(Json.object({ value }), QUESTION_LENGTH)).toMatchObject({ isCut: true });
+});
+
+test.for([
+  ["wide characters", `{"a": "${"日".repeat(100)}"}`],
+  ["a warning", `{"a": 1, "a": "${"x".repeat(90)}"}`],
+])("a brief question that may be cut for %s says where to see it whole", ([, text]) => {
+  expect(briefQuestion({ id: "1", server: "s", tool: "t" }, parse(text))).toContain("patchbay pending 1");
 });
 
 test("arguments beyond the room are counted", () => {
