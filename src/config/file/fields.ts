@@ -12,7 +12,7 @@ import {
   text,
   type Valid,
 } from "../../util/schema.js";
-import { hasLookAround } from "../../util/globs.js";
+import { hasLookAround, isPlainName } from "../../util/globs.js";
 import { EXAMPLES, readAmount } from "../../util/units.js";
 import { SANDBOX_SCHEMA, sandboxRules, strayRule } from "./sandbox.js";
 import { nearMiss } from "./spelling.js";
@@ -144,6 +144,8 @@ export function readFields(written: unknown, warn: (message: string) => void): F
   if ("confirm" in given && given.confirm !== DESTRUCTIVE && !Array.isArray(given.confirm))
     throw invalid("confirm", `must be "${DESTRUCTIVE}" or a list of globs, such as ["delete_*"]`);
   const { timeout, startTimeout, idleTimeout, ...fields } = checkEntry(given);
+  const slip = confirmList(fields.confirm).find((glob) => isPlainName(glob) && nearMiss(glob, [DESTRUCTIVE]));
+  if (slip) throw invalid("confirm", `has ${JSON.stringify(slip)}; did you mean "${DESTRUCTIVE}"?`);
   const unmatchable = (["includeTools", "excludeTools", "confirm"] as const).find((key) =>
     [fields[key] ?? []].flat().some(hasLookAround),
   );

@@ -44,6 +44,8 @@ test.for([
   [{ pin: 1 }],
   [{ confirm: true }],
   [{ confirm: "destructiv" }],
+  [{ confirm: ["send_*", "destructve"] }],
+  [{ confirm: ["Destructive"] }],
   [{ confirm: [1] }],
   [{ confirm: ["(?!a)"] }],
   [{ overrides: { drop: { readOnlyHint: false } } }],
