@@ -21,7 +21,7 @@ import {
 
 /** Clients give up on a call that reports no progress, some after a minute. */
 const PROGRESS_MS = 5000;
-/** Progress must grow, so the steps of the wait stay below any that the server will report. */
+/** Progress must grow, so the steps of the wait stay below the first step that a server is likely to report after 0. */
 const PROGRESS_STEP = 1e-6;
 
 /** The tool error that tells a model that its call has not run, and what to do about that. */
@@ -91,7 +91,7 @@ export class Confirmation implements Subject {
     const question = showsThreeRows(call.caller.info)
       ? briefQuestion(this, this.arguments)
       : questionText(this, this.shown);
-    void elicit(call.caller, question, this.#withdrawal.signal).then((answer) =>
+    void elicit(call, question, this.#withdrawal.signal).then((answer) =>
       answer ? this.answer(answer) : this.#enqueue(),
     );
   }

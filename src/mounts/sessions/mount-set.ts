@@ -30,6 +30,7 @@ export const NO_SESSION = "~daemon";
 /** The session that a set of mounts belongs to. */
 export interface MountOwner {
   readonly id: string;
+  readonly kind: "named" | "private" | "shared";
   readonly state: "locating" | "active" | "idle" | "ended";
   readonly token: RestrictedToken | undefined;
   readonly clientCapabilities: Json | undefined;

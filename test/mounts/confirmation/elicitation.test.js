@@ -123,6 +123,14 @@ describe("with servers of both eras", () => {
       expect(client.asked).toHaveLength(3);
     });
 
+    test.for(["s", "m"])("allows nothing by its answer to a look-alike question of %s", async (server, { user }) => {
+      const client = await user(era, [YES, FOR_SESSION]);
+      const message = `Run the tool "ask" of the server "${server}"?`;
+      const call = [`${server}__ask`, { rounds: [[{ ...FORM, params: { ...FORM.params, message } }]] }];
+      expect(await client.ask(...call)).toEqual([[FOR_SESSION]]);
+      expect((await client.call(...call)).result).toMatchObject(notRun("declined"));
+    });
+
     test("goes to the queue if it can only open URLs", async ({ bay, user }) => {
       const client = await user(era, [], { capabilities: { elicitation: { url: {} } } });
       const reply = client.ask("s__echo");
@@ -155,6 +163,17 @@ describe("with servers of both eras", () => {
       'Run the tool "echo" of the server "s"? path: "/etc", text: "short text"',
       expect.stringMatching(/^Run .*\? \(See it whole: patchbay pending \w+\) path: "\/etc", text: "long .*"$/),
     ]);
+  });
+
+  test.for([
+    ["legacy", {}, "the rest of this session"],
+    ["modern", { session: "named" }, "the rest of this session"],
+    ["modern", {}, "all runs of this program in this workspace"],
+  ])("a %s client at %j is offered the tool for %s", async ([era, query, extent], { bay }) => {
+    let form;
+    const answer = ({ params }) => ((form = params.requestedSchema), { action: "decline" });
+    await (await bay.connect(era, { capabilities, answer, query })).call("s__echo");
+    expect(form.properties.session).toMatchObject({ title: `Allow this tool for ${extent}`, default: false });
   });
 
   test("an error in place of an answer refuses the call", async ({ user }) => {
