@@ -6,6 +6,7 @@ export default {
   command: (prompt) => ["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", prompt],
   tool: (server, name) => ({ namespace: `mcp__${server}`, name }),
   serversFile: ".codex/config.toml",
+  answersQuestions: /was not run: .*declined/,
   files: ({ command, args, denies, project }) => ({
     ".codex/config.toml": `# My settings
 model = "stand-in"
