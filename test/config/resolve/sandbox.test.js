@@ -9,7 +9,7 @@ import { registriesOf } from "../../../src/transports/stdio/sandbox/registries.t
 import { whyUnsupported } from "../../../src/transports/stdio/sandbox/requirements.ts";
 import { systemOf } from "../../../src/util/system.ts";
 import { approve, verdicts } from "../../support/approvals.js";
-import { gateway, scratch, workspace, write } from "../../support/world.js";
+import { gateway, inRepo, readText, scratch, workspace, write } from "../../support/world.js";
 
 const parsed = (fields, top) => parseConfig(JSON.stringify({ servers: { s: { command: "x", ...fields } }, ...top }));
 
@@ -118,4 +118,12 @@ test("a launcher's registries come from its flags and the user's files, unless t
   ]);
   expect(of("uvx", [])).toEqual(["py.example:8080"]);
   expect(of("npx", [], [HOME])).toEqual([]);
+});
+
+test("the example of sandbox.md gives each of its servers a sandbox", () => {
+  const { servers, warnings } = parseConfig(/```jsonc\n([^]*?)```/.exec(readText(inRepo("docs/sandbox.md")))[1]);
+  expect({ rules: servers.map(({ fields }) => sandboxRules(fields)), warnings }).toMatchObject({
+    rules: [{ allowWrite: [] }, { allowWrite: ["~/notes"] }],
+    warnings: [],
+  });
 });

@@ -203,6 +203,14 @@ describe.skipIf(lack())("a real sandbox", () => {
     expect((await bay.api("get", "/api/diagnosis")).body.servers[0]).not.toHaveProperty("missingProgram");
   });
 
+  test("lets a server only read a workspace that is in denyWrite", async () => {
+    const workspace = scratch();
+    write(join(workspace, "a"), "kept");
+    const sandbox = { filesystem: { denyWrite: ["${workspaceFolder}"] } };
+    const box = inside(await (await gateway({ box: boxed({ sandbox }) }, { workspace })).connect("modern"));
+    expect([await box.writes("a"), await box.writes("b"), await box.reads("a")]).toEqual(["EROFS", "EROFS", "kept"]);
+  });
+
   test("holds the official filesystem server, which is listed in its empty folder", async () => {
     const [workspace, outside] = [scratch(), scratch()];
     const bay = await gateway({ fs: { ...official("filesystem", ".", outside), sandboxEnabled: true, era: "legacy" } });
