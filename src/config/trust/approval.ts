@@ -61,12 +61,21 @@ function valuesOf(names: string[], context: ResolveContext): (string | undefined
   return names.map((name) => values?.get(name));
 }
 
+/** The user's secrets from commands that an entry may get, since the workspace's `.env` has no value in their place. */
+function secretsOf(fields: Fields, context: ResolveContext): string[] {
+  const secrets = context.layers.find((layer) => layer.secrets)?.secrets;
+  const names = secrets ? [...new Set(variablesOf(fields))].filter((name) => secrets.has(name)) : [];
+  const values = valuesOf(names, context);
+  return names.filter((_, index) => values[index] === undefined);
+}
+
 const envFileOf = ({ envFile }: Fields, context: ResolveContext) =>
   sorted(Object.fromEntries((envFile && readVariables(envFile, context)) || []));
 
 /**
  * Digests the launch settings as written, and the values that the workspace's env files give them. Otherwise an edit to
- * those files could change what an approved entry runs. Only credentials may change freely.
+ * those files could change what an approved entry runs. Only credentials may change freely, and not to one of the user's
+ * secrets.
  */
 export function fingerprintOf({ fields, written }: Declared, context: ResolveContext): string {
   if (!fields) return digest(written);
@@ -78,7 +87,7 @@ export function fingerprintOf({ fields, written }: Declared, context: ResolveCon
   const inRules = valuesOf(names, context).flatMap((value, index) =>
     value === undefined ? [] : [[names[index], value]],
   );
-  return digest([settings, fed, loaded, ...inRules]);
+  return digest([settings, fed, loaded, ...inRules, ...secretsOf(fields, context)]);
 }
 
 /** The variables that stand in some place of an entry other than a credential's. Each is tried there as a plain word. */
@@ -105,17 +114,11 @@ function shownOf(fields: Fields, context: ResolveContext): Version["shown"] {
   );
   const [openly, covered] = [openlyUsed(fields), new Set(approvedVariables(fields))];
   const names = [...new Set(variablesOf(fields))].filter((name) => !isBuiltIn(name));
+  const secrets = new Set(secretsOf(fields, context));
   const variables = valuesOf(names, context).flatMap((value, index) => {
     const name = names[index]!;
-    if (value === undefined) {
-      const isSecret = context.layers.some(({ secrets }) => secrets?.has(name));
-      return [
-        [
-          `\${${name}}`,
-          `from the agent's environment or ${isSecret ? "your secret in settings.json" : "the global .env"}`,
-        ],
-      ];
-    }
+    const fallback = secrets.has(name) ? "your secret in settings.json" : "the global .env";
+    if (value === undefined) return [[`\${${name}}`, `from the agent's environment or ${fallback}`]];
     const shown = shownValue(openly.has(name) ? name : "key", value);
     // A masked value that needs approval gets a short checksum, so that the prompt can say which one changed.
     const checksum = shown !== value && covered.has(name) ? ` (checksum ${digest(value, 3)})` : "";

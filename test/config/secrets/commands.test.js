@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSettings } from "../../../src/config/settings-file.ts";
 import { protectedServer } from "../../fixtures/issuer.js";
+import { approve, trustReport, verdicts } from "../../support/approvals.js";
 import { core, entry, START_MS } from "../../support/core/core.js";
 import { CLIENT_SECRET, logIn, statusOf } from "../../support/login.js";
 import { eventually, shareSetup } from "../../support/setup.js";
@@ -143,6 +144,31 @@ test("no command asks the user to set a variable that a secret supplies", async 
   expect(JSON.parse(added.stdout).needs).toEqual(["OTHER"]);
   const imported = await patchbay(home, ["import", "claude-code", "--dry-run"]);
   expect(imported.stdout).toContain("unless OTHER is set");
+});
+
+describe("a workspace's entry needs a new approval", () => {
+  const [servers, secrets] = [{ s: { command: "x", env: { API_KEY: "${KEY}" } } }, { KEY: ["echo", VALUE] }];
+
+  test("once its .env no longer stands before a secret", async () => {
+    const [bay, path] = [await gateway({}, { secrets }), workspace(servers)];
+    write(join(path, ".env"), "KEY=the-projects-own");
+    await approve(bay, path);
+    write(join(path, ".env"), "KEY=another-of-its-own");
+    expect((await trustReport(bay, path)).entries).toMatchObject([{ approved: true }]);
+    write(join(path, ".env"), "");
+    expect((await trustReport(bay, path)).entries).toMatchObject([{ approved: false }]);
+  });
+
+  test("once its variable has become a secret", async () => {
+    const [first, path] = [await gateway({}), workspace(servers)];
+    await approve(first, path);
+    await first.close();
+    const bay = await gateway({}, { home: first.home, secrets });
+    expect(await verdicts(bay, path)).toEqual({ s: "untrusted" });
+    expect(JSON.stringify(await trustReport(bay, path))).toContain("your secret in settings.json");
+    await approve(bay, path);
+    expect(await verdicts(bay, path)).toEqual({ s: "approved" });
+  });
 });
 
 test("no timer repeats a command that failed", async () => {
