@@ -16,7 +16,16 @@ import { keyOf, sorted } from "./key.js";
 import { emptyFolder, inEmptyFolder, ownFolder } from "./own-folder.js";
 import { checkedHeaders, checkedUrl, SELF } from "./remote.js";
 import { expandedRules, sandboxed } from "./sandbox.js";
-import { Expander, type Layer, lostVariable, secretsAmong, Skip, unknownFormsSkip } from "./variables.js";
+import {
+  Expander,
+  type Layer,
+  lostVariable,
+  secretsAmong,
+  secretsOf,
+  Skip,
+  unknownFormsSkip,
+  variablesIn,
+} from "./variables.js";
 
 /** Everything outside an entry that its meaning depends on. */
 export interface ResolveContext {
@@ -136,9 +145,17 @@ class Resolver {
   #command(written: string): Command {
     const { folder } = this.context;
     if (isBridge(this.fields, folder)) throw SELF;
-    const words = [...commandWords(written, folder, (word) => this.#expandValue(word)), ...this.#args()];
+    const named = new Set(variablesIn(written));
+    const expand = (word: string) => {
+      // An approval covers the variables that it can see, and dropping the quotes of `$""{NAME}` would make another.
+      const hidden = variablesIn(word).find((name) => !named.has(name));
+      if (hidden) throw new Error(`"command" has quotes inside the reference to ${hidden}; write \${${hidden}}`);
+      return this.#expandValue(word);
+    };
+    const words = [...commandWords(written, folder, expand), ...this.#args()];
     this.#secrets.push(...secretsIn(words));
     const [command = "", ...given] = withoutCmd(words, folder);
+    this.#refusePlaceholders([command, ...given].join(" "), words.join(" "));
     const args = given.map((arg) => this.#dotAsWorkspace(arg));
     return this.#process(/[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command, args);
   }
@@ -278,11 +295,22 @@ class Resolver {
 
   /** Expands a text that is only handed to the server. */
   #expandValue(written: string): string {
+    const { supplied } = this.#expander;
+    const earlier = supplied.length;
     const text = this.#expander.expand(written);
+    const referenced = supplied.slice(earlier).filter(({ layer }) => layer.secrets);
+    this.#refusePlaceholders(text, referenced.map(({ value }) => value).join(" "));
     if (text.includes("\0")) throw new Error("a value holds a NUL character");
     if (this.context.holdsToken(text))
       throw new Error("it holds one of the gateway's own tokens, which no server is given");
     return text;
+  }
+
+  /** Only a reference may put a secret somewhere. Throws if `text` has a placeholder more often than `allowed` has. */
+  #refusePlaceholders(text: string, allowed = ""): void {
+    for (const { name, placeholder } of secretsOf(this.context.layers)?.values() ?? [])
+      if (text.split(placeholder).length > allowed.split(placeholder).length)
+        throw new Error(`it spells out the text that stands for the secret ${name}; write \${${name}}`);
   }
 
   #values(written: Fields["env"]): Record<string, string | null> {
@@ -302,6 +330,7 @@ class Resolver {
     const all = this.context.reader.open(path).asVariables();
     if (!all && !this.isPreview) throw new Error(`its envFile ${path} does not exist`);
     const variables = new Map([...(all ?? [])].filter(([, value]) => !this.context.holdsToken(value)));
+    this.#refusePlaceholders([...variables.values()].join(" "));
     for (const [name, value] of variables) this.#noteValue(name, value);
     return variables;
   }

@@ -43,6 +43,8 @@ export const secretLayers = (secrets: ReadonlyMap<string, Secret>): Layer[] =>
     ? [{ name: '"secrets" in settings.json', get: (variable) => secrets.get(variable)?.placeholder, secrets }]
     : [];
 
+export const secretsOf = (layers: Layer[]): Layer["secrets"] => layers.find(({ secrets }) => secrets)?.secrets;
+
 /** A value that a restart has lost must not be replaced by a later layer's, which may name another database. */
 export const lostVariable = (variable: string): Skip =>
   new Skip(

@@ -7,7 +7,7 @@ import type { Variables } from "../file/reader.js";
 import { sandboxTexts } from "../file/sandbox.js";
 import { sorted } from "../resolve/key.js";
 import type { ResolveContext } from "../resolve/resolve.js";
-import { Expander, isBuiltIn, REFERENCE, variablesIn } from "../resolve/variables.js";
+import { Expander, isBuiltIn, REFERENCE, secretsOf, variablesIn } from "../resolve/variables.js";
 import { MASK } from "../secrets/mask.js";
 import { GUARDS, guardsOf } from "./guards.js";
 import { CREDENTIAL, launchSettings, shownLaunch, shownValue } from "./shown.js";
@@ -62,8 +62,8 @@ function valuesOf(names: string[], context: ResolveContext): (string | undefined
 }
 
 /** The user's secrets from commands that an entry may get, since the workspace's `.env` has no value in their place. */
-function secretsOf(fields: Fields, context: ResolveContext): string[] {
-  const secrets = context.layers.find((layer) => layer.secrets)?.secrets;
+function secretsUsedBy(fields: Fields, context: ResolveContext): string[] {
+  const secrets = secretsOf(context.layers);
   const names = secrets ? [...new Set(variablesOf(fields))].filter((name) => secrets.has(name)) : [];
   const values = valuesOf(names, context);
   return names.filter((_, index) => values[index] === undefined);
@@ -87,7 +87,7 @@ export function fingerprintOf({ fields, written }: Declared, context: ResolveCon
   const inRules = valuesOf(names, context).flatMap((value, index) =>
     value === undefined ? [] : [[names[index], value]],
   );
-  return digest([settings, fed, loaded, ...inRules, ...secretsOf(fields, context)]);
+  return digest([settings, fed, loaded, ...inRules, ...secretsUsedBy(fields, context)]);
 }
 
 /** The variables that stand in some place of an entry other than a credential's. Each is tried there as a plain word. */
@@ -114,7 +114,7 @@ function shownOf(fields: Fields, context: ResolveContext): Version["shown"] {
   );
   const [openly, covered] = [openlyUsed(fields), new Set(approvedVariables(fields))];
   const names = [...new Set(variablesOf(fields))].filter((name) => !isBuiltIn(name));
-  const secrets = new Set(secretsOf(fields, context));
+  const secrets = new Set(secretsUsedBy(fields, context));
   const variables = valuesOf(names, context).flatMap((value, index) => {
     const name = names[index]!;
     const fallback = secrets.has(name) ? "your secret in settings.json" : "the global .env";

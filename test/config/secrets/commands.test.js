@@ -3,6 +3,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSettings } from "../../../src/config/settings-file.ts";
+import { Secret } from "../../../src/config/secrets/secrets.ts";
 import { protectedServer } from "../../fixtures/issuer.js";
 import { approve, trustReport, verdicts } from "../../support/approvals.js";
 import { core, entry, START_MS } from "../../support/core/core.js";
@@ -168,6 +169,29 @@ describe("a workspace's entry needs a new approval", () => {
     expect(JSON.stringify(await trustReport(bay, path))).toContain("your secret in settings.json");
     await approve(bay, path);
     expect(await verdicts(bay, path)).toEqual({ s: "approved" });
+  });
+});
+
+describe("an entry is skipped", () => {
+  const command = ["echo", VALUE];
+  const { placeholder } = new Secret("KEY", command);
+  const CASES = {
+    quoted: [{ command: 'x $""{KEY}' }, "quotes inside the reference to KEY"],
+    spelled: [{ command: "x", args: [placeholder, "${KEY}"] }, "stands for the secret KEY"],
+    joined: [{ url: "http://127.0.0.1:1/${HEAD}${TAIL}", headers: { A: "${KEY}" } }, "stands for the secret KEY"],
+    loaded: [{ command: "x", args: ["${KEY}"], envFile: "own.env" }, "stands for the secret KEY"],
+    unquoted: [{ command: "cmd", args: ["/c", `x s""${placeholder.slice(1)} \${KEY}`] }, "stands for the secret KEY"],
+  };
+  shareSetup(async () => {
+    const home = scratch();
+    write(join(home, "config/.env"), `HEAD=${placeholder.slice(0, 9)}\nTAIL=${placeholder.slice(9)}`);
+    write(join(home, "config/own.env"), `A=${placeholder}`);
+    const servers = Object.fromEntries(Object.entries(CASES).map(([name, [fields]]) => [name, fields]));
+    return (await (await gateway(servers, { home, secrets: { KEY: command } })).listing()).global;
+  });
+
+  test.for(Object.keys(CASES))("for a secret in the wrong place: %s", (name, { skipped }) => {
+    expect(skipped.find((each) => each.name === name)?.reason).toContain(CASES[name][1]);
   });
 });
 
