@@ -8,6 +8,7 @@ import type { Declared } from "../file/parse.js";
 import type { Reader, Variables } from "../file/reader.js";
 import { sandboxTexts } from "../file/sandbox.js";
 import { type HoldsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
+import type { Secret } from "../secrets/secrets.js";
 import type { Settings } from "../settings.js";
 import { anchored, anchoredArguments, commandWords, isBridge, withoutCmd } from "./command.js";
 import { entrySecrets } from "./entry-secrets.js";
@@ -85,6 +86,9 @@ function expandedTexts({ command, module, args = [], env, cwd, envFile, url, hea
 /** What an entry that only hides its namesakes would run. It is never started. */
 const NOTHING: Command = { transport: "stdio", command: "", args: [], cwd: "", env: {}, launcher: {} };
 
+const misplaced = ({ name }: Secret) =>
+  new Error(`the secret ${name} can be used only in arguments, "env", "url", "headers" and OAuth credentials`);
+
 class Resolver {
   readonly #expander: Expander;
   readonly #secrets: string[] = [];
@@ -156,6 +160,8 @@ class Resolver {
     this.#secrets.push(...secretsIn(words));
     const [command = "", ...given] = withoutCmd(words, folder);
     this.#refusePlaceholders([command, ...given].join(" "), words.join(" "));
+    const inProgram = secretsAmong(this.#expander.supplied).find(({ placeholder }) => command.includes(placeholder));
+    if (inProgram) throw misplaced(inProgram);
     const args = given.map((arg) => this.#dotAsWorkspace(arg));
     return this.#process(/[\\/]/.test(command) && !isAbsolute(command) ? resolve(folder, command) : command, args);
   }
@@ -226,10 +232,13 @@ class Resolver {
     const { type, headers, oauth, network } = this.fields;
     const text = this.#expandValue(written).trim();
     this.#secrets.push(...secretsIn([text]));
+    const hasSecret = secretsAmong(this.#expander.supplied).length > 0;
+    // A secret may be the whole URL, or its port. Any other mistake shows without the value.
+    const isCheckable = !hasSecret || (URL.canParse(text) && !/^[^:]*\$\{/.test(written));
+    const url = isCheckable ? checkedUrl(text, network, this.context.isGateway) : text;
     return {
       transport: type === "sse" ? "sse" : "streamable-http",
-      // A URL with a secret in it is checked once it has the value.
-      url: secretsAmong(this.#expander.supplied).length ? text : checkedUrl(text, network, this.context.isGateway),
+      url: hasSecret ? text : url,
       headers: checkedHeaders(this.#values(headers)),
       oauth: oauth && this.#oauth(oauth === true ? {} : oauth),
       network: network === "public" ? network : undefined,
@@ -245,7 +254,7 @@ class Resolver {
       clientSecret: expand(clientSecret),
       privateKey: expand(privateKey),
       clientMetadataUrl: this.#expand(clientMetadataUrl ?? "").trim() || undefined,
-      scopes: expand([scopes].flat().join(" ")),
+      scopes: this.#expand([scopes].flat().join(" ")).trim() || undefined,
     };
     this.#secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
     const proof = oauth.clientSecret ?? oauth.privateKey;
@@ -286,10 +295,7 @@ class Resolver {
     const earlier = supplied.length;
     const text = this.#expandValue(written);
     const [secret] = secretsAmong(supplied.slice(earlier));
-    if (secret)
-      throw new Error(
-        `the secret ${secret.name} can be used only in "command", "args", "env", "url", "headers" and OAuth credentials`,
-      );
+    if (secret) throw misplaced(secret);
     return text;
   }
 

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { finished } from "node:stream/promises";
@@ -52,10 +53,11 @@ export async function runCommand(
     if (size > LARGEST_VALUE) throw new Error(`printed more than ${showAmount(LARGEST_VALUE, "size")}`);
     if (child.signalCode) throw new Error(`was ended by ${child.signalCode}`);
     if (child.exitCode) throw new Error(`exited with code ${child.exitCode}`);
-    const value = Buffer.concat(chunks)
-      .toString()
-      .replace(/(?<![\r\n])[\r\n]+$/, "");
-    if (!value) throw new Error("printed nothing");
+    const output = Buffer.concat(chunks);
+    if (!isUtf8(output)) throw new Error("printed bytes that are not UTF-8");
+    // Unlike `toString`, the decoder drops a byte order mark.
+    const value = new TextDecoder().decode(output).replace(/(?<![\r\n])[\r\n]+$/, "");
+    if (!value.trim()) throw new Error("printed nothing");
     if (value.includes("\0")) throw new Error("printed a NUL character");
     return value;
   } finally {

@@ -126,7 +126,7 @@ test("a login works, and ends, where the URL and the client's secret come from c
   const client = { client_id: "app", client_secret: CLIENT_SECRET, grant_types: ["client_credentials"] };
   const server = await protectedServer({ clients: [{ ...client, redirect_uris: [], response_types: [] }] });
   const machine = { clientId: "app", clientSecret: "${KEY}", grantType: "client_credentials" };
-  const secrets = { URL: ["echo", server.url], KEY: vault(CLIENT_SECRET).command };
+  const secrets = { URL: ["echo", server.url], KEY: vault(`\uFEFF${CLIENT_SECRET} `).command };
   const bay = await gateway({ s: { url: "${URL}" }, machine: { url: server.url, oauth: machine } }, { secrets });
   await logIn(bay);
   const agent = await bay.connect("modern");
@@ -176,6 +176,9 @@ describe("an entry is skipped", () => {
   const command = ["echo", VALUE];
   const { placeholder } = new Secret("KEY", command);
   const CASES = {
+    program: [{ command: "${KEY}/bin/x" }, "the secret KEY can be used only"],
+    scopes: [{ url: "http://127.0.0.1:1/", oauth: { scopes: ["${KEY}"] } }, "the secret KEY can be used only"],
+    mistyped: [{ url: "htp://127.0.0.1:1/?key=${KEY}" }, '"url" must start with http'],
     quoted: [{ command: 'x $""{KEY}' }, "quotes inside the reference to KEY"],
     spelled: [{ command: "x", args: [placeholder, "${KEY}"] }, "stands for the secret KEY"],
     joined: [{ url: "http://127.0.0.1:1/${HEAD}${TAIL}", headers: { A: "${KEY}" } }, "stands for the secret KEY"],
@@ -214,6 +217,8 @@ describe("a secret that cannot be had", () => {
     silent: [["echo"], 'its command "echo" printed nothing'],
     endless: [["yes", "0utput"], 'its command "yes" printed more than 64 KiB'],
     binary: [["printf", "0utput\\0"], 'its command "printf" printed a NUL character'],
+    latin1: [["printf", "0utput\\351"], 'its command "printf" printed bytes that are not UTF-8'],
+    blank: [["echo", " "], 'its command "echo" printed nothing'],
     token: [["echo", "the-agent-token"], "printed one of the gateway's own tokens"],
     unpassed: [["printenv", "PATCHBAY_TOKEN"], "exited with code 1"],
   };
@@ -225,7 +230,8 @@ describe("a secret that cannot be had", () => {
       header: { url: "http://127.0.0.1:1/", headers: { Key: "${LINES}" } },
       url: { url: "${LINES}" },
       folder: fixture({}, { cwd: "${LINES}" }),
-      program: { command: "${fails}" },
+      program: { command: "x", env: { PATH: "${fails}" } },
+      query: { url: "http://127.0.0.1:1/?key=${LINES}" },
       healthy: fixture(),
     };
     const bay = await gateway(
@@ -246,7 +252,7 @@ describe("a secret that cannot be had", () => {
     expect(error).not.toContain("0utput");
   });
 
-  test.for(["header", "url"])("says that its value is no %s, without the value", async (name, { bay }) => {
+  test.for(["header", "url", "query"])("says that its value is no %s, without the value", async (name, { bay }) => {
     const { error } = await bay.server(name);
     expect(error).toContain("with the value of the secret LINES: ");
     expect(error).not.toContain("0utput");
