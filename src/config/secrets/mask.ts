@@ -93,11 +93,26 @@ export type HoldsToken = (text: string) => boolean;
 export const holdsAny = (text: string, tokens: string[]): boolean =>
   tokens.some((token) => (token.length < SHORTEST_IN_TEXT ? text === token : text.includes(token)));
 
-/** What is looked for in free text, of a value that a secret's command has printed. */
-export const formsOfFetched = (value: string): string[] => [
-  ...(value.length < SHORTEST_FETCHED ? [] : [value]),
-  ...new Mask([value, value.trim(), ...secretsIn([value])]).long,
+const escapedForms = (secret: string) => [
+  secret,
+  JSON.stringify(secret).slice(1, -1),
+  encodeURIComponent(Buffer.from(secret).toString()),
 ];
+
+/** How a URL's parser spells a text as a host, in a path and in a query. */
+function formsInUrl(text: string): string[] {
+  const url = Object.assign(new URL("http://host"), { pathname: text, search: text });
+  return [text.toLowerCase(), url.pathname.slice(1), url.search.slice(1)];
+}
+
+/** What is looked for in free text, of a value that a secret's command has printed. */
+export function formsOfFetched(value: string): string[] {
+  const wholes = [value, value.trim()].filter((each) => each.length >= SHORTEST_FETCHED);
+  return [
+    ...wholes.flatMap((each) => [...escapedForms(each), ...formsInUrl(each)]),
+    ...new Mask([value, ...secretsIn([value])]).long,
+  ].filter((form) => form.length >= SHORTEST_FETCHED);
+}
 
 const longestFirst = (secrets: string[]) => secrets.toSorted((a, b) => b.length - a.length);
 
@@ -113,12 +128,7 @@ export class Mask {
     secrets: string[],
     private readonly fromCommands: readonly { readonly forms: string[] }[] = [],
   ) {
-    const forms = secrets.flatMap((secret) => [
-      secret,
-      JSON.stringify(secret).slice(1, -1),
-      encodeURIComponent(Buffer.from(secret).toString()),
-      ...secret.split(/\r?\n/),
-    ]);
+    const forms = secrets.flatMap((secret) => [...escapedForms(secret), ...secret.split(/\r?\n/)]);
     this.#all = longestFirst([...new Set(forms)].filter(Boolean));
     this.long = this.#all.filter((secret) => secret.length >= SHORTEST_IN_TEXT);
   }
@@ -136,6 +146,11 @@ export class Mask {
   /** Masks a log line or an error message. */
   text(text: string): string {
     return hide(text, this.inText);
+  }
+
+  /** Masks only the values that commands have printed, in a text that is stored. */
+  withoutFetched(text: string): string {
+    return hide(text, this.#withFetched([]));
   }
 
   /** Masks every string of a JSON value. A string without a secret keeps its bytes. */

@@ -3,6 +3,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSettings } from "../../../src/config/settings-file.ts";
+import { formsOfFetched, Mask } from "../../../src/config/secrets/mask.ts";
 import { Secret } from "../../../src/config/secrets/secrets.ts";
 import { protectedServer } from "../../fixtures/issuer.js";
 import { approve, trustReport, verdicts } from "../../support/approvals.js";
@@ -196,6 +197,17 @@ describe("an entry is skipped", () => {
   test.for(Object.keys(CASES))("for a secret in the wrong place: %s", (name, { skipped }) => {
     expect(skipped.find((each) => each.name === name)?.reason).toContain(CASES[name][1]);
   });
+});
+
+test.for([
+  ['p"ss', 'p\\"ss'],
+  ["p@ss", "p%40ss"],
+  [" pass ", "pass"],
+  ["Tenant-Key1", "tenant-key1"],
+  ["k3y/with spa=ce'", "k3y/with%20spa=ce'"],
+  ["k3y/with spa=ce'", "k3y/with%20spa=ce%27"],
+])("the value %j is masked as %j too", ([value, spelled]) => {
+  expect(new Mask([], [{ forms: formsOfFetched(value) }]).text(`<${spelled}>`)).toBe("<***>");
 });
 
 test("no timer repeats a command that failed", async () => {
