@@ -28,6 +28,8 @@ export interface Command {
   /** The stamp of a `module` entry's file, so that a change to the file restarts the server. */
   module?: string;
   sandbox?: Sandbox | undefined;
+  /** Once the values of secrets from commands are filled in: their forms, which no file may hold. */
+  fetched?: string[];
 }
 
 /** A relative path in a sandbox's rules starts at the server's folder. */

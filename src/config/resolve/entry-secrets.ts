@@ -52,7 +52,8 @@ export function entrySecrets(used: Secret[], isGateway: (url: URL) => boolean): 
       }
       const fill: Fill = (text) => text.replace(placeholders, (found) => values.get(found)!);
       const { launch } = entry;
-      if (launch.transport === "stdio") return { ...entry, launch: filledCommand(launch, fill) };
+      if (launch.transport === "stdio")
+        return { ...entry, launch: { ...filledCommand(launch, fill), fetched: entry.mask.fetched } };
       try {
         return "url" in launch ? { ...entry, launch: filledRemote(launch, fill, isGateway) } : entry;
       } catch (error) {

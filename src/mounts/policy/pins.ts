@@ -60,7 +60,7 @@ export class Pins {
   }
 
   approves(workspace: string | undefined, mount: Mount, item: Item): boolean {
-    return this.#approved(workspace, mount, item) === this.#definitionOf(item);
+    return this.#approved(workspace, mount, item) === this.#definitionOf(mount, item);
   }
 
   /** A server's instructions, unless they wait for approval. */
@@ -77,7 +77,7 @@ export class Pins {
       .map((item) => ({
         name: item.name,
         before: this.#approved(workspace, mount, item),
-        after: this.#definitionOf(item),
+        after: this.#definitionOf(mount, item),
       }));
   }
 
@@ -97,11 +97,14 @@ export class Pins {
     return this.#servers[keyOf(workspace, mount)]?.find(({ name }) => name === item.name)?.definition;
   }
 
-  /** All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count. */
-  #definitionOf(item: Item): string {
+  /**
+   * All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count, and
+   * neither does the value of a secret from a command, which must not be stored.
+   */
+  #definitionOf({ entry }: Mount, item: Item): string {
     const definition =
       this.#definitions.get(item) ?? indented(new Json(item.text).with({ _meta: undefined, icons: undefined }), "");
     this.#definitions.set(item, definition);
-    return definition;
+    return entry.mask.withoutFetched(definition);
   }
 }

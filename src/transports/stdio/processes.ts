@@ -69,27 +69,33 @@ export class Processes {
   /** The runner of a command. Only one with a sandbox loads the code for that. */
   async runnerOf(launch: Command): Promise<Runner> {
     const { sandbox } = launch;
-    if (!sandbox) return this;
+    const end = (child: ChildProcess) => this.end(child);
+    if (!sandbox) return { spawn: (program) => this.spawn(program, undefined, launch.fetched), end };
     const sandboxes = new (await loadSandboxes()).Sandboxes(this.gateway);
     return {
       spawn: (program) => {
         const { host, traces } = sandboxes.prepare(program, launch, sandbox, this.#traces());
         return this.spawn(host, traces);
       },
-      end: (child) => this.end(child),
+      end,
     };
   }
 
-  /** Starts a program, recorded or not. A child that has a pid counts until it is given to `end`. */
-  spawn(program: Program, sandbox?: Traces): ChildProcess {
+  /**
+   * Starts a program, recorded or not. A child that has a pid counts until it is given to `end`. Its container is left out
+   * of the record if the way to the engine holds one of the `secrets`.
+   */
+  spawn(program: Program, sandbox?: Traces, secrets: string[] = []): ChildProcess {
     const id = randomId(12);
     const { command, cwd, env } = program;
     const { args, container } = labelled(program, id) ?? { args: program.args };
     const booted = bootedAt();
+    const engine = container && withoutSecrets(container);
+    const way = JSON.stringify([engine?.args, Object.values(engine?.env ?? {})]);
     const record: ProcessRecord = {
       daemon: ownIdentity(),
       bootedAt: booted,
-      container: container && withoutSecrets(container),
+      container: secrets.some((secret) => way.includes(secret)) ? undefined : engine,
       sandbox,
     };
     const write = () => writeLive(recordsFolder(this.state), `${id}.json`, (path) => store(path, record, false));

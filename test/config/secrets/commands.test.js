@@ -1,5 +1,5 @@
 // Secrets that commands in settings.json supply.
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSettings } from "../../../src/config/settings-file.ts";
@@ -10,7 +10,7 @@ import { approve, trustReport, verdicts } from "../../support/approvals.js";
 import { core, entry, START_MS } from "../../support/core/core.js";
 import { CLIENT_SECRET, logIn, statusOf } from "../../support/login.js";
 import { eventually, shareSetup } from "../../support/setup.js";
-import { daemon, fixture, gateway, gone, journal, patchbay } from "../../support/world.js";
+import { daemon, fixture, FIXTURE, gateway, gone, inRepo, journal, patchbay } from "../../support/world.js";
 import { readText, scratch, served, tool, workspace, write } from "../../support/world.js";
 
 const VALUE = "v4lue-fr0m-the-vault";
@@ -208,6 +208,22 @@ test.for([
   ["k3y/with spa=ce'", "k3y/with%20spa=ce%27"],
 ])("the value %j is masked as %j too", ([value, spelled]) => {
   expect(new Mask([], [{ forms: formsOfFetched(value) }]).text(`<${spelled}>`)).toBe("<***>");
+});
+
+test("neither a pin nor the record of a container holds the value", async () => {
+  const docker = join(scratch(), "docker");
+  symlinkSync(inRepo("test/fixtures/docker.sh"), docker);
+  const args = ["--context", "${KEY}", "run", "-i", "--rm", "--name", "n", "image", process.execPath, FIXTURE];
+  const servers = {
+    pinned: needing({ extra: [tool("quote", "uses ${KEY}")] }, { pin: true }),
+    boxed: { command: docker, args, env: { DOCKER_CONFIG: scratch() } },
+  };
+  const bay = await gateway(servers, { secrets: { KEY: vault().command } });
+  await bay.post("approve", { server: "pinned" }).expect(200);
+  const client = await bay.connect("modern");
+  expect(await client.tools()).toContain("pinned__quote");
+  await client.ask("boxed__whoami");
+  expect(storedTexts(bay.home).filter((text) => text.includes(VALUE))).toEqual([]);
 });
 
 test("no timer repeats a command that failed", async () => {
