@@ -65,8 +65,11 @@ export type OAuth = Omit<OAuthFields, "scopes"> & { scopes?: string };
 /** The secrets from commands that an entry uses. Its `launch` has their placeholders. */
 export interface EntrySecrets {
   used: Secret[];
-  /** Resolves to the entry as it is run, with their values. Waits for each up to `limit` milliseconds. */
-  fill(entry: Entry, limit?: number): Promise<Entry>;
+  /**
+   * Resolves to the entry as it is run, with their values. Waits for each up to `limit` milliseconds, and asks for no
+   * further one after `signal`.
+   */
+  fill(entry: Entry, limit?: number, signal?: AbortSignal): Promise<Entry>;
 }
 
 /** A server that can be mounted: normalised, with its variables resolved. */

@@ -41,13 +41,17 @@ export function entrySecrets(used: Secret[], isGateway: (url: URL) => boolean): 
   const placeholders = new RegExp(used.map(({ placeholder }) => placeholder).join("|"), "g");
   return {
     used,
-    async fill(entry, limit = Infinity) {
+    async fill(entry, limit = Infinity, signal) {
       const values = new Map<string, string>();
       // One at a time, so that a locked vault prompts once.
       for (const secret of used) {
+        signal?.throwIfAborted();
         const value = await withTimeout(secret.value(), limit);
         if (value === undefined)
-          throw new SecretFault(secret.name, `it did not come within the start's ${showAmount(limit, "duration")}`);
+          throw new SecretFault(
+            secret.name,
+            `it did not come within ${showAmount(limit, "duration")} (the entry's "startTimeout", or --start-timeout)`,
+          );
         values.set(secret.placeholder, value);
       }
       const fill: Fill = (text) => text.replace(placeholders, (found) => values.get(found)!);

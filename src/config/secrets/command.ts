@@ -46,7 +46,7 @@ export async function runCommand(
       throw new Error(code === "ENOENT" ? "was not found" : `could not be started (${String(code)})`);
     });
     if (!(await withTimeout(exit, settings.secretTimeout))) {
-      void endTree(child);
+      await endTree(child);
       throw new Error(`did not finish within ${showLimit(settings, "secretTimeout")}`);
     }
     if (child.exitCode === 0) await withTimeout(finished(child.stdout!), EXIT_GRACE_MS);

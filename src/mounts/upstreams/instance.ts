@@ -314,8 +314,11 @@ export class ServerInstance implements Evictable, ListHost {
 
   async #fetchSecrets(): Promise<void> {
     const { entry } = this.owner;
-    this.#abort.signal.throwIfAborted();
-    this.#withSecrets = await entry.secrets?.fill(entry, startTimeout(entry, this.#runtime.settings));
+    this.#withSecrets = await entry.secrets?.fill(
+      entry,
+      startTimeout(entry, this.#runtime.settings),
+      this.#abort.signal,
+    );
   }
 
   async #start(): Promise<Connection> {

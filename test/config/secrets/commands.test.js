@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { entrySecrets } from "../../../src/config/resolve/entry-secrets.ts";
 import { loadSettings } from "../../../src/config/settings-file.ts";
 import { formsOfFetched, Mask } from "../../../src/config/secrets/mask.ts";
 import { Secret } from "../../../src/config/secrets/secrets.ts";
@@ -10,7 +11,7 @@ import { approve, trustReport, verdicts } from "../../support/approvals.js";
 import { core, entry, START_MS } from "../../support/core/core.js";
 import { CLIENT_SECRET, logIn, statusOf } from "../../support/login.js";
 import { eventually, shareSetup } from "../../support/setup.js";
-import { daemon, fixture, FIXTURE, gateway, gone, inRepo, journal, patchbay } from "../../support/world.js";
+import { alive, daemon, fixture, FIXTURE, gateway, gone, inRepo, journal, patchbay } from "../../support/world.js";
 import { readText, scratch, served, tool, workspace, write } from "../../support/world.js";
 
 const VALUE = "v4lue-fr0m-the-vault";
@@ -226,6 +227,32 @@ test("neither a pin nor the record of a container holds the value", async () => 
   expect(storedTexts(bay.home).filter((text) => text.includes(VALUE))).toEqual([]);
 });
 
+test("a start that was stopped runs no further command", async () => {
+  const [stop, asked] = [new AbortController(), []];
+  const secret = (name) =>
+    new Secret(name, [], async () => {
+      asked.push(name);
+      stop.abort(new Error("stopped"));
+      return VALUE;
+    });
+  await expect(entrySecrets([secret("A"), secret("B")]).fill({}, Infinity, stop.signal)).rejects.toThrow("stopped");
+  expect(asked).toEqual(["A"]);
+});
+
+test("restart does not wait for a command that still runs, and starts a server whose secret had failed", async () => {
+  const file = join(scratch(), "step");
+  const script = `case $(cat "$0") in hang) echo fail > "$0"; exec sleep 3600;; fail) exit 3;; esac; echo ${VALUE}`;
+  write(file, "hang");
+  const secrets = { KEY: ["sh", "-c", script, file] };
+  const bay = await gateway({ s: needing({}, { scope: "shared" }) }, { secrets });
+  await expect.poll(() => readText(file)).toBe("fail\n");
+  await bay.post("restart", { server: "s" });
+  await expect.poll(async () => (await bay.server("s")).error).toContain("exited with code 3");
+  write(file, "work");
+  await bay.post("restart", { server: "s" });
+  expect(await secretOf(await bay.connect("modern"))).toBe(VALUE);
+});
+
 test("no timer repeats a command that failed", async () => {
   const { upstream, clock, logged } = await core(
     { s: entry({ scope: "shared" }, { A: "${KEY}" }) },
@@ -307,7 +334,7 @@ describe("a secret that cannot be had", () => {
 function stuck() {
   const file = join(scratch(), "pid");
   const child = () => eventually(() => Number(/^\d+(?=\n)/.exec(readText(file))[0]));
-  return { command: ["sh", "-c", 'sleep 3600 & echo $! > "$0"; wait', file], child };
+  return { command: ["sh", "-c", 'trap "" TERM; sleep 3600 & echo $! > "$0"; wait', file], child };
 }
 
 test("a command that passes its time limit is ended with its children", async () => {
@@ -316,7 +343,7 @@ test("a command that passes its time limit is ended with its children", async ()
   await expect
     .poll(async () => (await bay.server("s")).error)
     .toMatch(/secret KEY: .* within 500 ms \(--secret-timeout\)/);
-  await gone(await child());
+  expect(alive(await child())).toBe(false);
 });
 
 test("a command that waits holds up neither other starts nor a shutdown", async () => {
@@ -324,7 +351,7 @@ test("a command that waits holds up neither other starts nor a shutdown", async 
   const servers = { s: needing(), short: needing({}, { startTimeout: "100ms" }), other: fixture() };
   const bay = await gateway(servers, { secrets: { KEY: command }, maxProcesses: 1, listTimeout: "100ms" });
   await expect.poll(async () => (await bay.server("other")).tools.length).toBeGreaterThan(0);
-  await expect.poll(async () => (await bay.server("short")).error).toContain("cannot get the secret KEY");
+  await expect.poll(async () => (await bay.server("short")).error).toMatch(/secret KEY: .*"startTimeout"/);
   const pid = await child();
   await bay.close();
   await gone(pid);
