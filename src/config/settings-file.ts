@@ -101,6 +101,10 @@ function readSettingsFile(home: string | undefined, only?: string): SettingsFile
     const setting = SETTINGS.get(name);
     if (!setting && !FILE_KEYS.includes(name))
       throw mistake(key, `${JSON.stringify(name)} is not a setting; ${adviceFor(name)}`);
+    const twice =
+      name === "secrets" &&
+      membersOf(node).find((each, index, all) => all.findIndex((other) => other.name === each.name) < index);
+    if (twice) throw mistake(twice.key, `the secret ${JSON.stringify(twice.name)} is set twice`);
     try {
       const value = valueOf(node, source);
       if (name === "secrets") file.values.secrets = readSecrets(checkSecrets({ secrets: value }).secrets ?? {});

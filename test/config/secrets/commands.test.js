@@ -377,3 +377,9 @@ test.for([
   write(join(home, "config/settings.json"), JSON.stringify({ secrets }));
   expect(() => loadSettings({ home }, {})).toThrow(message);
 });
+
+test("a secret that is set twice is refused", () => {
+  const home = scratch();
+  write(join(home, "config/settings.json"), '{"secrets": {"KEY": ["a"], "KEY": ["b"]}}');
+  expect(() => loadSettings({ home }, {})).toThrow(/1:28: the secret "KEY" is set twice/);
+});
