@@ -43,7 +43,7 @@ describe("a secret in settings.json", () => {
     write(join(home, "config/.env"), "KEY=from-the-global-env");
     const servers = {
       s: needing({ tag: "${KEY}" }),
-      quotes: needing({ extra: [tool("quote", "uses ${KEY}")] }),
+      quotes: needing({ extra: { tools: [tool("quote", "uses ${KEY}")] } }),
       crashes: needing({ quirk: "crash-at-start" }),
     };
     const bay = await daemon(servers, { home, args: ["--log-level", "trace"] });
@@ -67,6 +67,7 @@ describe("a secret in settings.json", () => {
   });
 
   test("is masked in errors, logs and listings, and is in no stored file", async ({ bay, client }) => {
+    expect(await client.tools()).toContain("quotes__quote");
     const failure = await client.call("s__fail", { code: 1, message: `bad ${VALUE}` });
     expect(failure.error.message).toBe("bad ***");
     expect((await bay.server("crashes", "me")).error).toContain("cannot reach ***");
@@ -216,7 +217,7 @@ test("neither a pin nor the record of a container holds the value", async () => 
   symlinkSync(inRepo("test/fixtures/docker.sh"), docker);
   const args = ["--context", "${KEY}", "run", "-i", "--rm", "--name", "n", "image", process.execPath, FIXTURE];
   const servers = {
-    pinned: needing({ extra: [tool("quote", "uses ${KEY}")] }, { pin: true }),
+    pinned: needing({ extra: { tools: [tool("quote", "uses ${KEY}")] } }, { pin: true }),
     boxed: { command: docker, args, env: { DOCKER_CONFIG: scratch() } },
   };
   const bay = await gateway(servers, { secrets: { KEY: vault().command } });
