@@ -254,7 +254,12 @@ class Resolver {
       clientSecret: expand(clientSecret),
       privateKey: expand(privateKey),
       clientMetadataUrl: this.#expand(clientMetadataUrl ?? "").trim() || undefined,
-      scopes: this.#expand([scopes].flat().join(" ")).trim() || undefined,
+      scopes:
+        [scopes]
+          .flat()
+          .map((scope) => this.#expand(scope))
+          .join(" ")
+          .trim() || undefined,
     };
     this.#secrets.push(oauth.clientSecret ?? "", oauth.privateKey ?? "");
     const proof = oauth.clientSecret ?? oauth.privateKey;

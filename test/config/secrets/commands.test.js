@@ -254,6 +254,12 @@ test("restart does not wait for a command that still runs, and starts a server w
   expect(await secretOf(await bay.connect("modern"))).toBe(VALUE);
 });
 
+test("two scopes make no reference together, which an approval would not see", async () => {
+  const s = { url: "http://127.0.0.1:1/", oauth: { scopes: ["${OWN:-", "}"] } };
+  const bay = await gateway({ s }, { env: { OWN: VALUE } });
+  expect((await bay.api("get", "/api/diagnosis")).body.servers).toMatchObject([{ name: "s", variables: [] }]);
+});
+
 test("no timer repeats a command that failed", async () => {
   const { upstream, clock, logged } = await core(
     { s: entry({ scope: "shared" }, { A: "${KEY}" }) },
