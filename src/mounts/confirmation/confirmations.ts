@@ -8,8 +8,11 @@ import { Confirmation, refusalOf } from "./confirmation.js";
 import { Grants } from "./grants.js";
 import { foldedKey } from "./question.js";
 
-/** How many calls may wait for an answer. One session cannot use up the room of the others. */
-const MOST_WAITING = { inSession: 64, inAll: 1024 };
+/** How many calls may wait for an answer. One owner cannot use up the room of the others. */
+const MOST_WAITING = { ofOwner: 64, inAll: 1024 };
+
+/** A restricted token can open many sessions, so they count as one. */
+const ownerOf = ({ set }: Call) => set.token ?? set;
 
 /** The calls that wait for their users' answers, and what users have allowed for their sessions. */
 export class Confirmations {
@@ -54,7 +57,7 @@ export class Confirmations {
     if (call.params.entries.filter(([key]) => foldedKey(key) === "ARGUMENTS").length > 1)
       return new Fault("invalid_params", '"arguments" is given more than once');
     if (grants.use(call)) return allowed();
-    const why = this.#whyNoRoom(call.set);
+    const why = this.#whyNoRoom(call);
     if (why) return refusalOf(call, { is: "unconfirmed", why });
     return new Promise((resolve) => {
       const confirmation: Confirmation = new Confirmation(call, this.runtime, (answer) => {
@@ -78,10 +81,14 @@ export class Confirmations {
     return this.#grants.get(sessionId)!;
   }
 
-  #whyNoRoom(set: MountSet): string | undefined {
+  #whyNoRoom(call: Call): string | undefined {
     if (this.#state === "closed") return "the gateway is shutting down";
-    const inSession = [...this.#waiting.values()].filter(({ call }) => call.set === set).length;
-    const isFull = inSession >= MOST_WAITING.inSession || this.#waiting.size >= MOST_WAITING.inAll;
+    const calls = [call, ...[...this.#waiting.values()].map((each) => each.call)];
+    const ofOwner = calls.filter((each) => ownerOf(each) === ownerOf(call)).length;
+    // A modern request that is parked has no connection, so nothing else counts its bytes.
+    const bytes = calls.reduce((sum, { params }) => sum + params.text.length, 0);
+    const isFull =
+      ofOwner > MOST_WAITING.ofOwner || calls.length > MOST_WAITING.inAll || bytes > this.runtime.settings.maxBuffered;
     return isFull ? "too many other calls are waiting for an answer" : undefined;
   }
 }

@@ -289,3 +289,25 @@ test("a modern client that answers too late is told that the call has not run", 
   const late = await client.round("tools/call", { ...call, requestState, inputResponses: { [key]: YES } });
   expect(late.result).toMatchObject(notRun("nobody answered"));
 });
+
+describe("the room for waiting calls", () => {
+  shareSetup(async () => ({ bay: await gateway({ s: fixture({}, { confirm: ["echo"] }) }, { maxBuffered: "1MiB" }) }));
+  const ask = async (client, given) => (await client.round("tools/call", { name: "s__echo", arguments: given })).result;
+  const ASKED = { resultType: "input_required" };
+
+  test("is not widened by a restricted token's further sessions", async ({ bay }) => {
+    const { token } = (await bay.post("tokens", { name: "ci" })).body;
+    const connect = (session, more) => bay.connect("modern", { capabilities, query: { session }, ...more });
+    const first = await connect("a", { token });
+    for (let count = 0; count < 64; count++) expect(await ask(first, {})).toMatchObject(ASKED);
+    expect(await ask(await connect("b", { token }), {})).toMatchObject(notRun("too many"));
+    expect(await ask(await connect("c"), {})).toMatchObject(ASKED);
+  });
+
+  test("is bounded in bytes", async ({ bay }) => {
+    const client = await bay.connect("modern", { capabilities });
+    const large = { text: "x".repeat(600_000) };
+    const results = [await ask(client, large), await ask(client, large), await ask(client, {})];
+    expect(results).toMatchObject([ASKED, notRun("too many"), ASKED]);
+  });
+});
