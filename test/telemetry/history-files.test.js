@@ -49,7 +49,7 @@ function open(home = scratch(), options) {
       const target = { name: tool, mount: { entry: { name: "s" } } };
       history.add({ ...record, ...more }, { target, asked: { method: "tools/call" } });
     },
-    /** Moves the clock until this tool's record is on the disk. */
+    /** Moves the clock until this tool's record is on the disk. The write may not have returned yet; `reopen` waits for that. */
     written: (tool) =>
       eventually(
         async () => {
@@ -121,9 +121,9 @@ test("the files keep within their size, and a tool whose records are gone still 
 });
 
 test("old records leave the answers at once, and the disk after two checks", async () => {
-  const bay = open();
-  bay.add("old");
-  await bay.written("old");
+  const first = open();
+  first.add("old");
+  const bay = await first.reopen();
   setDate(Date.now() + 31 * DAY);
   expect(await bay.tools()).toEqual([]);
   await bay.clock.advance(2 * HOUR);
@@ -131,10 +131,10 @@ test("old records leave the answers at once, and the disk after two checks", asy
 });
 
 test("a date that jumps ahead for a while removes nothing", async () => {
-  const bay = open();
+  const first = open();
+  first.add("one");
+  const bay = await first.reopen();
   const now = Date.now();
-  bay.add("one");
-  await bay.written("one");
   setDate(now + 400 * DAY);
   await bay.clock.advance(HOUR);
   setDate(now + HOUR);

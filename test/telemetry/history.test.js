@@ -14,9 +14,10 @@ const filesOf = ({ home }) => readdirSync(join(home, "state/history")).map((name
 describe("a running gateway", () => {
   shareSetup(async () => {
     const shared = { scope: "shared", env: { KEY: SECRET } };
+    const extra = { resources: [{ uri: "own://s", name: "own" }] };
     const bay = await gateway({
-      s: fixture({}, { ...shared, excludeTools: ["seen"] }),
-      hasty: fixture({ tag: "hasty" }, { ...shared, timeout: "50ms" }),
+      s: fixture({ extra }, { ...shared, excludeTools: ["seen"] }),
+      hasty: fixture({}, { ...shared, timeout: "50ms" }),
       off: fixture({}, { disabled: true }),
     });
     let sessions = 0;
@@ -83,7 +84,7 @@ describe("a running gateway", () => {
   test.for([
     ["prompts/get", { name: "s__greet" }, { server: "s", name: "greet", outcome: "ok" }],
     ["prompts/get", { name: "none" }, { name: "none", outcome: "unknown_prompt" }],
-    ["resources/read", { uri: "fixture://hasty/note" }, { name: "fixture://hasty/note", outcome: "ok" }],
+    ["resources/read", { uri: "own://s" }, { server: "s", name: "own://s", outcome: "ok" }],
     ["resources/read", { uri: `x://y/${SECRET}` }, { name: "x://y/***", outcome: "unknown_resource" }],
     ["tools/call", { name: 5 }, { outcome: "invalid_params" }],
     ["tools/call", { name: "s__echo", arguments: "text" }, refused("invalid_params", { tool: "echo" })],
