@@ -154,8 +154,25 @@ test("a date that is set back keeps the order, and gives no id twice", async () 
   expect(numberOfId(two.id)).toBeGreaterThan(numberOfId(one.id));
 });
 
+/** Runs with the history off, and asks about a tool as `patchbay tools` does. */
+async function runWithout(bay) {
+  const off = await bay.reopen({ history: false });
+  off.history.usage.lastCalled("s", "one");
+  await off.history.close();
+  return off;
+}
+
 test.for([
-  ["a run with the history off", async (bay) => (await bay.reopen({ history: false })).history.close()],
+  ["a run with the history off", runWithout],
+  ["two runs with the history off", async (bay) => runWithout(await runWithout(bay))],
+  [
+    "a first run with the history off",
+    async (bay) => (
+      await bay.history.close(),
+      rmSync(bay.folder, { recursive: true }),
+      runWithout(open(bay.home, { history: false }))
+    ),
+  ],
   ["a damaged file", async (bay) => (await bay.history.close(), write(join(bay.folder, "usage.json"), "{"))],
 ])("after %s, calls are known only since the next start", async ([, interrupt]) => {
   const first = open();

@@ -82,6 +82,8 @@ export class Usage {
   }
 
   #saveSoon(when: keyof typeof SAVE_MS): void {
+    // Such a daemon has nothing to add, and must not claim to know the calls since its start.
+    if (!this.runtime.settings.history) return;
     if (this.#saving && (when === "later" || this.#saving.when === "first")) return;
     this.#saving?.cancel();
     this.#saving = { when, cancel: this.runtime.clock.after(SAVE_MS[when], () => this.#save()) };
