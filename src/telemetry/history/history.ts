@@ -4,28 +4,18 @@ import type { EndedCall } from "../../mounts/calls/ended.js";
 import { detached, oneLine, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, every } from "../../util/clock.js";
-import { Fault, messageOf } from "../../util/fault.js";
+import { Fault } from "../../util/fault.js";
 import { masksOf, type NewRecord, type Recorder } from "../record.js";
 import { redactPayload } from "../redact.js";
 import { firstNumber, idText } from "./ids.js";
 import { type CallFilter, type Chunk, type Found, search } from "./query.js";
 import { Segments } from "./segments.js";
 import { Usage } from "./usage.js";
+import { WriteQueue } from "./write-queue.js";
 
-const WRITE_MS = 100;
-const RETRY_MS = 2000;
-/** How much waits in memory for a disk that is full or slow. Beyond it, the oldest records are lost. */
-const MAX_UNWRITTEN = 8 * 2 ** 20;
-const EXPIRY_CHECK_MS = 3_600_000;
+const EXPIRY_CHECK_MS = { least: 100, most: 3_600_000 };
 /** A file system may round a file's date down by this much. */
 const DATE_SLACK_MS = 2000;
-
-/** Records that follow each other, and are written together. */
-interface Batch {
-  first: number;
-  lines: string[];
-  size: number;
-}
 
 export interface CallQuery extends CallFilter {
   limit: number;
@@ -44,34 +34,26 @@ export interface Page {
   warnings: string[];
 }
 
-type Writing = { is: "idle" | "closed" } | { is: "due"; cancel: CancelTimer } | { is: "writing"; done: Promise<void> };
-
-/** The record of every call. Adding one only makes its line; lines are written in batches, and no failure reaches a call. */
+/** The record of every call, on the disk or on its way there. Adding one only makes its line. */
 export class History implements Recorder {
   readonly usage: Usage;
   readonly #segments: Segments;
+  readonly #queue: WriteQueue;
   /** The number of this run's first record, and of its next. */
   readonly #first: number;
   #next: number;
-  /** Oldest first. */
-  #unwritten: Batch[] = [];
-  /** The last of `#unwritten`, while it takes further lines. */
-  #open: Batch | undefined;
-  #writing: Writing = { is: "idle" };
-  /** Why the latest write failed. */
-  #failure: string | undefined;
-  #lost = 0;
   readonly #stopExpiring: CancelTimer;
 
   constructor(private readonly runtime: Runtime) {
     const { settings, clock } = runtime;
     const folder = join(settings.folders.state, "history");
     this.#segments = new Segments(folder, runtime);
+    this.#queue = new WriteQueue(this.#segments, runtime);
     this.usage = new Usage(join(folder, "usage.json"), runtime);
     this.#first = this.#next = firstNumber(this.#segments.ceiling);
     if (!settings.history) this.usage.interrupt();
 
-    const interval = Math.min(EXPIRY_CHECK_MS, Math.max(settings.historyAge / 16, WRITE_MS));
+    const interval = Math.min(EXPIRY_CHECK_MS.most, Math.max(settings.historyAge / 16, EXPIRY_CHECK_MS.least));
     let checkedAt = Date.now();
     this.#segments.prune(checkedAt - settings.historyAge);
     this.#stopExpiring = every(clock, interval, () => {
@@ -82,18 +64,13 @@ export class History implements Recorder {
   }
 
   add(record: NewRecord, ended: EndedCall): void {
-    if (this.#writing.is === "closed") return;
+    if (this.#queue.isClosed) return;
     const { target, asked } = ended;
     if (target && asked.method === "tools/call") this.usage.note(target.mount.entry.name, target.name);
     const { historyArguments, historyResults } = this.runtime.settings;
     const members = historyArguments || historyResults ? this.#withPayloads(record, ended) : JSON.stringify(record);
-    const line = `{"id":"${idText(this.#next)}",${members.slice(1)}\n`;
-    const batch =
-      this.#open && this.#open.size + line.length <= this.#segments.batchSize ? this.#open : this.#beginBatch();
-    batch.lines.push(line);
-    batch.size += line.length;
-    this.#next++;
-    if (this.#writing.is === "idle") this.#writeIn(WRITE_MS);
+    const number = this.#next++;
+    this.#queue.add(number, `{"id":"${idText(number)}",${members.slice(1)}\n`);
   }
 
   async find({ limit, after, before = Infinity, ...filter }: CallQuery): Promise<Page> {
@@ -112,8 +89,7 @@ export class History implements Recorder {
     const isBehind = from === "oldest" && start + 1 < this.#segments.removedBelow;
     const warnings = [
       !this.runtime.settings.history && 'the history is off ("history": false), so no call is recorded',
-      this.#failure && `the latest records are only in memory: ${this.#failure}`,
-      this.#lost && `${this.#lost} records were lost since the daemon started, because they could not be written`,
+      ...this.#queue.warnings,
       isBehind && "some of the records that follow this cursor were removed to keep within --history-size",
     ].filter((warning) => typeof warning === "string");
     return { lines: found.map(({ line }) => line), more, cursor, warnings };
@@ -126,13 +102,9 @@ export class History implements Recorder {
     return undefined;
   }
 
-  /** Writes what is left. What cannot be written now is lost. */
   async close(): Promise<void> {
     this.#stopExpiring();
-    while (this.#writing.is === "writing") await this.#writing.done;
-    if (this.#writing.is === "due") this.#writing.cancel();
-    this.#writing = { is: "closed" };
-    await this.#write();
+    await this.#queue.close();
     this.usage.close();
   }
 
@@ -151,9 +123,7 @@ export class History implements Recorder {
   /** Searches the records that there are now. None is missed or found twice if it is written meanwhile. */
   async *#search(filter: CallFilter, range: Parameters<typeof search>[2]): AsyncGenerator<Found> {
     const segments = this.#segments;
-    const inMemory = this.#unwritten.map(({ first, lines }): Chunk => {
-      return { first, end: first + lines.length, latest: Infinity, read: () => lines.join("") };
-    });
+    const inMemory = this.#queue.chunks;
     const firstUnwritten = inMemory[0]?.first ?? this.#next;
     const stored = segments.all.map((segment, index, all): Chunk => {
       const end = Math.min(all[index + 1]?.first ?? Infinity, firstUnwritten);
@@ -169,47 +139,6 @@ export class History implements Recorder {
       yield* search([...stored, ...inMemory], { ...filter, since }, range);
     } catch (error) {
       throw Fault.from(error, "storage_failed");
-    }
-  }
-
-  #beginBatch(): Batch {
-    const unwritten = this.#unwritten;
-    // The first batch may be on its way to the disk.
-    const oldest = this.#writing.is === "writing" ? 1 : 0;
-    let excess = unwritten.reduce((sum, { size }) => sum + size, -MAX_UNWRITTEN);
-    while (excess > 0 && unwritten.length > oldest) {
-      const { size, lines } = unwritten.splice(oldest, 1)[0]!;
-      if (!this.#lost) this.runtime.log.error("records of the call history were lost, since they cannot be written");
-      this.#lost += lines.length;
-      excess -= size;
-    }
-    unwritten.push((this.#open = { first: this.#next, lines: [], size: 0 }));
-    return this.#open;
-  }
-
-  #writeIn(ms: number): void {
-    const write = async () => {
-      await this.#write();
-      this.#writing = { is: "idle" };
-      if (this.#unwritten.length) this.#writeIn(this.#failure ? RETRY_MS : WRITE_MS);
-    };
-    const cancel = this.runtime.clock.after(ms, () => (this.#writing = { is: "writing", done: write() }));
-    this.#writing = { is: "due", cancel };
-  }
-
-  /** Writes the batches that there are now. Never rejects: one that fails stays, with those after it. */
-  async #write(): Promise<void> {
-    const end = this.#next;
-    try {
-      for (let batch; (batch = this.#unwritten[0]) && batch.first < end; this.#unwritten.shift()) {
-        if (batch === this.#open) this.#open = undefined;
-        await this.#segments.append(batch.first, batch.lines.length, batch.lines.join(""));
-        this.#segments.prune();
-      }
-      this.#failure = undefined;
-    } catch (error) {
-      if (!this.#failure) this.runtime.log.warn({ error: messageOf(error) }, "the call history cannot be written");
-      this.#failure = messageOf(error);
     }
   }
 }

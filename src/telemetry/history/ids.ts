@@ -1,8 +1,7 @@
 // A record's id is its number in base 36. Numbers rise by one within a daemon's run, and each run begins above the last.
 
 const LENGTH = 10;
-export const ID_PATTERN = `^[0-9a-z]{${LENGTH}}$`;
-const ID = new RegExp(ID_PATTERN);
+const ID = new RegExp(`^[0-9a-z]{${LENGTH}}$`);
 
 /** More calls than this do not end in a millisecond. */
 const PER_MS = 500;
