@@ -43,11 +43,14 @@ export function keepAudit(file: string, events: Events, { settings, log }: Runti
 
   events.on("write", (event) => add({ time: timeNow(), type: "write", ...event }));
   return {
-    add({ time, sessionId, server, method, tool, name, ms }, { stage, target, asked, reply }) {
-      if (stage === "unchecked") return;
+    add({ time, sessionId, method, ms }, { stage, target, asked, reply }) {
+      if (stage === "unchecked" || !target) return;
+      const { name: server, mask } = target.mount.entry;
+      // A record's names are cut, and padding must not hide from an audit what was read.
+      const named = method === "tools/call" ? { tool: target.name } : { name: mask.text(target.name) };
       const given = settings.auditArguments ? asked.params.get("arguments") : undefined;
-      const line = { time, type: "call", sessionId, server, method, tool, name, ms, outcome: outcomeOf(reply) };
-      add(line, given && target?.mount.entry.mask.json(given));
+      const line = { time, type: "call", sessionId, server, method, ...named, ms, outcome: outcomeOf(reply) };
+      add(line, given && mask.json(given));
     },
     close() {
       flush();

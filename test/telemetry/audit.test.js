@@ -51,3 +51,12 @@ describe.for([false, true])("the audit log (with arguments: %s)", (auditArgument
     expect(modeOf(auditLog)).toBe("600");
   });
 });
+
+test("the audit log has a URI whole, but for the entry's secrets", async () => {
+  const auditLog = join(scratch(), "audit.jsonl");
+  const bay = await gateway({ s: fixture({}, { env: { KEY: "long-s3cret" } }) }, { auditLog });
+  const uri = `item://${"x".repeat(600)}?row=a1b2c3&of=long-s3cret/data`;
+  await bay.post("read", { uri });
+  await bay.close();
+  expect(JSON.parse(readFileSync(auditLog, "utf8"))).toMatchObject({ name: uri.replace("long-s3cret", "***") });
+});
