@@ -64,9 +64,13 @@ export function timeNow(): string {
   return latest.text;
 }
 
+/** The masks of the session's servers. The target may no longer be among them. */
+const allMasksOf = ({ target, asked }: EndedCall): Mask[] =>
+  [...asked.set.mounts.values(), ...(target ? [target.mount] : [])].map(({ entry }) => entry.mask);
+
 /** A call that no server has may hold the secrets of any. */
-export const masksOf = ({ target, asked }: EndedCall): Mask[] =>
-  target ? [target.mount.entry.mask] : [...asked.set.mounts.values()].map(({ entry }) => entry.mask);
+export const masksOf = (ended: EndedCall): Mask[] =>
+  ended.target ? [ended.target.mount.entry.mask] : allMasksOf(ended);
 
 function errorText(reply: Outcome): string | undefined {
   if (reply instanceof Fault) return reply.message;
@@ -78,7 +82,8 @@ function errorIn(ended: EndedCall): string | undefined {
   const { verdict, reply, target, name = "", asked } = ended;
   // A name that was cut before it was masked may end in half a secret.
   const said = verdict.reason ?? (target || name.length <= QUOTED ? errorText(reply) : undefined);
-  return said && redact(said, masksOf(ended), LONGEST_ERROR, asked.params.get("arguments"));
+  // A server that runs commands or reads files may quote the secrets of another.
+  return said && redact(said, allMasksOf(ended), LONGEST_ERROR, asked.params.get("arguments"));
 }
 
 function nameIn(ended: EndedCall): string | undefined {

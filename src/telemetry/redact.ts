@@ -5,6 +5,8 @@ import { Json } from "../protocol/json/json.js";
 
 /** How much of a text is searched for secrets that are known by their form. No more than this is kept of any. */
 const SEARCHED = 4096;
+/** How much is searched for known secrets. That is far more, since a text shrinks as they are masked. */
+const MASKED = 2 ** 20;
 const LONGEST_PAYLOAD = 16 * 1024;
 const MAX_SECRET_ARGUMENTS = 64;
 const VALUE_START = 256;
@@ -14,6 +16,9 @@ const STRING_MEMBER = new RegExp(
   String.raw`"([\w.-]{1,64})"\s{0,8}:\s{0,8}"((?:[^"\\]|\\u....|\\[^u]){4,${VALUE_START}})(")?`,
   "g",
 );
+
+/** A token as this gateway makes them. */
+const OWN_TOKEN = /pb[ar]?_[\da-f]{32,}/g;
 
 type Stretch = Pick<Span, "start" | "end">;
 
@@ -47,13 +52,13 @@ export const cut = (text: string, longest: number): string =>
 
 /**
  * The start of a text without the secrets of these masks, those that their form gives away, and those among the `given`
- * arguments. The whole text is masked first, since half a secret would not be found.
+ * arguments. The text is masked before it is cut, since half a secret would not be found.
  */
 export function redact(text: string, masks: Mask[], longest: number, given?: Json): string {
-  const masked = cut(
-    masks.reduce((left, mask) => mask.text(left), text),
-    SEARCHED,
-  );
+  // Longest first, so that no secret is cut up by another entry's that it contains.
+  const secrets = [...new Set(masks.flatMap(({ inText }) => inText))].toSorted((a, b) => b.length - a.length);
+  const known = secrets.reduce((left, secret) => left.replaceAll(secret, MASK), text.slice(0, MASKED));
+  const masked = cut(known.replace(OWN_TOKEN, MASK), SEARCHED);
   return cut(hide(masked, [...secretSpans(masked), ...(given ? echoesIn(masked, given.text) : [])]), longest);
 }
 

@@ -3,10 +3,13 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { bridge } from "../support/bridge.js";
+import { answerQueued } from "../support/confirmations.js";
+import { capabilities } from "../support/elicitation.js";
 import { eventually, shareSetup } from "../support/setup.js";
 import { ERAS, fixture, gateway, modeOf, readText, scratch, workspace } from "../support/world.js";
 
 const SECRET = "long-s3cret-value";
+const FETCHED = "fr0m-a-command";
 const callsOf = async (bay, query = "") => (await bay.api("get", `/api/calls?${query}`)).body.calls;
 const toolError = (text) => ({ result: JSON.stringify({ content: [{ type: "text", text }], isError: true }) });
 const filesOf = ({ home }) => readdirSync(join(home, "state/history")).map((name) => join(home, "state/history", name));
@@ -15,16 +18,23 @@ describe("a running gateway", () => {
   shareSetup(async () => {
     const shared = { scope: "shared", env: { KEY: SECRET } };
     const extra = { resources: [{ uri: "own://s", name: "own" }] };
-    const bay = await gateway({
-      s: fixture({ extra }, { ...shared, excludeTools: ["seen"] }),
-      hasty: fixture({}, { ...shared, timeout: "50ms" }),
-      off: fixture({}, { disabled: true }),
-    });
+    const bay = await gateway(
+      {
+        s: fixture({ extra }, { ...shared, excludeTools: ["seen"] }),
+        hasty: fixture({}, { ...shared, timeout: "50ms" }),
+        vault: fixture(
+          {},
+          { scope: "shared", env: { KEY: "${FETCHED}", MORE: `${SECRET}-and-its-tail` }, confirm: ["raw"] },
+        ),
+        off: fixture({}, { disabled: true }),
+      },
+      { secrets: { FETCHED: ["echo", FETCHED] } },
+    );
     let sessions = 0;
     /** The records of what `act` does as a new client in a session of its own, once there are any. */
-    async function recordsOf(era, act, query) {
+    async function recordsOf(era, act, query, options) {
       const session = `t${++sessions}`;
-      await act(await bay.connect(era, { query: { session, ...query }, name: "agent-x" }), session);
+      await act(await bay.connect(era, { query: { session, ...query }, name: "agent-x", ...options }), session);
       return eventually(async () => {
         const calls = await callsOf(bay, `sessionId=${session}`);
         expect(calls).not.toEqual([]);
@@ -119,12 +129,62 @@ describe("a running gateway", () => {
 
   test.for([
     ["an entry's secret at the cut", { text: `${"x".repeat(290)}${SECRET} and more text` }, /^x{290}\*\*\* and m…$/],
+    ["another entry's secret", { text: `cat: ${SECRET}-and-its-tail` }, /^cat: \*\*\*$/],
+    ["a token of the gateway", { text: `sh: pbr_${"0f".repeat(24)} not found` }, /^sh: \*\*\* not found$/],
     ["a bearer token", { text: "sent Bearer abc.def" }, /^sent Bearer \*\*\*$/],
     ["an echoed password", { text: "hunter2 is wrong for bob", password: "hunter2" }, /^\*\*\* is wrong for bob$/],
     ["a long echoed key", { text: `bad: ${"k9".repeat(4000)}`, apiKey: "k9".repeat(4000) }, /^bad: \*\*\*$/],
   ])("masks %s in an error", async ([, { text, ...more }, expected], { recordsOf }) => {
     const [{ error }] = await recordsOf("modern", (client) => client.call("s__raw", { ...toolError(text), ...more }));
     expect(error).toMatch(expected);
+  });
+
+  test.for(["vault", "s"])("masks a command's secret in an error of the server %s", async (server, { recordsOf }) => {
+    const act = async (client) => {
+      await client.call("vault__echo");
+      await client.call(`${server}__fail`, { code: 1, message: `bad ${FETCHED}` });
+    };
+    expect((await recordsOf("modern", act)).at(-1)).toMatchObject({ error: "bad ***" });
+  });
+
+  test.for([
+    [true, { outcome: "ok", sent: true }],
+    [false, refused("denied")],
+  ])("records a queued call once, when `allow` is %s", async ([allow, record], { bay, recordsOf }) => {
+    const act = (client) =>
+      Promise.all([client.call("vault__raw", { result: '{"content":[]}' }), answerQueued(bay, { allow })]);
+    expect(await recordsOf("modern", act)).toMatchObject([{ tool: "raw", ...record }]);
+  });
+
+  describe.for(ERAS)("in the %s era", (era) => {
+    test.for([
+      ["accept", { outcome: "ok", sent: true }],
+      ["decline", refused("denied")],
+      ["cancel", refused("unconfirmed")],
+    ])("records a call once whose user answers %s", async ([action, record], { recordsOf }) => {
+      const act = (client) => client.call("vault__raw", { result: '{"content":[]}' });
+      expect(await recordsOf(era, act, {}, { capabilities, answer: () => ({ action }) })).toMatchObject([record]);
+    });
+
+    test("records a restricted token's name, and what it hides", async ({ bay }) => {
+      const name = `ci-${era}`;
+      const { token } = (await bay.post("tokens", { name, tools: ["s__echo"] })).body;
+      const client = await bay.connect(era, { token });
+      await client.call("s__echo");
+      await client.call("s__whoami");
+      expect((await callsOf(bay, "limit=1000")).filter((call) => call.token === name)).toMatchObject([
+        { tool: "echo", outcome: "ok" },
+        refused("hidden", { tool: "whoami", error: expect.stringContaining("token") }),
+      ]);
+    });
+  });
+
+  test("shows the history to no token but the admin's", async ({ bay }) => {
+    const { token } = (await bay.post("tokens", { name: "reader" })).body;
+    const asked = ["/api/calls", "/api/calls/0000000001", "/api/usage"].flatMap((path) =>
+      [token, bay.tokens.agent].map((each) => bay.api("get", path).auth(each, { type: "bearer" })),
+    );
+    for (const { status } of await Promise.all(asked)) expect(status).toBeOneOf([401, 403]);
   });
 
   test("bounds a name of any length", async ({ recordsOf }) => {

@@ -48,3 +48,14 @@ test("a call that is held back by the notice of lost state says so", async () =>
   await bay.clock.advance(START_MS * 3);
   expect(outcomes).toEqual(["ok", "state_lost"]);
 });
+
+test.for([
+  ["nobody answers", (bay) => bay.clock.advance(120_000)],
+  ["the daemon stops", (bay) => bay.close()],
+])("a call that waits for its user ends once, as unconfirmed, when %s", async ([, end]) => {
+  const bay = await core({ s: entry({ confirm: "destructive" }) });
+  const outcomes = outcomesIn(bay);
+  bay.call("s", "one", bay.mounts.global, { notify() {} });
+  await end(bay);
+  expect(outcomes).toEqual(["unconfirmed"]);
+});
