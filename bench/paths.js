@@ -87,3 +87,27 @@ export async function paths(only) {
   await bridge.stop();
   await Promise.all([legacy.stop(), remote.stop()]);
 }
+
+/** The least share of the calls a second without the history that the daemon should reach with it. */
+const HISTORY_FLOOR = 0.9;
+
+export async function history(only = ["small", "single", "read"]) {
+  const pair = [await patchbay(), await patchbay(undefined, { args: ["--no-history"] })];
+  const modern = pair.map((target) => ({ ...target, modern: true, headers: target.anonymous }));
+  for (const target of [...pair, ...modern]) await turn(target, WORKLOADS.small, 3);
+  const rows = [];
+  for (const name of only) {
+    for (const [era, targets] of Object.entries({ legacy: pair, modern })) {
+      const [on, off] = await compare(targets.map((target) => [target, WORKLOADS[name]]));
+      const share = on.rate / off.rate;
+      if (share < HISTORY_FLOOR) process.exitCode = 1;
+      const figures = [on.rate, off.rate, on.cpu, off.cpu].map(round);
+      rows.push([WORKLOADS[name].title, era, ...figures, share.toFixed(2) + (share < HISTORY_FLOOR ? " MISSED" : "")]);
+    }
+  }
+  printTable("With the call history, and without", [
+    ["workload", "client", "calls/s on", "calls/s off", "CPU µs/call on", "CPU µs/call off", "on ÷ off"],
+    ...rows,
+  ]);
+  await Promise.all(pair.map((target) => target.stop()));
+}
