@@ -35,7 +35,7 @@ import { Pool } from "./upstreams/pool.js";
 import { Tables } from "./view/table.js";
 
 /** The folders in the state folder that hold stored files. The others hold what servers have written. */
-const STORES = ["sessions", "tokens", "logins", "processes", "backups", "bin"];
+const STORES = ["sessions", "tokens", "logins", "processes", "backups", "bin", "history"];
 
 /** The facade that `server/` and `routes/` use. It puts the parts of this folder together, and none of them imports it. */
 export class Mounts {

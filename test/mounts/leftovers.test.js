@@ -73,7 +73,7 @@ test("the folder of a server that has stopped is removed, unless it holds the se
 test("a daemon removes what a killed one left, and keeps servers' data and a live process's draft", async () => {
   const home = scratch();
   const deadPid = 2 ** 22 + 1;
-  const drafts = ["state/trust", "state/sessions/a", "state/logins/a", "cache/catalogs/a"];
+  const drafts = ["state/history/usage", "state/trust", "state/sessions/a", "state/logins/a", "cache/catalogs/a"];
   const kept = [`state/clients.json.${process.ppid}.tmp`, `state/servers/a/own.json.${deadPid}.tmp`];
   const files = [...drafts.map((name) => `${name}.json.${deadPid}.tmp`), "state/empty/a/file", ...kept];
   for (const file of files) write(join(home, file), "{");
