@@ -1,18 +1,17 @@
 import { textResult, toolError } from "../../protocol/content.js";
 import { Json } from "../../protocol/json/json.js";
 import type { CallRequest } from "../calls/call.js";
-import { findNamed, rename, type Router } from "../calls/router.js";
+import { rename, type Router } from "../calls/router.js";
+import { findNamed } from "../calls/target.js";
 import type { MountSet } from "../sessions/mount-set.js";
-import { BUILTIN } from "../view/table.js";
+import { BUILTIN, isBuiltin } from "../view/table.js";
 import { lookAgain } from "../view/unknown.js";
 import { instructionsResult } from "./instructions.js";
 import { checkArguments, search, suggest } from "./search/tools.js";
 import { statusReport } from "./status.js";
 
-const NAMES = new Set<unknown>(Object.values(BUILTIN));
-
 export const isBuiltinCall = (method: string, params: Json): boolean =>
-  method === "tools/call" && NAMES.has(params.get("name")?.string);
+  method === "tools/call" && isBuiltin(params.get("name")?.string);
 
 /** Runs one of the gateway's own tools. Resolves to its result, or to nothing if the router has taken the request over. */
 export async function callBuiltin(
@@ -37,7 +36,7 @@ export async function callBuiltin(
     arguments: inner && inner.text !== "null" ? inner : Json.EMPTY,
   });
   if (name === undefined) return toolError(`"name" must be the name of a tool that ${BUILTIN.search} found.`);
-  if (NAMES.has(name) && name !== BUILTIN.call) return callBuiltin(router, set, call, request);
+  if (isBuiltin(name) && name !== BUILTIN.call) return callBuiltin(router, set, call, request);
   // A hidden tool's schema must not be shown. The router's checks still decide whether the call runs.
   const findVisible = () => {
     const target = findNamed(set, "tools", name);

@@ -1,15 +1,15 @@
 import { GROUPS, type Resolved } from "../../config/entry.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
+import type { ClientRequest } from "../../transports/rpc/request.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault, withFix } from "../../util/fault.js";
+import type { ToolFilter } from "../policy/tool-filter.js";
 import { explainWithheld } from "../policy/visibility.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { mountIdOf } from "../upstreams/mount.js";
 import { likelyOwners, prefixOf } from "../view/names.js";
-import { BUILTIN } from "../view/table.js";
-import type { ToolFilter } from "../policy/tool-filter.js";
-import type { ClientRequest } from "../../transports/rpc/request.js";
+import { BUILTIN, isBuiltin } from "../view/table.js";
 import { Refusal } from "./refusal.js";
 import { findNamed, subjectOf, type Target } from "./target.js";
 
@@ -82,8 +82,6 @@ function unknownVerdict(set: MountSet, owners: Resolved[], outcome: string): Ver
   return { outcome: "hidden", reason: withFix(fix ? "its server is switched off" : "its server is disabled", fix) };
 }
 
-const BUILTINS = new Set<unknown>(Object.values(BUILTIN));
-
 /**
  * Describes a request that never became a `Call`: it was malformed, unknown, given up while its name was looked for, or
  * answered by one of the gateway's own tools. A `patchbay__call` counts as a call of the tool that it names.
@@ -98,7 +96,7 @@ export function endedUnrouted(given: Asked, reply: Outcome, ms: number): EndedCa
   const name = subject.get(key)?.string;
   const ended = { asked, name, viaSearch, reply, ms, stage: "unchecked" as const, target: undefined, entry: undefined };
   const seen = outcomeOf(reply);
-  if (name === undefined || key === "uri" || (isTool && BUILTINS.has(name)))
+  if (name === undefined || key === "uri" || (isTool && isBuiltin(name)))
     return { ...ended, verdict: { outcome: seen } };
   const target = findNamed(set, isTool ? "tools" : "prompts", name);
   if (!target) {

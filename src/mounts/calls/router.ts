@@ -12,8 +12,6 @@ import { CHECKS, recheck } from "./checks.js";
 import { type Asked, endedUnrouted, msSince } from "./ended.js";
 import { findNamed, findResource, subjectOf, type Target } from "./target.js";
 
-export { findNamed };
-
 /** The methods that go to one server. */
 export const CALL_METHODS = new Set(["tools/call", "prompts/get", "resources/read", "completion/complete"]);
 

@@ -50,6 +50,10 @@ export const BUILTIN = {
   instructions: "patchbay__instructions",
 } as const;
 
+const BUILTIN_NAMES = new Set<unknown>(Object.values(BUILTIN));
+
+export const isBuiltin = (name: string | undefined): boolean => BUILTIN_NAMES.has(name);
+
 const partsIdOf = (kind: Kind, parts: Part[]): string =>
   digest([kind, parts.map(({ list, ...rest }) => [list.hash, rest])]);
 
