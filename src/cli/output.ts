@@ -86,7 +86,7 @@ export const count = (amount: number, noun: string): string => `${amount} ${noun
 
 /** Cuts a text to at most `longest` characters. */
 export const shortened = (text: string, longest: number): string =>
-  text.replace(new RegExp(`^(.{${longest - 1}}).{2,}`, "su"), "$1…");
+  text.length <= longest ? text : text.replace(new RegExp(`^(.{${longest - 1}}).{2,}`, "su"), "$1…");
 
 /** An ISO date as "2026-08-01 09:00:00", in the user's time zone. */
 export function localTime(iso: string): string {

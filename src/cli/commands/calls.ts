@@ -58,14 +58,10 @@ async function run(id: string | undefined, flags: Flags): Promise<void> {
   const page = await latest({ ...filter, since: since && inUtc(since) }, limit);
   const { calls, ...rest } = page;
   if (follow) return await printAsTheyEnd(page, filter);
-  print(
-    Json.object({ calls: Json.array(calls), ...membersOf(rest) }),
-    calls.length ? linesOf(calls, true) : "No calls.",
-  );
-  if (page.more && !commonFlags.json) note("there are earlier calls; --limit shows more");
+  if (commonFlags.json) return print(Json.of({ calls: [], ...rest }).with({ calls: Json.array(calls) }), "");
+  print(undefined, calls.length ? linesOf(calls, true) : "No calls.");
+  if (page.more) note("there are earlier calls; --limit shows more");
 }
-
-const membersOf = (value: object) => Object.fromEntries(Json.of(value).entries);
 
 /** A date without a zone is in this command's zone, which may not be the daemon's. */
 function inUtc(since: string): string {
@@ -85,7 +81,8 @@ async function fetchPage(query: Query): Promise<Page> {
   const answer = await api("GET", withQuery("/api/calls", query));
   const rest = answer.with({ calls: undefined }).value as Omit<CallPage, "calls">;
   rest.warnings?.forEach(note);
-  return { ...rest, calls: answer.get("calls")?.items ?? [] };
+  // Only the text is kept: a record that has been opened takes ten times the memory.
+  return { ...rest, calls: (answer.get("calls")?.items ?? []).map(({ text }) => new Json(text)) };
 }
 
 async function latest(query: Query, limit: number): Promise<Page> {

@@ -1,8 +1,9 @@
 import { on } from "node:events";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { describe, expect, test } from "vitest";
 import { shareSetup } from "../../support/setup.js";
-import { CLI, fixture, gateway, patchbay, scratch, start } from "../../support/world.js";
+import { CLI, fixture, gateway, patchbay, scratch, start, write } from "../../support/world.js";
 
 describe("after a call from the command line and a failed one", () => {
   shareSetup(async () => {
@@ -35,6 +36,19 @@ describe("after a call from the command line and a failed one", () => {
     expect(stdout.match(/\w+(?= +never called)/g)).toEqual(["s__hold"]);
     expect(stdout).toMatch(/^Never called since [\d-]+ [\d:]+: 1 tool, about [1-9]\d* tokens/m);
   });
+});
+
+test("`calls --limit` goes back through several pages", async () => {
+  const home = scratch();
+  const records = Array.from({ length: 2500 }, (_, index) => {
+    const id = (index + 1).toString(36).padStart(10, "0");
+    return { id, time: new Date().toISOString(), sessionId: "a", method: "tools/call", ms: 1, outcome: "ok" };
+  });
+  const lines = [{ version: 1 }, ...records].map((each) => `${JSON.stringify(each)}\n`);
+  write(join(home, "state/history/0000000001.jsonl"), lines.join(""));
+  await gateway({}, { home });
+  const { stdout } = await patchbay(home, ["calls", "--limit", "2100", "--json"]);
+  expect(JSON.parse(stdout)).toEqual({ calls: records.slice(-2100), more: true, cursor: expect.any(String) });
 });
 
 test("`calls -f --json` prints each call once, across a restart", async () => {
