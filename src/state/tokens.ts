@@ -56,7 +56,7 @@ export const findToken = (state: string, env: NodeJS.ProcessEnv, kind: keyof Tok
 /** Returns both tokens, and creates them if need be. Call it only while holding the home's lock. */
 export function ensureTokens(state: string, env: NodeJS.ProcessEnv): Tokens {
   // An agent that starts the daemon must not make its restricted token the agent token.
-  const own = Object.fromEntries(Object.entries(env).filter(([, value]) => !isRestricted(value?.trim())));
+  const own = Object.fromEntries(Object.entries(env).filter(([, value]) => !HOLDS_RESTRICTED.test(value ?? "")));
   const agent = findToken(state, own, "agent");
   const admin = findToken(state, own, "admin");
   if (!agent || !admin) {

@@ -103,7 +103,7 @@ test("connect needs only the URL and the token, also for parameter headers and a
 test("a daemon that an agent starts does not take its restricted token for a built-in one", () => {
   const state = scratch();
   const stored = ensureTokens(state, {});
-  expect(ensureTokens(state, { PATCHBAY_TOKEN: " pbr_a", PATCHBAY_ADMIN_TOKEN: "pbr_b" })).toEqual(stored);
+  expect(ensureTokens(state, { PATCHBAY_TOKEN: " pbr_a", PATCHBAY_ADMIN_TOKEN: '"pbr_b"' })).toEqual(stored);
 });
 
 test.for(['"pbr_a"', "Bearer pbr_a", '{"token":"pbr_a"}', "pbr_a\nCreated"])(
