@@ -6,7 +6,7 @@ import { eventually, shareSetup } from "../support/setup.js";
 import { gateway, patchbay, scratch, served } from "../support/world.js";
 
 const TOOL = ["call"];
-const SERVER = ["call", "prompt", "completion", "read", "subscription"];
+const SERVER = ["call", "prompt", "completion", "expansion", "read", "subscription"];
 
 /**
  * `stops`: the requests that must not reach the server `s`; all others must. `only`: the roads that can carry the guard.
@@ -20,7 +20,8 @@ const GUARDS = {
   "a URL's filter": { stops: SERVER, hides: true, tools: "other__*", only: "mcp" },
   "a running mark's filter": { stops: SERVER, hides: true, allowTools: ["other__*"] },
   "a pin": { stops: TOOL, hides: true, fields: { pin: true } },
-  "a token for other tools": { stops: SERVER, hides: true, token: { tools: ["other__*"] } },
+  "a token for another tool of the server": { stops: TOOL, hides: true, token: { tools: ["s__whoami"] } },
+  "a token for another server": { stops: SERVER, hides: true, token: { tools: ["other__*"] } },
   "a read-only token, with a URL that asks for more": {
     stops: SERVER,
     hides: true,
@@ -41,6 +42,11 @@ const mcpRequests = (client, subscribe) => ({
     client.request("completion/complete", {
       ref: { type: "ref/prompt", name: "s__greet" },
       argument: { name: "who", value },
+    }),
+  expansion: (value) =>
+    client.request("completion/complete", {
+      ref: { type: "ref/resource", uri: uriOf("{id}") },
+      argument: { name: "id", value },
     }),
   read: (mark) => client.request("resources/read", { uri: uriOf(mark) }),
   subscription: (mark) => subscribe(uriOf(mark)),
@@ -72,18 +78,25 @@ const overBridge = (era) => async (world, session) => {
   });
 };
 
-function overRest({ bay, token = bay.tokens.admin }, sessionId) {
-  const api = (...request) => bay.api(...request).auth(token, { type: "bearer" });
+/** REST refuses a restricted token, and holds the admin to its limits in its session. Each request tries both. */
+function overRest({ bay, token }, sessionId) {
+  const post = async (path, body) => {
+    if (token)
+      await bay
+        .post(path, { ...body, sessionId })
+        .auth(token, { type: "bearer" })
+        .expect(403);
+    await bay.post(path, { ...body, sessionId });
+  };
   return {
-    list: async () => (await api("get", `/api/tools?sessionId=${sessionId}`)).text,
-    call: (mark) => api("post", "/api/call", { name: "s__echo", arguments: { mark }, sessionId }),
-    read: (mark) => api("post", "/api/read", { uri: uriOf(mark), sessionId }),
+    list: async () => (await bay.api("get", `/api/tools?sessionId=${sessionId}`).expect(200)).text,
+    call: (mark) => post("call", { name: "s__echo", arguments: { mark } }),
+    read: (mark) => post("read", { uri: uriOf(mark) }),
   };
 }
 
-function overCli({ bay, token }, session) {
-  const env = token && { PATCHBAY_URL: bay.url, PATCHBAY_ADMIN_TOKEN: token };
-  const run = (...args) => patchbay(bay.home, [...args, "--session", session], { env, cwd: scratch() });
+function overCli({ bay }, session) {
+  const run = (...args) => patchbay(bay.home, [...args, "--session", session], { cwd: scratch() });
   return { call: (mark) => run("call", "s__echo", JSON.stringify({ mark })), read: (mark) => run("read", uriOf(mark)) };
 }
 
@@ -119,9 +132,10 @@ describe.for(Object.entries(GUARDS))("%s", ([, guard]) => {
     const { bay, token } = world;
     const { kind, open, queues } = ROADS[name];
     // A restricted token enters only a session that it opens itself.
-    if (!token || kind === "admin") await bay.post("mount", { sessionId: name }).expect(200);
+    if (!token) await bay.post("mount", { sessionId: name }).expect(200);
+    else if (kind === "admin") await (await bay.connect("modern", { token, query: { session: name } })).tools();
     if (guard.allowTools) await bay.mark(name, true, { allowTools: guard.allowTools }).expect(200);
-    const { list, ...requests } = await open(world, name);
+    const { list, ...requests } = await open(world, token && kind === "admin" ? `~ci:${name}` : name);
     if (list) expect((await list()).includes("s__echo"), "the tool is listed").toBe(!guard.hides);
 
     const kinds = Object.keys(requests);
