@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { describe, expect, test } from "vitest";
-import { rpc } from "../../support/client.js";
+import { callsOf, rpc } from "../../support/client.js";
+import { queued, queueOf } from "../../support/confirmations.js";
 import { asking, capabilities, FORM } from "../../support/elicitation.js";
 import { shareSetup } from "../../support/setup.js";
 import { ERAS, fixture, gateway, gone } from "../../support/world.js";
@@ -13,6 +14,7 @@ describe("the end of a token", () => {
       s: fixture({}, { scope: "shared" }),
       asker: fixture({}, { scope: "shared" }),
       own: fixture(),
+      careful: fixture({}, { scope: "shared", confirm: ["echo"] }),
     });
     const agent = await bay.connect("modern");
     const cancellations = async (server = "s") =>
@@ -46,6 +48,18 @@ describe("the end of a token", () => {
     );
     await revoke(bay, "parked");
     expect(await cancellations("asker")).toBe(1);
+  });
+
+  test.for(ERAS)("takes its call out of the confirmation queue, unsent (%s)", async (era, { bay, agent }) => {
+    const client = await bay.connect(era, { token: await mint(bay, "queued") });
+    const waiting = client.call("careful__echo");
+    const [{ id, token }] = await queued(bay);
+    expect(token).toBe("queued");
+    await revoke(bay, "queued");
+    expect(await queueOf(bay)).toEqual([]);
+    expect((await waiting).text).toContain("the token queued was revoked");
+    expect((await bay.post(`confirmations/${id}`, { allow: true })).status).toBe(404);
+    expect(callsOf(await agent.ask("careful__seen"), "echo")).toEqual([]);
   });
 
   test("refuses a request whose body was still on its way", async ({ bay }) => {

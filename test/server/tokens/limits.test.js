@@ -217,3 +217,16 @@ test.for(ERAS)("a token hears of a server's changes only once it reaches that se
   await expect.poll(() => new Set(changes()).size).toBe(3);
   expect(await client.tools()).toEqual(["docs__look", "vault__peek"]);
 });
+
+test("a link in a result leads a token to no other server", async () => {
+  const bay = await gateway({
+    docs: fixture({ tag: "docs" }, { overrides: { raw: READ_ONLY } }),
+    vault: tagged("vault", {}, {}),
+  });
+  const client = await bay.connect("modern", { token: await mint(bay, "ci", { readonly: true }) });
+  const link = { type: "resource_link", uri: "vault://file", name: "file" };
+  const { result } = await client.call("docs__raw", { result: JSON.stringify({ content: [link] }) });
+  const read = (uri) => client.request("resources/read", { uri });
+  expect((await read(result.content[0].uri)).text).toContain("docs vault://file");
+  expect((await read(link.uri)).error.message).toContain("no mounted server");
+});
