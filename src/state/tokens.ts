@@ -14,6 +14,8 @@ export const TOKEN_VARIABLES = { agent: "PATCHBAY_TOKEN", admin: "PATCHBAY_ADMIN
 
 /** What every restricted token starts with. */
 export const RESTRICTED_PREFIX = "pbr_";
+/** Finds the tokens that a gateway has made, of all three kinds. */
+export const MADE_TOKENS = /pb[ar]?_[\da-f]{48}/g;
 const HOLDS_RESTRICTED = new RegExp(`\\b${RESTRICTED_PREFIX}`);
 
 export const isRestricted = (token: string | undefined): boolean => token?.startsWith(RESTRICTED_PREFIX) ?? false;

@@ -4,7 +4,7 @@ import supertest from "supertest";
 import { describe, expect, test } from "vitest";
 import { mint, revoke } from "../server/tokens/support.js";
 import { shareSetup } from "../support/setup.js";
-import { gateway, modeOf, readText, scratch } from "../support/world.js";
+import { daemon, fixture, gateway, modeOf, readText, scratch } from "../support/world.js";
 
 const statusWith = async (bay, token) => (await (await bay.connect("modern", { token })).request("tools/list")).status;
 
@@ -94,4 +94,17 @@ test("a token is stored hashed and private, and outlasts a restart unless its fi
   }
   const bay = await gateway({}, { home: first.home });
   expect(await Promise.all(tokens.map((token) => statusWith(bay, token)))).toEqual([200, 401, 401]);
+});
+
+test("no token reaches the log or the history, even if a server's error repeats it", async () => {
+  const bay = await daemon({ s: fixture() }, { args: ["--log-level", "debug"] });
+  const token = await mint(bay, "ci");
+  const tokens = [token, bay.tokens.agent, bay.tokens.admin];
+  await (await bay.connect("legacy", { token })).call("s__fail", { code: 1, message: `bad ${tokens.join(" ")}` });
+  await revoke(bay, "ci");
+  await expect.poll(bay.log).toContain("was revoked");
+  for (const text of [bay.log(), (await bay.api("get", "/api/calls")).text]) {
+    expect(text).toContain("bad *** *** ***");
+    expect(tokens.filter((each) => text.includes(each))).toEqual([]);
+  }
 });

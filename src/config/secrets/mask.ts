@@ -1,4 +1,5 @@
 import { Json } from "../../protocol/json/json.js";
+import { MADE_TOKENS } from "../../state/tokens.js";
 
 export const MASK = "***";
 
@@ -143,9 +144,9 @@ export class Mask {
     return this.#withFetched(this.long);
   }
 
-  /** Masks a log line or an error message. */
+  /** Masks a log line or an error message. A server may repeat a gateway's token there that an agent has passed it. */
   text(text: string): string {
-    return hide(text, this.inText);
+    return hide(text, this.inText).replace(MADE_TOKENS, MASK);
   }
 
   /** Masks only the values that commands have printed, in a text that is stored. */

@@ -1,14 +1,12 @@
 import { createHash } from "node:crypto";
 import type { Runtime } from "../../config/runtime.js";
 import { TokenFiles, type TokenRecord } from "../../state/token-files.js";
-import { checkTokenName, RESTRICTED_PREFIX } from "../../state/tokens.js";
+import { checkTokenName, MADE_TOKENS, RESTRICTED_PREFIX } from "../../state/tokens.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { RestrictedToken } from "./token.js";
 
-const SECRET_BYTES = 24;
-const SECRETS = new RegExp(`${RESTRICTED_PREFIX}[\\da-f]{${SECRET_BYTES * 2}}`, "g");
 /** No timer counts the time that a machine sleeps, so expiry is looked for this often. */
 const EXPIRY_CHECK_MS = 1000;
 
@@ -54,7 +52,7 @@ export class TokenStore {
 
   /** Whether a text holds one of these tokens. That of another gateway may be a remote server's credential. */
   appearIn(text: string): boolean {
-    return this.#byHash.size > 0 && (text.match(SECRETS)?.some((each) => this.#byHash.has(hashOf(each))) ?? false);
+    return this.#byHash.size > 0 && (text.match(MADE_TOKENS)?.some((each) => this.#byHash.has(hashOf(each))) ?? false);
   }
 
   /** Nothing keeps the `secret` that this returns. Throws, and changes nothing, if the token cannot be stored. */
@@ -62,7 +60,7 @@ export class TokenStore {
     checkTokenName(name);
     if (this.all().some((each) => each.name === name))
       throw new Fault("already_exists", `there is already a token "${name}"; choose another name, or revoke it first`);
-    const secret = RESTRICTED_PREFIX + randomId(SECRET_BYTES);
+    const secret = RESTRICTED_PREFIX + randomId();
     const createdAt = Date.now();
     const record = { name, hash: hashOf(secret), ...limits, createdAt, expiresAt: ttl && createdAt + ttl };
     const token = new RestrictedToken(record, this.runtime.clock);
