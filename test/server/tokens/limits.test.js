@@ -230,3 +230,27 @@ test("a link in a result leads a token to no other server", async () => {
   expect((await read(result.content[0].uri)).text).toContain("docs vault://file");
   expect((await read(link.uri)).error.message).toContain("no mounted server");
 });
+
+test("a server without tools is reached by a glob over its prefix, and by a token that names no tools", async () => {
+  const results = {
+    initialize: {
+      protocolVersion: "2025-11-25",
+      capabilities: { prompts: {} },
+      serverInfo: { name: "n", version: "1" },
+    },
+    "prompts/list": { prompts: [{ name: "greet" }] },
+  };
+  const script = `readline.createInterface({ input: process.stdin }).on("line", (line) => {
+    const { id, method } = JSON.parse(line);
+    const result = ${JSON.stringify(results)}[method];
+    if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: "" } }) }));
+  })`;
+  const bay = await gateway({ docs: { command: process.execPath, args: ["-e", script] } });
+  const promptsWith = async (name, limits) => {
+    const client = await bay.connect("modern", { token: await mint(bay, name, limits) });
+    return namesOf((await client.request("prompts/list")).result.prompts);
+  };
+  expect(await promptsWith("glob", { tools: ["docs__*"] })).toEqual(["docs__greet"]);
+  expect(await promptsWith("readonly", { readonly: true })).toEqual(["docs__greet"]);
+  expect(await promptsWith("name", { tools: ["docs__look"] })).toEqual([]);
+});
