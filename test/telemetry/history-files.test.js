@@ -7,6 +7,7 @@ import { expect, test, vi } from "vitest";
 import { resolveSettings } from "../../src/config/settings.ts";
 import { History } from "../../src/telemetry/history/history.ts";
 import { numberOfId } from "../../src/telemetry/history/ids.ts";
+import { WriteQueue } from "../../src/telemetry/history/write-queue.ts";
 import { ManualClock } from "../support/core/clock.js";
 import { cleanUp, eventually } from "../support/setup.js";
 import { readText, scratch, write } from "../support/world.js";
@@ -94,6 +95,24 @@ test("records wait in memory while the folder cannot be written, and are written
   rmSync(bay.folder);
   await bay.written("one");
   expect(await (await bay.reopen()).tools()).toEqual(["one"]);
+});
+
+test("records of any width are the same in memory and on the disk", async () => {
+  const bay = open();
+  const tools = Array.from({ length: 60 }, (_, index) => ["é", "語", "😀"][index % 3].repeat(index * 40 + 1));
+  for (const tool of tools) bay.add(tool);
+  expect(await bay.tools()).toEqual(tools);
+  expect(await (await bay.reopen()).tools()).toEqual(tools);
+});
+
+test("a waiting batch stays readable once it is written and its buffer holds another", async () => {
+  const clock = new ManualClock();
+  const queue = new WriteQueue({ batchSize: 99, append: async () => {}, prune() {} }, { clock });
+  queue.add(1, "one\n");
+  const [chunk] = queue.chunks;
+  await clock.advance(100);
+  queue.add(2, "two\n");
+  expect([chunk, ...queue.chunks].map((each) => each.read())).toEqual(["one\n", "two\n"]);
 });
 
 test("what waits in memory is bounded, and the oldest records give way", async () => {

@@ -67,8 +67,7 @@ export class Segments {
   }
 
   /** Stores `count` lines whose numbers begin with `first`. If this rejects, the same lines can be given again. */
-  async append(first: number, count: number, lines: string): Promise<void> {
-    const bytes = Buffer.from(lines);
+  async append(first: number, count: number, bytes: Buffer): Promise<void> {
     const current = this.#current;
     const fits =
       current?.next === first &&
@@ -129,13 +128,12 @@ export class Segments {
 
   async #begin(first: number, bytes: Buffer): Promise<Segment> {
     const path = this.#pathOf(first);
-    const content = Buffer.concat([Buffer.from(HEADER), bytes]);
     makeFolder(this.folder);
-    await writeFile(path, content, { mode: 0o600 }).catch((error: unknown) => {
+    await writeFile(path, [HEADER, bytes], { mode: 0o600 }).catch((error: unknown) => {
       discard(path);
       throw error;
     });
-    const segment = { first, size: content.length, writtenAt: Date.now() };
+    const segment = { first, size: HEADER.length + bytes.length, writtenAt: Date.now() };
     this.#all = [...this.#all, segment];
     return segment;
   }

@@ -9,11 +9,39 @@ const RETRY_MS = 2000;
 /** How much waits in memory for a disk that is full or slow. Beyond it, the oldest records are lost. */
 const MAX_UNWRITTEN = 8 * 2 ** 20;
 
-/** Records that follow each other, and are written together. */
-interface Batch {
-  first: number;
-  lines: string[];
-  size: number;
+const FIRST_ROOM = 4096;
+/** One batch fills while another is written. */
+const MAX_SPARE = 2;
+/** The most bytes that UTF-8 takes for one UTF-16 unit. */
+const WIDEST = 3;
+
+/**
+ * Records that follow each other, and are written together. They are held as bytes: as strings, the garbage collector
+ * would copy each of them while it waits.
+ */
+class Batch {
+  count = 0;
+  size = 0;
+
+  constructor(
+    readonly first: number,
+    public room: Buffer = Buffer.allocUnsafe(FIRST_ROOM),
+  ) {}
+
+  get bytes(): Buffer {
+    return this.room.subarray(0, this.size);
+  }
+
+  add(line: string): void {
+    const needed = this.size + line.length * WIDEST;
+    if (needed > this.room.length) {
+      const larger = Buffer.allocUnsafe(Math.max(needed, this.room.length * 2));
+      this.bytes.copy(larger);
+      this.room = larger;
+    }
+    this.size += this.room.write(line, this.size);
+    this.count++;
+  }
 }
 
 type Writing = { is: "idle" | "closed" } | { is: "due"; cancel: CancelTimer } | { is: "writing"; done: Promise<void> };
@@ -24,6 +52,8 @@ export class WriteQueue {
   #unwritten: Batch[] = [];
   /** The last of `#unwritten`, while it takes further lines. */
   #open: Batch | undefined;
+  /** The buffers of written batches. Without their reuse, a busy daemon has several times as many full collections. */
+  readonly #spare: Buffer[] = [];
   #writing: Writing = { is: "idle" };
   /** Why the latest write failed. */
   #failure: string | undefined;
@@ -40,8 +70,10 @@ export class WriteQueue {
 
   /** What waits now, oldest first. A batch that is being written is still among it. */
   get chunks(): Chunk[] {
-    return this.#unwritten.map(({ first, lines }) => {
-      return { first, end: first + lines.length, latest: Infinity, read: () => lines.join("") };
+    return this.#unwritten.map(({ first, count, bytes }) => {
+      // The buffer may hold another batch by the time that a query comes to it.
+      const text = bytes.toString();
+      return { first, end: first + count, latest: Infinity, read: () => text };
     });
   }
 
@@ -56,8 +88,7 @@ export class WriteQueue {
   add(number: number, line: string): void {
     const open = this.#open;
     const batch = open && open.size + line.length <= this.segments.batchSize ? open : this.#beginBatch(number);
-    batch.lines.push(line);
-    batch.size += line.length;
+    batch.add(line);
     if (this.#writing.is === "idle") this.#writeIn(WRITE_MS);
   }
 
@@ -75,12 +106,12 @@ export class WriteQueue {
     const oldest = this.#writing.is === "writing" ? 1 : 0;
     let excess = unwritten.reduce((sum, { size }) => sum + size, -MAX_UNWRITTEN);
     while (excess > 0 && unwritten.length > oldest) {
-      const { size, lines } = unwritten.splice(oldest, 1)[0]!;
+      const { size, count } = unwritten.splice(oldest, 1)[0]!;
       if (!this.#lost) this.runtime.log.error("records of the call history were lost, since they cannot be written");
-      this.#lost += lines.length;
+      this.#lost += count;
       excess -= size;
     }
-    unwritten.push((this.#open = { first, lines: [], size: 0 }));
+    unwritten.push((this.#open = new Batch(first, this.#spare.pop())));
     return this.#open;
   }
 
@@ -100,8 +131,9 @@ export class WriteQueue {
     try {
       for (let batch; (batch = this.#unwritten[0]) && batch.first <= last; this.#unwritten.shift()) {
         if (batch === this.#open) this.#open = undefined;
-        await this.segments.append(batch.first, batch.lines.length, batch.lines.join(""));
+        await this.segments.append(batch.first, batch.count, batch.bytes);
         this.segments.prune();
+        if (this.#spare.length < MAX_SPARE) this.#spare.push(batch.room);
       }
       this.#failure = undefined;
     } catch (error) {
