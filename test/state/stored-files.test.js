@@ -53,7 +53,9 @@ describe("a home that a release stored in format 1", () => {
   shareSetup(async () => {
     const home = scratch();
     cpSync(inRepo("test/fixtures/state-1"), join(home, "state"), { recursive: true });
-    return { bay: await gateway({ g: fixture() }, { home, sessionKeep: "36500d" }) };
+    const readOnly = { annotations: { readOnlyHint: true } };
+    const g = fixture({}, { overrides: { echo: readOnly, whoami: readOnly } });
+    return { bay: await gateway({ g }, { home, sessionKeep: "36500d", historyAge: "36500d" }) };
   });
 
   test("keeps its tokens", ({ bay }) => {
@@ -74,6 +76,43 @@ describe("a home that a release stored in format 1", () => {
     expect((await client.send({ jsonrpc: "2.0", id: 1, method: "ping" }, { headers, answers: false })).result).toEqual(
       {},
     );
+  });
+
+  test("keeps a restricted token, with its limits", async ({ bay }) => {
+    expect((await bay.api("get", "/api/tokens/ci")).body).toEqual({
+      name: "ci",
+      workspace: "/usr/lib",
+      tools: ["g__echo", "g__fail"],
+      readonly: true,
+      createdAt: "2027-01-04T19:56:30.455Z",
+      expiresAt: "2126-12-11T19:56:30.455Z",
+    });
+    expect(await (await bay.connect("modern", { token: `pbr_${"0f".repeat(24)}` })).tools()).toEqual(["g__echo"]);
+  });
+
+  test("keeps a switch for everyone", async ({ bay }) => {
+    const tools = await (await bay.connect("modern")).tools();
+    expect(tools).toContain("g__echo");
+    expect(tools).not.toContain("g__hold");
+  });
+
+  test("keeps a workspace's switch", async ({ bay }) => {
+    expect((await bay.api("get", "/api/mounts?workspace=/usr/share")).body.global.servers).toMatchObject([
+      { name: "g", status: "disabled", fix: "patchbay enable g --workspace /usr/share" },
+    ]);
+  });
+
+  test("keeps its call history", async ({ bay }) => {
+    const [, ...lines] = readText(inRepo("test/fixtures/state-1/history/8uv1v2j51c.jsonl")).trim().split("\n");
+    expect(lines).toHaveLength(2);
+    expect((await bay.api("get", "/api/calls")).body.calls).toEqual(lines.map((line) => JSON.parse(line)));
+  });
+
+  test("keeps when each tool was last called", async ({ bay }) => {
+    await bay.post("mount", { start: true });
+    const { since, tools } = (await bay.api("get", "/api/usage")).body;
+    expect(since).toBe("2027-01-04T19:56:30.288Z");
+    expect(tools).toContainEqual({ name: "g__echo", server: "g", lastCalled: "2027-01-04T19:56:30.572Z" });
   });
 });
 
