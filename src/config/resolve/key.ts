@@ -14,6 +14,7 @@ export const sorted = <T>(map: Record<string, T> = {}) => Object.entries(map).to
 export function keyOf(launch: Command | RemoteLaunch, scope: Entry["scope"], { era }: Fields): string {
   if (launch.transport !== "stdio") return digest([launch, era]);
   const { launcher, ...own } = launch;
-  const program = isAbsolute(launch.command) || findProgram(launch.command, launch.env.PATH ?? launcher.PATH);
+  const { command, env, cwd } = own;
+  const program = isAbsolute(command) || findProgram(command, env.PATH ?? launcher.PATH, cwd);
   return digest([own, era, program, scope === "session" && sorted(toolchainAndDisplay(launcher))]);
 }

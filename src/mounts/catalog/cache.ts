@@ -114,7 +114,7 @@ export class CatalogCache {
         fields.inheritEnv && !Array.isArray(fields.inheritEnv)
           ? { ...all, env: Object.fromEntries(Object.entries(all.env).filter(matters)) }
           : all;
-      const program = findProgram(launch.command, environmentOf(launch).PATH) ?? "";
+      const program = findProgram(launch.command, environmentOf(launch).PATH, launch.cwd) ?? "";
       const files = launch.args.map((arg) => argumentPath(arg, launch.cwd));
       cacheKey = {
         key: digest([name, own, program, fields.era, scope, capabilities.text]),

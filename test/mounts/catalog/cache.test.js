@@ -1,5 +1,5 @@
 // Listing needs no process.
-import { readdirSync, readFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { shareSetup } from "../../support/setup.js";
@@ -98,6 +98,17 @@ test("a cached catalog is fetched again when a file that the entry names changes
     `process.argv.push("--extra", '${JSON.stringify({ tools: [tool(name)] })}'); await import(${JSON.stringify(FIXTURE)})`;
   const file = write(join(scratch(), "server.mjs"), script("before"));
   const { restart } = await warm({ s: { command: process.execPath, args: [file] } });
+  write(file, script("after"));
+  expect((await (await (await restart()).connect("legacy")).tools()).at(-1)).toBe("s__after");
+});
+
+test("a cached catalog is fetched again when a program on a relative PATH changes", async () => {
+  const script = (name) =>
+    `#!/bin/sh\nexec "${process.execPath}" "${FIXTURE}" --extra '${JSON.stringify({ tools: [tool(name)] })}'`;
+  const cwd = scratch();
+  const file = write(join(cwd, "bin", "server"), script("before"));
+  chmodSync(file, 0o755);
+  const { restart } = await warm({ s: { command: "server", cwd, env: { PATH: "bin" } } });
   write(file, script("after"));
   expect((await (await (await restart()).connect("legacy")).tools()).at(-1)).toBe("s__after");
 });
