@@ -60,7 +60,9 @@ export class Pins {
   }
 
   approves(workspace: string | undefined, mount: Mount, item: Item): boolean {
-    return this.#approved(workspace, mount, item) === this.#definitionOf(mount, item);
+    const approved = this.#approved(workspace, mount, item);
+    // An approval from before a value became a secret has that value in it.
+    return approved === this.#definitionOf(item) || approved === this.#storableOf(mount, item);
   }
 
   /** A server's instructions, unless they wait for approval. */
@@ -77,7 +79,7 @@ export class Pins {
       .map((item) => ({
         name: item.name,
         before: this.#approved(workspace, mount, item),
-        after: this.#definitionOf(mount, item),
+        after: this.#storableOf(mount, item),
       }));
   }
 
@@ -97,14 +99,16 @@ export class Pins {
     return this.#servers[keyOf(workspace, mount)]?.find(({ name }) => name === item.name)?.definition;
   }
 
-  /**
-   * All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count, and
-   * neither does the value of a secret from a command, which must not be stored.
-   */
-  #definitionOf({ entry }: Mount, item: Item): string {
+  /** All of a definition that can sway a model or a permission rule. The order of keys and the spacing do not count. */
+  #definitionOf(item: Item): string {
     const definition =
       this.#definitions.get(item) ?? indented(new Json(item.text).with({ _meta: undefined, icons: undefined }), "");
     this.#definitions.set(item, definition);
-    return entry.mask.withoutFetched(definition);
+    return definition;
+  }
+
+  /** The definition without the values of secrets from commands, which must not be stored. */
+  #storableOf({ entry }: Mount, item: Item): string {
+    return entry.mask.withoutFetched(this.#definitionOf(item));
   }
 }

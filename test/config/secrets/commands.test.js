@@ -260,6 +260,15 @@ test("two scopes make no reference together, which an approval would not see", a
   expect((await bay.api("get", "/api/diagnosis")).body.servers).toMatchObject([{ name: "s", variables: [] }]);
 });
 
+test("a pin that quotes a value still holds once that value comes from a command", async () => {
+  const servers = { s: needing({ extra: { tools: [tool("quote", "uses ${KEY}")] } }, { pin: true }) };
+  const first = await gateway(servers, { env: { KEY: VALUE } });
+  await first.post("approve", { server: "s" }).expect(200);
+  await first.close();
+  const bay = await gateway(servers, { home: first.home, secrets: { KEY: vault().command } });
+  expect(await (await bay.connect("modern")).tools()).toContain("s__quote");
+});
+
 test("no timer repeats a command that failed", async () => {
   const { upstream, clock, logged } = await core(
     { s: entry({ scope: "shared" }, { A: "${KEY}" }) },
