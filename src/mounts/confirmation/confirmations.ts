@@ -14,6 +14,9 @@ const MOST_WAITING = { ofOwner: 64, inAll: 1024 };
 /** A restricted token can open many sessions, so they count as one. */
 const ownerOf = ({ set }: Call) => set.token ?? set;
 
+/** A modern request that is parked has no connection, so nothing else counts its bytes. */
+const bytesOf = (calls: Call[]) => calls.reduce((sum, { params }) => sum + params.text.length, 0);
+
 /** The calls that wait for their users' answers, and what users have allowed for their sessions. */
 export class Confirmations {
   readonly #waiting = new Map<string, Confirmation>();
@@ -84,11 +87,13 @@ export class Confirmations {
   #whyNoRoom(call: Call): string | undefined {
     if (this.#state === "closed") return "the gateway is shutting down";
     const calls = [call, ...[...this.#waiting.values()].map((each) => each.call)];
-    const ofOwner = calls.filter((each) => ownerOf(each) === ownerOf(call)).length;
-    // A modern request that is parked has no connection, so nothing else counts its bytes.
-    const bytes = calls.reduce((sum, { params }) => sum + params.text.length, 0);
+    const own = calls.filter((each) => ownerOf(each) === ownerOf(call));
+    const { maxBuffered } = this.runtime.settings;
     const isFull =
-      ofOwner > MOST_WAITING.ofOwner || calls.length > MOST_WAITING.inAll || bytes > this.runtime.settings.maxBuffered;
+      calls.length > MOST_WAITING.inAll ||
+      own.length > MOST_WAITING.ofOwner ||
+      bytesOf(calls) > maxBuffered ||
+      (own.length > 1 && bytesOf(own) > maxBuffered / 2);
     return isFull ? "too many other calls are waiting for an answer" : undefined;
   }
 }

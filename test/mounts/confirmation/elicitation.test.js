@@ -304,10 +304,13 @@ describe("the room for waiting calls", () => {
     expect(await ask(await connect("c"), {})).toMatchObject(ASKED);
   });
 
-  test("is bounded in bytes", async ({ bay }) => {
-    const client = await bay.connect("modern", { capabilities });
-    const large = { text: "x".repeat(600_000) };
-    const results = [await ask(client, large), await ask(client, large), await ask(client, {})];
-    expect(results).toMatchObject([ASKED, notRun("too many"), ASKED]);
+  test("is bounded in bytes, of which one session's calls get half", async ({ bay }) => {
+    const askIn = async (session, size) =>
+      ask(await bay.connect("modern", { capabilities, query: { session } }), { text: "x".repeat(size) });
+    expect(await askIn("d", 300_000)).toMatchObject(ASKED);
+    expect(await askIn("d", 300_000)).toMatchObject(notRun("too many"));
+    expect(await askIn("e", 600_000)).toMatchObject(ASKED);
+    expect(await askIn("f", 300_000)).toMatchObject(notRun("too many"));
+    expect(await askIn("f", 0)).toMatchObject(ASKED);
   });
 });
