@@ -1,5 +1,5 @@
 // Makes what clients and servers wrote fit to be kept: without secrets, and short.
-import { type Mask, MASK, SECRET_NAME, secretSpans, type Span } from "../config/secrets/mask.js";
+import { type Mask, MASK, maskedByAll, SECRET_NAME, secretSpans, type Span } from "../config/secrets/mask.js";
 import { asBytes, type Bytes, toText } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
 
@@ -16,9 +16,6 @@ const STRING_MEMBER = new RegExp(
   String.raw`"([\w.-]{1,64})"\s{0,8}:\s{0,8}"((?:[^"\\]|\\u....|\\[^u]){4,${VALUE_START}})(")?`,
   "g",
 );
-
-/** A token as this gateway makes them. */
-const OWN_TOKEN = /pb[ar]?_[\da-f]{32,}/g;
 
 type Stretch = Pick<Span, "start" | "end">;
 
@@ -55,10 +52,7 @@ export const cut = (text: string, longest: number): string =>
  * arguments. The text is masked before it is cut, since half a secret would not be found.
  */
 export function redact(text: string, masks: Mask[], longest: number, given?: Json): string {
-  // Longest first, so that no secret is cut up by another entry's that it contains.
-  const secrets = [...new Set(masks.flatMap(({ inText }) => inText))].toSorted((a, b) => b.length - a.length);
-  const known = secrets.reduce((left, secret) => left.replaceAll(secret, MASK), text.slice(0, MASKED));
-  const masked = cut(known.replace(OWN_TOKEN, MASK), SEARCHED);
+  const masked = cut(maskedByAll(text.slice(0, MASKED), masks), SEARCHED);
   return cut(hide(masked, [...secretSpans(masked), ...(given ? echoesIn(masked, given.text) : [])]), longest);
 }
 

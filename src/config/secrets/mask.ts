@@ -144,9 +144,9 @@ export class Mask {
     return this.#withFetched(this.long);
   }
 
-  /** Masks a log line or an error message. A server may repeat a gateway's token there that an agent has passed it. */
+  /** Masks a log line or an error message. */
   text(text: string): string {
-    return hide(text, this.inText).replace(MADE_TOKENS, MASK);
+    return hideInText(text, this.inText);
   }
 
   /** Masks only the values that commands have printed, in a text that is stored. */
@@ -173,3 +173,10 @@ export class Mask {
 }
 
 const hide = (text: string, secrets: string[]) => secrets.reduce((left, secret) => left.replaceAll(secret, MASK), text);
+
+/** A server may also repeat a gateway's token that an agent has passed it. */
+const hideInText = (text: string, secrets: string[]) => hide(text, secrets).replace(MADE_TOKENS, MASK);
+
+/** Like `Mask.text`, for several entries at once, so that no secret is cut up by another entry's that it contains. */
+export const maskedByAll = (text: string, masks: Mask[]): string =>
+  hideInText(text, longestFirst([...new Set(masks.flatMap(({ inText }) => inText))]));
