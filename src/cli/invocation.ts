@@ -22,7 +22,7 @@ export const homeArgs = (): string[] => (commonFlags.home ? ["--home", resolve(c
 export const localSettings = (): Settings => resolveSettings(loadSettings({ home: commonFlags.home }, process.env));
 
 /** Those of these variables that no command in `settings.json` supplies, so that the user has to set them. */
-export function withoutSecrets(variables: string[]): string[] {
+export function notFromSecrets(variables: string[]): string[] {
   if (!variables.length) return variables;
   const { secrets } = localSettings();
   return variables.filter((name) => !Object.hasOwn(secrets, name));

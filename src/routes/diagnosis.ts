@@ -90,7 +90,7 @@ function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
   if (launch.transport !== "stdio" || !launch.command) return undefined;
   const path = launch.env.PATH ?? launch.launcher.PATH;
   // No secret is fetched for a diagnosis.
-  if (secrets?.used.some(({ placeholder }) => `${launch.command} ${path}`.includes(placeholder))) return undefined;
+  if (secrets?.used.some(({ placeholder }) => path?.includes(placeholder))) return undefined;
   return findProgram(launch.command, path, launch.cwd) ? undefined : mask.config(launch.command);
 }
 

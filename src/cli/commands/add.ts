@@ -21,7 +21,7 @@ import { rewrite, rewriteWithBackup } from "../editing/rewrite.js";
 import { resolverFor } from "../editing/inspect.js";
 import { PRESETS } from "../editing/presets.js";
 import { isCommittable, mayHoldSecret, writtenSecrets } from "../editing/secrets.js";
-import { localSettings, withoutSecrets, workspaceAt, workspaceFile } from "../invocation.js";
+import { localSettings, notFromSecrets, workspaceAt, workspaceFile } from "../invocation.js";
 import { count, print, waiting } from "../output.js";
 
 interface Flags extends GuardFlags {
@@ -81,7 +81,7 @@ async function run(name: string, target: string[], flags: Flags): Promise<void> 
     return saved;
   });
 
-  const needs = withoutSecrets(neededBy(JSON.stringify(entry)));
+  const needs = notFromSecrets(neededBy(JSON.stringify(entry)));
   const thenTrust = (variable: string) =>
     flags.workspace && approvedVariables(fields).includes(variable) ? ", then run: patchbay trust" : "";
   const warnings = warningsFor(fields, file, flags.workspace);

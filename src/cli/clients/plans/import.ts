@@ -4,7 +4,7 @@ import { neededBy, unknownFormsSkip } from "../../../config/resolve/variables.js
 import { matcher, splitGlobs } from "../../../mounts/policy/globs.js";
 import { messageOf } from "../../../util/fault.js";
 import { isFolder, realPath } from "../../../util/paths.js";
-import { withoutSecrets } from "../../invocation.js";
+import { notFromSecrets } from "../../invocation.js";
 import { fieldsOf, hasSameSandbox } from "../entries/merge.js";
 import { mapStrings } from "../entries/translate.js";
 import { plain } from "../files/document.js";
@@ -114,7 +114,7 @@ function copy(state: ClientState, server: ClientServer, obstacle: string | undef
     off: fields.disabled || undefined,
     dropped: translated.dropped,
     changed: isPresent ? mergeEntry(state, path, fields) : [],
-    unset: withoutSecrets(needed.filter((name) => !(name in process.env))),
+    unset: notFromSecrets(needed.filter((name) => !(name in process.env))),
     mayNeedLogin: (fields.url !== undefined && !fields.disabled && fields.oauth !== false && !sendsToken) || undefined,
   };
 }

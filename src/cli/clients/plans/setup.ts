@@ -6,7 +6,7 @@ import { dotenvLayer, isBuiltIn, variablesIn } from "../../../config/resolve/var
 import { splitGlobs } from "../../../mounts/policy/globs.js";
 import { realPath } from "../../../util/paths.js";
 import { isRemote } from "../../editing/files.js";
-import { localSettings, withoutSecrets, workspaceAt } from "../../invocation.js";
+import { localSettings, notFromSecrets, workspaceAt } from "../../invocation.js";
 import { isSame, plain, recordOf, stringsOf, type Written } from "../files/document.js";
 import { asGlob, entryFor, type EntryOptions, helperEntryFor, withGlobs } from "../gateway-entry.js";
 import type { Needs } from "../program.js";
@@ -102,7 +102,7 @@ function needsOf(state: ClientState): Needs {
 /** What a client loses over HTTP, where servers get the daemon's variables and not the agent's. */
 export function httpNote(state: ClientState): string | undefined {
   const dotenv = dotenvLayer(new Reader(localSettings()), dirname(state.globalFile));
-  const missing = withoutSecrets(needsOf(state).variables).filter((name) => dotenv.get(name) === undefined);
+  const missing = notFromSecrets(needsOf(state).variables).filter((name) => dotenv.get(name) === undefined);
   if (!missing.length) return undefined;
   return `warning: over HTTP the servers do not get the agent's ${missing.join(", ")}; start the daemon from a shell that has them with \`patchbay start\`, or set those that a server names with \${…} in ${dotenv.name}`;
 }
