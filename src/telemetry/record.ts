@@ -45,7 +45,10 @@ export const RECORD = open(
 export type CallRecord = Valid<typeof RECORD>;
 
 /** A record before the history has given it an id. Its strings may be slices of a large message, so keep none of them. */
-export type NewRecord = Pick<CallRecord, "time" | "sessionId" | "method" | "ms" | "outcome"> & Partial<CallRecord>;
+export type NewRecord = Required<
+  Pick<CallRecord, "time" | "sessionId" | "method" | "ms" | "requestBytes" | "resultBytes" | "outcome">
+> &
+  Partial<CallRecord>;
 
 /** What keeps records: the history, or the audit log. */
 export interface Recorder {

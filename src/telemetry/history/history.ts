@@ -8,6 +8,7 @@ import { Fault } from "../../util/fault.js";
 import { masksOf, type NewRecord, type Recorder } from "../record.js";
 import { redactPayload } from "../redact.js";
 import { firstNumber, idText } from "./ids.js";
+import { RecordMembers } from "./members.js";
 import { type CallFilter, type Chunk, type Found, search } from "./query.js";
 import { Segments } from "./segments.js";
 import { Usage } from "./usage.js";
@@ -39,6 +40,7 @@ export class History implements Recorder {
   readonly usage: Usage;
   readonly #segments: Segments;
   readonly #queue: WriteQueue;
+  readonly #members = new RecordMembers();
   /** The number of this run's first record, and of its next. */
   readonly #first: number;
   #next: number;
@@ -68,9 +70,10 @@ export class History implements Recorder {
     const { target, asked } = ended;
     if (target && asked.method === "tools/call") this.usage.note(target.mount.entry.name, target.name);
     const { historyArguments, historyResults } = this.runtime.settings;
-    const members = historyArguments || historyResults ? this.#withPayloads(record, ended) : JSON.stringify(record);
+    const members =
+      historyArguments || historyResults ? this.#withPayloads(record, ended) : this.#members.of(record, target);
     const number = this.#next++;
-    this.#queue.add(number, `{"id":"${idText(number)}",${members.slice(1)}\n`);
+    this.#queue.add(number, `{"id":"${idText(number)}",${members}}\n`);
   }
 
   async find({ limit, after, before = Infinity, ...filter }: CallQuery): Promise<Page> {
@@ -117,7 +120,7 @@ export class History implements Recorder {
       arguments: given && redactPayload(given, masks),
       result: historyResults && reply instanceof Json ? redactPayload(reply, masks) : undefined,
     });
-    return toText(detached(oneLine(whole.text)));
+    return toText(detached(oneLine(whole.text))).slice(1, -1);
   }
 
   /** Searches the records that there are now. None is missed or found twice if it is written meanwhile. */

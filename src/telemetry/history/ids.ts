@@ -8,7 +8,14 @@ const PER_MS = 500;
 /** Leaves room for the records of a daemon whose date is far in the future. */
 const HIGHEST_START = 36 ** LENGTH * 0.9;
 
-export const idText = (number: number): string => number.toString(36).padStart(LENGTH, "0");
+const HALF = 36 ** (LENGTH / 2);
+const halfText = (half: number) => (half | 0).toString(36).padStart(LENGTH / 2, "0");
+
+/** In halves, since only a small integer is converted quickly. */
+export function idText(number: number): string {
+  const high = Math.floor(number / HALF);
+  return halfText(high) + halfText(number - high * HALF);
+}
 
 export const numberOfId = (id: string | undefined): number | undefined =>
   id !== undefined && ID.test(id) ? Number.parseInt(id, 36) : undefined;
