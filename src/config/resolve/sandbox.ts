@@ -40,6 +40,18 @@ function ownCode({ command, args, cwd }: Command, settings: Settings): string[] 
   return tops.length ? [...new Set(tops), join(config, "node_modules"), join(config, "package.json")] : [];
 }
 
+/** How a shell names a variable, a command's output or a home folder. */
+const SHELL_FORM = /\$[A-Za-z_]\w*|\$\(|%[A-Za-z_][\w()]+%|^~[^/]+/;
+
+/** Throws for a form that only a shell expands. The rule would name a path that does not exist, and so protect nothing. */
+function refuseShellForms(key: string, written: string, expanded: string): void {
+  const [form] = SHELL_FORM.exec(written) ?? [];
+  const where = `${written} in the sandbox's "${key}"`;
+  if (form) throw new Error(`${where} has ${form}, which is not expanded; write \${NAME}, ~/ or the full path`);
+  if (expanded.startsWith("~") || SHELL_FORM.exec(expanded)?.index === 0)
+    throw new Error(`${where} becomes a text with ~ or a variable, which is not expanded again; give the full path`);
+}
+
 /** An entry's rules with their variables resolved, or `undefined` if it has no sandbox. */
 export function expandedRules(fields: Sandboxable, expand: (text: string) => string): SandboxRules | undefined {
   const written = sandboxRules(fields);
@@ -48,6 +60,7 @@ export function expandedRules(fields: Sandboxable, expand: (text: string) => str
     written[key].map((text) => {
       const rule = expand(text);
       if (!rule) throw new Error(`${text} in the sandbox's "${key}" is empty`);
+      refuseShellForms(key, text, rule);
       return rule;
     });
   const rules: SandboxRules = {

@@ -39,6 +39,11 @@ describe("an entry's sandbox", () => {
     [{ sandboxEnabled: true, denyRead: ["a"] }, 'belongs inside "sandbox"'],
     [{ sandbox: { filesystem: { denyRead: ["${KEYS}"] } } }, "KEYS is not set"],
     [{ sandbox: { filesystem: { allowWrite: ["${OUT:-}"] } } }, "is empty"],
+    ...["$HOME/.ssh", "/home/$USER/.ssh", "%USERPROFILE%/.ssh", "~me/.ssh", "$(pwd)/a", "${A:-$HOME}/a"].map((path) => [
+      { sandbox: { filesystem: { denyRead: [path] } } },
+      "which is not expanded; write ${NAME}",
+    ]),
+    [{ sandbox: { filesystem: { denyWrite: ["${~}/.ssh"] } } }, "is not expanded again"],
     [{ sandbox: { network: { allowedDomains: ["*"] } } }, "not a host"],
     [{ sandbox: { network: { deniedDomains: ["https://example.com"] } } }, "not a host"],
     [{ command: undefined, url: "https://example.com", sandboxEnabled: true }, "remote server"],
