@@ -10,7 +10,7 @@ import { nearMiss } from "./file/spelling.js";
 import type { Environment } from "./resolve/environment.js";
 import { canBeSupplied } from "./resolve/variables.js";
 import { isOnByDefault, SETTINGS, settingsInVariables, variableFor } from "./settings-table.js";
-import { flagOf, foldersOf, type Options, resolveSettings } from "./settings.js";
+import { flagOf, foldersOf, ONE_WORD_EACH, type Options, resolveSettings } from "./settings.js";
 
 export interface DaemonOptions extends Options {
   showToken?: boolean;
@@ -145,6 +145,9 @@ function readSecrets(secrets: Record<string, string[]>): Record<string, string[]
       throw new Error(`${shown} cannot be a secret's name; use a variable's, such as API_TOKEN`);
     if (!command[0] || command.some((word) => word.includes("\0")))
       throw new Error(`the secret ${shown} needs a program and its arguments, such as ["pass", "show", "notion"]`);
+    // A path may have a space in it.
+    if (/^[^\s\\/]+\s/.test(command[0]))
+      throw new Error(`the secret ${shown} has a command line in place of a program; ${ONE_WORD_EACH}`);
     return [name, command.map(withHome)];
   });
   return Object.fromEntries(read);

@@ -34,6 +34,18 @@ export const LIMITS = {
 
 export type Limit = keyof typeof LIMITS;
 
+/**
+ * The limits whose small values delete stored data, each with its least value. They need a unit, since a 30 that was meant
+ * as days would be read as seconds.
+ */
+const LEAST = new Map([
+  ["historySize", "1KiB"],
+  ["historyAge", "1s"],
+]);
+
+/** How the command of a secret is written. */
+export const ONE_WORD_EACH = 'each word is an item of its own, as in ["pass", "show", "notion"]';
+
 /** The flags of `patchbay serve`, in camel case. */
 export interface Options extends Partial<Record<Limit, string | number>> {
   host?: string;
@@ -82,6 +94,11 @@ function readLimits(options: Options, check: Check): Record<Limit, number> {
     const value: unknown = Reflect.get(options, name) ?? fallback;
     const amount = typeof value === "string" || typeof value === "number" ? readAmount(value, unit) : undefined;
     check(name, value, amount !== undefined, EXAMPLES[unit]);
+    const least = LEAST.get(name);
+    if (least) {
+      const isSafe = /[a-z]/i.test(String(value)) && amount! >= readAmount(least, unit)!;
+      check(name, value, isSafe, `written with a unit, such as "${fallback}", and be at least ${least}`);
+    }
     return [name, amount];
   });
   return Object.fromEntries(limits);

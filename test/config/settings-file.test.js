@@ -120,3 +120,26 @@ test("any file is either refused with a position, or fits the schema", () => {
 test("the sample of the manual is valid", () => {
   expect(load(/```jsonc\n([^]*?)```/.exec(readText(inRepo("docs/daemon.md")))[1])).toMatchObject({ port: 7500 });
 });
+
+test.for([
+  { historyAge: 30 },
+  { historyAge: "30" },
+  { historyAge: "30ms" },
+  { historySize: 64 },
+  { historySize: "64b" },
+])("%j, which would erase the history, is refused", (file) => {
+  expect(() => load(file)).toThrow("must be written with a unit");
+});
+
+test("a small history is possible with a unit, and other limits need none", () => {
+  expect(load({ historyAge: "2s", historySize: "4KiB", sessionKeep: 60 })).toMatchObject({
+    historyAge: 2000,
+    historySize: 4096,
+    sessionKeep: 60_000,
+  });
+});
+
+test("a secret's command line in one item is refused, but not a path with a space", () => {
+  expect(() => load({ secrets: { KEY: ["cat /path"] } })).toThrow("each word is an item of its own");
+  expect(load({ secrets: { KEY: ["/My Tools/op"] } }).secrets).toEqual({ KEY: ["/My Tools/op"] });
+});

@@ -9,7 +9,7 @@ import { endTree, killTrees } from "../../util/os.js";
 import { SYSTEM } from "../../util/system.js";
 import { showAmount } from "../../util/units.js";
 import type { Environment } from "../resolve/environment.js";
-import { type Settings, showLimit } from "../settings.js";
+import { ONE_WORD_EACH, type Settings, showLimit } from "../settings.js";
 
 const LARGEST_VALUE = 64 * 1024;
 /** How long output may follow the exit. An agent that the command has started, such as gpg's, may keep the pipe open. */
@@ -43,7 +43,8 @@ export async function runCommand(
   try {
     const exit = once(child, "exit").catch((error: unknown) => {
       const code = errnoOf(error);
-      throw new Error(code === "ENOENT" ? "was not found" : `could not be started (${String(code)})`);
+      const hint = /\s/.test(program) ? `; ${ONE_WORD_EACH}. Correct settings.json, and restart the daemon` : "";
+      throw new Error(code === "ENOENT" ? `was not found${hint}` : `could not be started (${String(code)})`);
     });
     if (!(await withTimeout(exit, settings.secretTimeout))) {
       await endTree(child);
