@@ -1,10 +1,11 @@
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { messageOf } from "../../util/fault.js";
 import { exceededLimit } from "../../util/globs.js";
-import { type Fields, isGuard, KEYS, readFields } from "./fields.js";
+import { type Fields, hasServer, isGuard, KEYS, readFields } from "./fields.js";
 import { SchemaError } from "../../util/schema.js";
-import { sandboxRules, withFileRules } from "./sandbox.js";
+import { sandboxRules, strayRule, withFileRules } from "./sandbox.js";
 import { nearMiss } from "./spelling.js";
+import { mustBeSingle, strayAtTop } from "./stray-guards.js";
 
 export interface Note {
   line: number;
@@ -115,7 +116,26 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
   const misspelt = outside.find(({ name }) => nearMiss(name, ["sandbox"]));
   for (const { name, key } of membersOf(shared?.value).flatMap(({ value }) => membersOf(value)))
     if (name.startsWith("allow")) warnAt(key, `"${name}" is ignored here; write it in the "sandbox" of a server`);
+  const others = outside.filter(({ value }) => !looksLikeServer(value));
+  const strays = others.flatMap(({ name, key, value }) => {
+    const stray = strayAtTop(name, valueOf(value, text));
+    if (stray) warnAt(key, stray.message);
+    return stray ?? [];
+  });
+  const fatal = strays.find(({ isFatal }) => isFatal);
+  const looseRule = others.find(({ name }) => strayRule({ [name]: true }));
+  const sharedTwice = repeatedIn(
+    outside.filter(({ name }) => name === "sandbox"),
+    true,
+  );
   const withShared = (fields: Fields) => {
+    if (fatal && hasServer(fields)) throw new Error(fatal.message);
+    if (looseRule && sandboxRules(fields))
+      throw new Error(
+        `the file's ${JSON.stringify(looseRule.name)} is a rule of a sandbox, and belongs inside "sandbox"`,
+      );
+    if (sharedTwice.length && sandboxRules(fields))
+      throw new Error(`at the top of the file, ${twice(sharedTwice[0]!)}`);
     if (misspelt && sandboxRules(fields))
       throw new Error(`the file's ${JSON.stringify(misspelt.name)} is not a field; did you mean "sandbox"?`);
     try {
@@ -132,9 +152,20 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
       const warn = (message: string) => warnAt(key, label + message);
       if (servers.has(name)) warn("the name is used twice; the last entry counts");
       warnOfMisspelt(value, KEYS, label);
+      const guards = membersOf(value).filter((member) => isGuard(member.name));
+      for (const each of repeatedIn(
+        guards.filter((member) => !mustBeSingle(member.name)),
+        false,
+      ))
+        warnAt(each.key, `${label}"${each.name}" is given twice; only the last counts`);
+      const [repeated] = repeatedIn(
+        guards.filter((member) => mustBeSingle(member.name)),
+        true,
+      );
       const entry = { name, written: valueOf(value, text), at: note(key.offset, "") };
       try {
         if (!name.trim()) throw new Error("a server needs a name");
+        if (repeated) throw new Error(twice(repeated));
         servers.set(
           name,
           error
@@ -150,9 +181,26 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
   };
   const servers = declare(members);
   const workspaces = new Map(folders.map(({ name, value }) => [name, declare(membersOf(value))]));
+  const all = [...servers, ...[...workspaces.values()].flat()];
+  if (shared && sharedRules && all.length && all.every(({ fields }) => fields && !sandboxRules(fields)))
+    warnAt(shared.key, '"sandbox" has no effect, since no server here has "sandboxEnabled": true');
   const path = containers[0] ? [containers[0].name] : servers.length ? [] : ["mcpServers"];
   return { servers, workspaces, path, error, warnings };
 }
+
+type Member = ReturnType<typeof membersOf>[number];
+
+/** The members whose name an earlier one has. With `isDeep`, also those of the objects inside them. */
+function repeatedIn(members: Member[], isDeep: boolean): Member[] {
+  const seen = new Set<string>();
+  return members.flatMap((member) => {
+    if (seen.has(member.name)) return [member];
+    seen.add(member.name);
+    return isDeep ? repeatedIn(membersOf(member.value), true) : [];
+  });
+}
+
+const twice = ({ name }: Member) => `${JSON.stringify(name)} is given twice, and only one would hold; keep one`;
 
 function withBoundedGlobs(fields: Fields): Fields {
   for (const key of ["includeTools", "excludeTools"] as const) {
