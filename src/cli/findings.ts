@@ -1,5 +1,6 @@
 import { dirname, join } from "node:path";
 import { type Group, GROUPS } from "../config/entry.js";
+import type { LostGuards } from "../config/trust/lost-guards.js";
 import type { Listing } from "../mounts/listing.js";
 import type { Diagnosis } from "../routes/diagnosis.js";
 import { shellWord, showFix } from "../util/fault.js";
@@ -22,11 +23,19 @@ type Server = ReturnType<typeof serversOf>[number];
 
 const edit = (file: string) => `\${EDITOR:-vi} ${shellWord(file)}`;
 
+export const showLostGuards = ({ server, guards }: LostGuards): string =>
+  `it hides the global server ${JSON.stringify(server)}, and lacks or loosens these guards of that server: ${guards.join(", ")}`;
+
 /**
  * What a session's listing says is wrong. `where`: the flag that leads a command to that session. `personal`:
- * the workspace's servers that are written in the global file.
+ * the workspace's servers that are written in the global file. `secrets`: the variables that `settings.json` supplies now.
  */
-export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string, personal: string[]): Finding[] {
+export function findingsOf(
+  listing: Listing,
+  diagnosis: Diagnosis,
+  where: string,
+  { personal, secrets }: { personal: string[]; secrets: string[] },
+): Finding[] {
   const servers = serversOf(listing);
   const fileOf = (group: Group) => listing[group].file;
   const reopen = (group: Group, server = "") => {
@@ -51,6 +60,11 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
     if (code === "starting" || (code === "unapproved" && tool === undefined)) return [];
     const { missingProgram, sandboxProblem } = diagnosed(server, group) ?? {};
     if (code === "failed" && (missingProgram ?? sandboxProblem)) return [];
+    const added = variables?.filter((variable) => secrets.includes(variable));
+    if (added?.length) {
+      const problem = `settings.json has changed since the daemon started, which therefore lacks the secret ${added.join(", ")}`;
+      return [{ severity: "error", code, server, problem, fix: "patchbay restart" }];
+    }
     const file = fileOf(group);
     // The file may not end with a newline.
     const lines = variables?.map((variable) => `'${variable}=VALUE'`).join(" ");
@@ -110,7 +124,14 @@ export function findingsOf(listing: Listing, diagnosis: Diagnosis, where: string
       yield finding("error", "command_not_found", problem, reopen(group, server));
     } else if (status === "starting")
       yield finding("warning", status, "it is still starting", `patchbay logs -f ${word}${where}`);
-    if (unlabelledContainer && status !== "shadowed" && status !== "disabled") {
+    const isMounted = status !== "shadowed" && status !== "disabled";
+    const { lostGuards = [], absentDenials = [] } = (isMounted && diagnosed(server, group)) || {};
+    for (const lost of lostGuards) yield finding("warning", "lost_guards", showLostGuards(lost), reopen(group, server));
+    for (const path of absentDenials) {
+      const problem = `its sandbox denies ${path}, which does not exist; check the spelling`;
+      yield finding("warning", "absent_denial", problem, reopen(group, server));
+    }
+    if (unlabelledContainer && isMounted) {
       const problem =
         "its container may outlive it; Patchbay removes one only if the entry's own command is `docker run` or the like";
       yield finding("warning", "unlabelled_container", problem, reopen(group, server));

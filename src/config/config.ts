@@ -66,7 +66,7 @@ export class Config {
   readonly #shared = new Map<string, Resolution>();
 
   constructor(
-    private readonly settings: Settings,
+    readonly settings: Settings,
     private readonly holdsToken: HoldsToken,
     log: Logger,
     private readonly isGateway: (url: URL) => boolean,
@@ -158,6 +158,11 @@ export class Config {
       entries,
       digest: digest(entries.map(({ name, fingerprint, guards }) => [name, fingerprint, guards])),
     };
+  }
+
+  /** The entries of the global file, as they are written. */
+  globalServers(): Declared[] {
+    return this.#files.reader().open(this.settings.config).asSource().servers;
   }
 
   close(): void {

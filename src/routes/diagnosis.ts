@@ -1,12 +1,14 @@
 import type { Config, Groups } from "../config/config.js";
 import { type Entry, GROUPS } from "../config/entry.js";
+import type { Declared } from "../config/file/parse.js";
 import { findProgram } from "../config/resolve/command.js";
 import type { Runtime } from "../config/runtime.js";
+import { LOST_GUARDS, lostGuards } from "../config/trust/lost-guards.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { type Mount, mountIdOf } from "../mounts/upstreams/mount.js";
-import { prefixOf } from "../mounts/view/names.js";
+import { prefixOf, showsMounts } from "../mounts/view/names.js";
 import {
   malformedProblems,
   type Problem,
@@ -30,6 +32,8 @@ const SERVER = closed(
     unlabelledContainer: about(flag, "Its command seems to run a container that Patchbay cannot remove"),
     sandboxProblem: about(text, "Why its sandbox cannot be enforced, so that it does not start"),
     sandboxFix: about(text, "The command that installs what its sandbox lacks"),
+    absentDenials: about(listOf(text), "The paths that its sandbox denies, and that do not exist"),
+    lostGuards: about(listOf(LOST_GUARDS), "The guards that it lacks, of each global server that it hides"),
     tools: listOf(closed({ name: text, exposed: text }, "name", "exposed")),
   },
   "name",
@@ -97,7 +101,8 @@ function missingProgram({ launch, mask, secrets }: Entry): string | undefined {
 function diagnose(
   { view, session, config, mounts, groups: held }: MountSet,
   groups: Groups,
-  ofSandbox: (entry: Entry) => Pick<Valid<typeof SERVER>, "sandboxProblem" | "sandboxFix">,
+  hideable: Declared[],
+  ofSandbox: (entry: Entry) => Pick<Valid<typeof SERVER>, "sandboxProblem" | "sandboxFix" | "absentDenials">,
 ): Diagnosis {
   const routes = held ? [...view.table("tools").routes.values()] : [];
   const visible = routes.filter((route) => !view.withheld(route, ToolFilter.NONE));
@@ -129,6 +134,7 @@ function diagnose(
       missingProgram: missingProgram(entry),
       unlabelledContainer: (entry.launch.transport === "stdio" && hidesContainer(entry.launch)) || undefined,
       ...ofSandbox(entry),
+      lostGuards: entry.group === "global" ? undefined : lostGuards(entry, hideable),
       tools: visible
         .filter(({ mountId }) => mountId === mountIdOf(entry))
         .map(({ item, exposed }) => ({ name: item.name, exposed })),
@@ -152,7 +158,8 @@ export const diagnosisRoutes: Routes<{ mounts: Mounts; config: Config; runtime: 
     const isUsed = GROUPS.some((group) => groups[group].entries.some(hasSandbox));
     const sandboxes = isUsed ? await loadSandboxes() : undefined;
     const surroundings = { settings: runtime.settings, trust: config.trust };
-    return diagnose(set, groups, (entry) => sandboxes?.diagnoseSandbox(entry, surroundings) ?? {});
+    const hideable = showsMounts(runtime.settings.toolNames) ? [] : config.globalServers();
+    return diagnose(set, groups, hideable, (entry) => sandboxes?.diagnoseSandbox(entry, surroundings) ?? {});
   });
 
   const logs = {

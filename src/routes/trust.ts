@@ -1,8 +1,10 @@
 import type { Config } from "../config/config.js";
 import { changesBetween } from "../config/trust/approval.js";
+import { LOST_GUARDS, lostGuards } from "../config/trust/lost-guards.js";
 import { shownLaunch } from "../config/trust/shown.js";
 import { linkedWorktree } from "../config/trust/worktree.js";
 import type { Mounts } from "../mounts/mounts.js";
+import { showsMounts } from "../mounts/view/names.js";
 import { Fault } from "../util/fault.js";
 import { workspaceOf } from "../util/paths.js";
 import { about, anyObject, closed, flag, listOf, mapOf, name, text, type Valid } from "../util/schema.js";
@@ -18,6 +20,7 @@ const entry = closed(
       "All that an approval covers: launch settings, guards, and the variables that it draws on",
     ),
     changes: about(listOf(closed({ field: text, before: text, after: text }, "field")), "Since it was last approved"),
+    lostGuards: about(listOf(LOST_GUARDS), "The guards that it lacks, of each global server that it hides"),
     problem: text,
   },
   "name",
@@ -46,6 +49,7 @@ function reportOf(config: Config, path: string): TrustReport {
   const { source, entries, digest } = config.approvable(path);
   const isApproved = config.trust.judge(path);
   const nearestVersion = config.trust.nearestVersions(path);
+  const hideable = showsMounts(config.settings.toolNames) ? [] : config.globalServers();
   return {
     path,
     file: source.file,
@@ -56,12 +60,14 @@ function reportOf(config: Config, path: string): TrustReport {
     entries: entries.map((each) => {
       const approved = isApproved?.(each) ?? false;
       const before = approved ? undefined : nearestVersion(each);
+      const lost = lostGuards(each, hideable);
       return {
         name: each.name,
         approved,
         launch: each.fields && shownLaunch(each.fields),
         shown: each.shown,
         changes: before && changesBetween(before, each),
+        lostGuards: lost.length ? lost : undefined,
         problem: each.problem?.message,
       };
     }),

@@ -9,19 +9,22 @@ import { neededBy } from "../../config/resolve/variables.js";
 import { approvedVariables } from "../../config/trust/approval.js";
 import type { Listing } from "../../mounts/listing.js";
 import type { TrustReport } from "../../routes/trust.js";
+import { clearDeadClaims } from "../../state/claims.js";
 import { Fault } from "../../util/fault.js";
 import { realFolder, stampOf } from "../../util/paths.js";
 import type { Written } from "../clients/files/document.js";
 import { command } from "../command.js";
 import { get, post } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/ensure.js";
+import { olderDaemon } from "../daemon/older.js";
 import { guardedWrite, type GuardFlags, onceStarted } from "../daemon/session.js";
 import { editing, globalFile, globalFileToEdit, openConfig, withoutServer } from "../editing/files.js";
 import { rewrite, rewriteWithBackup } from "../editing/rewrite.js";
 import { resolverFor } from "../editing/inspect.js";
-import { PRESETS } from "../editing/presets.js";
+import { IN_SANDBOX, PRESETS, presetWarnings } from "../editing/presets.js";
 import { isCommittable, mayHoldSecret, writtenSecrets } from "../editing/secrets.js";
-import { localSettings, notFromSecrets, workspaceAt, workspaceFile } from "../invocation.js";
+import { showLostGuards } from "../findings.js";
+import { localSettings, notFromSecrets, stateFolder, workspaceAt, workspaceFile } from "../invocation.js";
 import { count, print, waiting } from "../output.js";
 
 interface Flags extends GuardFlags {
@@ -60,7 +63,9 @@ export default command("add a server to the global file, to this folder's, or to
 
 async function run(name: string, target: string[], flags: Flags): Promise<void> {
   const entry = entryOf(name, target, flags);
-  if (flags.session !== undefined) return addToSession(flags.session, name, entry, flags);
+  if (flags.sandbox) await refuseOlderDaemon();
+  const warnings = target.length ? [] : presetWarnings(presetOf(name, flags), entry);
+  if (flags.session !== undefined) return addToSession(flags.session, name, entry, flags, warnings);
   if (flags.wait !== undefined || flags.force)
     throw new Fault("invalid_request", "--wait and --force go with --session; an edit of a file cuts no call");
   const global = await (flags.workspace ? globalFile() : globalFileToEdit());
@@ -77,20 +82,27 @@ async function run(name: string, target: string[], flags: Flags): Promise<void> 
     const mode = secret ? 0o600 : flags.workspace && original === undefined ? 0o644 : undefined;
     const saved = replaces ? rewriteWithBackup({ file, original, text, mode }) : undefined;
     if (!replaces) rewrite({ file, original, text, mode });
-    if (flags.workspace) await waiting("Approving", approve(file, name, entry));
+    if (flags.workspace) warnings.push(...(await waiting("Approving", approve(file, name, entry))));
     return saved;
   });
 
   const needs = notFromSecrets(neededBy(JSON.stringify(entry)));
   const thenTrust = (variable: string) =>
     flags.workspace && approvedVariables(fields).includes(variable) ? ", then run: patchbay trust" : "";
-  const warnings = warningsFor(fields, file, flags.workspace);
+  warnings.push(...warningsFor(fields, file, flags.workspace));
   print({ name, file, backup, needs, warnings }, [
     `Added ${name} to ${file}${flags.workspace ? ", and approved it" : ""}.`,
     ...(backup ? [`The file as it was is in ${backup}`] : []),
     ...needs.map((variable) => `It needs ${variable}: set it in ${join(dirname(file), ".env")}${thenTrust(variable)}`),
     ...warnings.map((warning) => `warning: ${warning}`),
   ]);
+}
+
+/** An older daemon may not know the fields of a sandbox, and would then run the server without one. */
+async function refuseOlderDaemon(): Promise<void> {
+  await clearDeadClaims(stateFolder());
+  const older = await olderDaemon();
+  if (older) throw new Fault("unavailable", `nothing was added: ${older.problem}; fix: ${older.fix}`);
 }
 
 /** A variable that is missing here may be set later, or where the agent runs. */
@@ -101,7 +113,13 @@ function refuseUnusable(declared: Declared, file: string, global: string): void 
 }
 
 /** Uploads the entry to the session's manual group. The entry stays there even if its server does not come up. */
-async function addToSession(sessionId: string, name: string, entry: Written, flags: Flags): Promise<void> {
+async function addToSession(
+  sessionId: string,
+  name: string,
+  entry: Written,
+  flags: Flags,
+  warnings: string[],
+): Promise<void> {
   const content = { mcpServers: { [name]: entry } };
   const { config } = localSettings();
   refuseUnusable(parseConfig(JSON.stringify(content)).servers[0]!, config, config);
@@ -118,6 +136,7 @@ async function addToSession(sessionId: string, name: string, entry: Written, fla
     listing,
     problem ? [`${added}.`, `error: ${problem}`] : `${added}, with ${count(server?.tools.length ?? 0, "tool")}.`,
   );
+  for (const warning of warnings) console.error(`warning: ${warning}`);
   if (problem) process.exitCode = 1;
 }
 
@@ -156,14 +175,15 @@ function withEntry(file: string, name: string, entry: object, replace = false) {
   throw new Fault("invalid_request", `nothing was added: ${file} would not read ${quoted} as a server; rename it`);
 }
 
-/** The file is checked after the digest is taken, so the digest stands for the entry that the user gave. */
-async function approve(file: string, server: string, entry: object): Promise<void> {
+/** The file is checked after the digest is taken, so the digest stands for the entry that the user gave. Returns warnings. */
+async function approve(file: string, server: string, entry: object): Promise<string[]> {
   const path = dirname(file);
-  const { digest } = await get<TrustReport>("/api/trust", { path });
+  const { digest, entries } = await get<TrustReport>("/api/trust", { path });
   const fix = { args: ["trust"] };
   if (!declaredAs(openConfig(file).servers, server, entry))
     throw new Fault("invalid_config", `${file} changed meanwhile, so nothing was approved`, { fix });
   await post("/api/trust", { path, trusted: true, server, digest });
+  return entries.find(({ name }) => name === server)?.lostGuards?.map(showLostGuards) ?? [];
 }
 
 /** Whether a word names a file in this folder. `.` stands for the workspace. */
@@ -182,10 +202,12 @@ function entryOf(name: string, target: string[], flags: Flags): Written {
   return { ...entry, [field]: { ...(isRecord(own) && own), ...Object.fromEntries(pairs) } };
 }
 
+const presetOf = (name: string, flags: Flags) => flags.preset ?? name.toLowerCase();
+
 function targetOf(name: string, [first, ...args]: string[], flags: Flags): Written {
   if (first === undefined) {
-    const preset = PRESETS.get(flags.preset ?? name.toLowerCase());
-    if (preset) return preset;
+    const preset = PRESETS.get(presetOf(name, flags));
+    if (preset) return { ...preset, ...(flags.sandbox && IN_SANDBOX.get(presetOf(name, flags))) };
     const reason = `there is no preset ${JSON.stringify(name)} (there are: ${NAMES.join(", ")})`;
     throw new Fault("not_found", `${reason}; give a URL, or -- and a command`);
   }

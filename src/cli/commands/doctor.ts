@@ -7,10 +7,11 @@ import { clientFindings } from "../clients/findings.js";
 import { command } from "../command.js";
 import { get } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/ensure.js";
+import { olderDaemon } from "../daemon/older.js";
 import { agentSessions, fetchListing, onceStarted, ownSession, type SessionFlags } from "../daemon/session.js";
-import { globalFile } from "../editing/files.js";
+import { globalFile, isRemote } from "../editing/files.js";
 import { type Finding, findingsOf } from "../findings.js";
-import { workspaceAt } from "../invocation.js";
+import { localSettings, workspaceAt } from "../invocation.js";
 import { count, print } from "../output.js";
 
 export default command("say why a tool is missing here, and how to fix it; exits with 1 if something is wrong")
@@ -22,6 +23,7 @@ export default command("say why a tool is missing here, and how to fix it; exits
 
 async function run(asked: string | undefined, flags: SessionFlags & { wait: boolean }): Promise<void> {
   await ensureDaemon();
+  const older = await olderDaemon();
   // An agent's own session has the environment and the crashes that matter.
   const agents = await agentSessions(flags);
   const agent = agents.length === 1 ? agents[0] : undefined;
@@ -31,7 +33,10 @@ async function run(asked: string | undefined, flags: SessionFlags & { wait: bool
   const diagnosis = await get<Diagnosis>("/api/diagnosis", { sessionId });
   if (!diagnosis.problems)
     throw new Fault("unavailable", "the running daemon is of an earlier release", { fix: { args: ["restart"] } });
-  const found = findingsOf(listing, diagnosis, agent ? ` --session ${shellWord(agent)}` : "", await personalServers());
+  const found = findingsOf(listing, diagnosis, agent ? ` --session ${shellWord(agent)}` : "", {
+    personal: await personalServers(),
+    secrets: secretsInSettings(),
+  });
   // An entry's filter hides tools on purpose, which is news only to someone who looks for one of them.
   const all = found.filter((finding) => finding.code !== "excluded" || namesTool(asked, finding));
   if (flags.session === undefined && !flags.global) all.push(...(await clientFindings(diagnosis)));
@@ -51,7 +56,10 @@ async function run(asked: string | undefined, flags: SessionFlags & { wait: bool
       matches(server, tool, exposed, `${server}__${tool ?? ""}`) || (tool === undefined && hasTool(server)),
   );
   // A server that never listed its tools may be the one that has it.
-  const findings = named.length || tools.length ? named : all.filter(({ tool }) => tool === undefined);
+  const findings: Finding[] = [
+    ...(older ? [{ severity: "error" as const, code: "older_daemon", ...older }] : []),
+    ...(named.length || tools.length ? named : all.filter(({ tool }) => tool === undefined)),
+  ];
   const variables = diagnosis.servers.flatMap(({ name: server, variables: own }) =>
     matches(server) ? own.map((variable) => ({ server, ...variable })) : [],
   );
@@ -80,6 +88,16 @@ function namesTool(asked: string | undefined, { server, tool = "", exposed = "" 
 async function personalServers(): Promise<string[]> {
   const { workspaces } = parseConfig(new Draft().readIfText(await globalFile()) ?? "{}");
   return serversFor(workspaces, workspaceAt()).map(({ name }) => name);
+}
+
+/** The secrets that the daemon would have after a restart. */
+function secretsInSettings(): string[] {
+  try {
+    return isRemote() ? [] : Object.keys(localSettings().secrets);
+  } catch {
+    // The daemon runs on with the settings that it has, and `restart` reports the mistake.
+    return [];
+  }
 }
 
 function showFinding({ severity, server, tool, problem, fix }: Finding): string[] {

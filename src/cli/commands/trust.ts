@@ -6,6 +6,7 @@ import { command } from "../command.js";
 import { get, post } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/ensure.js";
 import { attach, fetchListing } from "../daemon/session.js";
+import { showLostGuards } from "../findings.js";
 import { workspaceAt } from "../invocation.js";
 import { confirm, print, showGroup, waiting } from "../output.js";
 
@@ -31,7 +32,8 @@ export default command("show a workspace's servers, and approve them as they are
     return revoke(coveredBy === realPath(named) ? named : workspace);
   });
 
-function showEntry({ name, approved, shown, changes, problem }: TrustReport["entries"][number]): string[] {
+function showEntry(entry: TrustReport["entries"][number]): string[] {
+  const { name, approved, shown, changes, problem, lostGuards = [] } = entry;
   const state = approved ? "already approved" : changes ? "changed" : "new";
   const changed = changes?.flatMap(({ field, before, after }) => [
     ...(before === undefined ? [] : [`  - ${field}: ${before}`]),
@@ -42,6 +44,7 @@ function showEntry({ name, approved, shown, changes, problem }: TrustReport["ent
     `  ${JSON.stringify(name)} (${state})${problem ? `: ${problem}` : ""}`,
     ...same.map(([field, value]) => `    ${field}: ${value}`),
     ...(changed ?? []),
+    ...lostGuards.map((lost) => `  ! ${showLostGuards(lost)}`),
     // A name from the file must not be able to forge a line.
   ].map((line) => line.replace(/[\r\n]/g, (end) => JSON.stringify(end).slice(1, -1)));
 }

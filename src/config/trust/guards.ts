@@ -66,19 +66,24 @@ function isAsConfined(now: Guards, approved: Guards): boolean {
   );
 }
 
-/** Whether `now` allows nothing that `approved` did not. */
-export function isAsStrict(now: Guards, approved: Guards): boolean {
-  return (
-    (!approved.disabled || now.disabled === true) &&
-    (!approved.pin || now.pin === true) &&
-    (!now.stateless || approved.stateless === true) &&
-    isAsConfined(now, approved) &&
-    sharers(now) <= sharers(approved) &&
-    hasAll(now.excludeTools, approved.excludeTools) &&
-    (confirmList(now.confirm).includes("*") || hasAll(confirmList(now.confirm), confirmList(approved.confirm))) &&
+/** The guards by which `now` allows something that `approved` did not. */
+export function loosenedGuards(now: Guards, approved: Guards): string[] {
+  const isKept = {
+    disabled: !approved.disabled || now.disabled === true,
+    pin: !approved.pin || now.pin === true,
+    stateless: !now.stateless || approved.stateless === true,
+    sandbox: isAsConfined(now, approved),
+    scope: sharers(now) <= sharers(approved),
+    excludeTools: hasAll(now.excludeTools, approved.excludeTools),
+    confirm: confirmList(now.confirm).includes("*") || hasAll(confirmList(now.confirm), confirmList(approved.confirm)),
     // An override can lift a hint that a guard goes by, and a model reads its description.
-    isDeepStrictEqual(now.overrides ?? {}, approved.overrides ?? {}) &&
-    (!namesTools(approved) || now.prefix === approved.prefix) &&
-    (!approved.includeTools || (now.includeTools !== undefined && hasAll(approved.includeTools, now.includeTools)))
-  );
+    overrides: isDeepStrictEqual(now.overrides ?? {}, approved.overrides ?? {}),
+    prefix: !namesTools(approved) || now.prefix === approved.prefix,
+    includeTools:
+      !approved.includeTools || (now.includeTools !== undefined && hasAll(approved.includeTools, now.includeTools)),
+  };
+  return Object.entries(isKept).flatMap(([guard, kept]) => (kept ? [] : [guard]));
 }
+
+/** Whether `now` allows nothing that `approved` did not. */
+export const isAsStrict = (now: Guards, approved: Guards): boolean => !loosenedGuards(now, approved).length;

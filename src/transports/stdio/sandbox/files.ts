@@ -158,6 +158,13 @@ export function fileRules(
   };
 }
 
+/** The denied paths that do not exist, and so may be mistyped. A glob counts if the folder that it starts in is missing. */
+export function absentDenials({ cwd }: Command, { denyRead, denyWrite }: Sandbox): string[] {
+  const fixedPart = (path: string): string => (GLOB.test(path) ? fixedPart(dirname(path)) : path);
+  const paths = new Set([...denyRead, ...denyWrite].map((rule) => resolve(cwd, rule)));
+  return [...paths].filter((path) => !existsSync(fixedPart(path)));
+}
+
 /** The folders over which Linux gets an empty one. A folder that is out of sight already gets none. */
 export function hidingMounts({ denyRead, writable, given, allowRead }: FileRules): string[] {
   const hidden = denyRead.filter(isFolder);

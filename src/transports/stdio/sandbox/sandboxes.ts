@@ -11,7 +11,7 @@ import { packageFile } from "../../../util/package.js";
 import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
 import { SYSTEM } from "../../../util/system.js";
 import type { Program } from "../containers.js";
-import { type FileRules, fileRules, hidingMounts } from "./files.js";
+import { absentDenials, type FileRules, fileRules, hidingMounts } from "./files.js";
 import { launchScript } from "./launch-script.js";
 import type { Plan } from "./plan.js";
 import { registriesOf } from "./registries.js";
@@ -84,14 +84,16 @@ function examine(launch: Command, sandbox: Sandbox, { settings, trust }: Surroun
   };
 }
 
-/** Why an entry's sandbox could not be enforced now, if it has one. */
+/** Why an entry's sandbox could not be enforced now, if it has one; or else which of its denied paths do not exist. */
 export function diagnoseSandbox(
   { launch, mask }: Entry,
   surroundings: Surroundings,
-): { sandboxProblem?: string; sandboxFix?: string } {
+): { sandboxProblem?: string; sandboxFix?: string; absentDenials?: string[] } {
   try {
-    if (launch.transport === "stdio" && launch.sandbox) examine(launch, launch.sandbox, surroundings);
-    return {};
+    if (launch.transport !== "stdio" || !launch.sandbox) return {};
+    examine(launch, launch.sandbox, surroundings);
+    const absent = absentDenials(launch, launch.sandbox).map((path) => mask.config(path));
+    return absent.length ? { absentDenials: absent } : {};
   } catch (error) {
     return {
       sandboxProblem: mask.text(messageOf(error)),
