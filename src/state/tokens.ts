@@ -51,9 +51,12 @@ export function restrictedTokenIn(env: NodeJS.ProcessEnv): string | undefined {
 const checkTokens = (tokens: object): Tokens => ({ agent: textIn(tokens, "agent"), admin: textIn(tokens, "admin") });
 const fileIn = (state: string) => join(state, "tokens.json");
 
+/** What some clients pass for a variable that is not set. Anyone could guess it, so it must never become a token. */
+const UNEXPANDED = /^(?:\$(?:env:)?|\$?\{(?:env:)?|%)PATCHBAY_(?:ADMIN_)?TOKEN(?:(?::-)?\}|%)?$/;
+
 /** A token from the environment, or else the stored one. */
 export const findToken = (state: string, env: NodeJS.ProcessEnv, kind: keyof Tokens): string | undefined =>
-  env[TOKEN_VARIABLES[kind]]?.trim() || load(fileIn(state), checkTokens)?.[kind];
+  env[TOKEN_VARIABLES[kind]]?.trim().replace(UNEXPANDED, "") || load(fileIn(state), checkTokens)?.[kind];
 
 /** Returns both tokens, and creates them if need be. Call it only while holding the home's lock. */
 export function ensureTokens(state: string, env: NodeJS.ProcessEnv): Tokens {

@@ -4,6 +4,7 @@ import { projectOf } from "../../config/projects.js";
 import { matcher, splitGlobs } from "../../mounts/policy/globs.js";
 import { BUILTIN } from "../../mounts/view/table.js";
 import type { Diagnosis } from "../../routes/diagnosis.js";
+import { TOKEN_VARIABLES } from "../../state/tokens.js";
 import { messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
 import { realFolder, realPath } from "../../util/paths.js";
@@ -104,16 +105,17 @@ function* notAdmitted(state: ClientState): Generator<Finding> {
   }
 }
 
-/** The entry does not pass on a variable, or gives up on a call, that a server was added with. */
+/** The entry does not pass on a variable, or gives up on a call, that a server was added with or the bridge needs. */
 function* outdated(state: ClientState): Generator<Finding> {
-  const { client } = state;
-  const keys = missingKeys(state).map(([key]) => key);
-  if (keys.length)
-    yield warning(
-      "outdated_entry",
-      `${client.title}'s entry needs another ${keys.join(" and ")} for the servers that you have now`,
-      setupFix(state),
-    );
+  const { client, entry } = state;
+  const missing = missingKeys(state);
+  if (!missing.length) return;
+  const namesToken = (value: unknown) => JSON.stringify(value ?? "").includes(`"${TOKEN_VARIABLES.agent}"`);
+  const purpose = missing.some(([key, value]) => namesToken(value) && !namesToken(entry[key]))
+    ? `to pass on ${TOKEN_VARIABLES.agent}, or a restricted token there does not restrict it`
+    : "for the servers that you have now";
+  const keys = missing.map(([key]) => key).join(" and ");
+  yield warning("outdated_entry", `${client.title}'s entry needs another ${keys} ${purpose}`, setupFix(state));
 }
 
 function* twice(state: ClientState, served: Served): Generator<Finding> {

@@ -103,7 +103,7 @@ describe("doctor", () => {
 
   test.for([
     ["dead_path", "/gone/node", "patchbay setup codex --write"],
-    ["outdated_entry", "env_vars", "patchbay setup codex --write"],
+    ["outdated_entry", "env_vars to pass on PATCHBAY_TOKEN", "patchbay setup codex --write"],
     ["stale_url", "the port 1,", "patchbay setup cursor --write"],
     ["missing_variable", "the daemon lacks A", "patchbay setup cursor --bridge --write"],
     ["twice", "Codex also starts db", "patchbay import codex --move"],
@@ -125,4 +125,17 @@ test("a bridge that can start no daemon answers the first request with the reaso
     id: 7,
     error: { message: expect.stringContaining('"prot"') },
   });
+});
+
+test.for([
+  ["codex", ".codex/config.toml", { env_vars: expect.arrayContaining(["PATCHBAY_TOKEN"]) }],
+  ["gemini", ".gemini/settings.json", { env: { PATCHBAY_TOKEN: "${PATCHBAY_TOKEN}" } }],
+  ["cursor", ".cursor/mcp.json", { env: { PATCHBAY_TOKEN: "${env:PATCHBAY_TOKEN}" } }],
+])("setup makes an earlier entry of %s pass a restricted token on", async ([client, file, passed]) => {
+  const earlier = file.endsWith(".toml")
+    ? '[mcp_servers.patchbay]\ncommand = "patchbay"\nargs = ["connect"]\n'
+    : { mcpServers: { patchbay: { command: "patchbay", args: ["connect"] } } };
+  const user = userHome({ [file]: earlier });
+  await user.run(`setup ${client} --write`);
+  expect(Object.values(user.read(file))[0].patchbay).toMatchObject(passed);
 });

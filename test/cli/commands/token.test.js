@@ -112,3 +112,8 @@ test.for(['"pbr_a"', "Bearer pbr_a", '{"token":"pbr_a"}', "pbr_a\nCreated"])(
     expect(() => restrictedTokenIn({ PATCHBAY_TOKEN: value })).toThrow("the restricted token alone");
   },
 );
+
+test.for(["$PATCHBAY_TOKEN", "${PATCHBAY_TOKEN}", "${env:PATCHBAY_TOKEN}", "{env:PATCHBAY_TOKEN}", "%PATCHBAY_TOKEN%"])(
+  "a client's unexpanded %s does not become the agent token",
+  (value) => expect(ensureTokens(scratch(), { PATCHBAY_TOKEN: value }).agent).toMatch(/^pb_/),
+);

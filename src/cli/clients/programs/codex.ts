@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { isRecord } from "../../../config/file/fields.js";
 import { literal } from "../../../config/resolve/variables.js";
+import { TOKEN_VARIABLES } from "../../../state/tokens.js";
 import { Fault } from "../../../util/fault.js";
 import { isFolder } from "../../../util/paths.js";
 import * as translate from "../entries/translate.js";
@@ -15,6 +16,8 @@ import { longerTimeout, projectFolders } from "./shared.js";
 
 const KEY = "mcp_servers";
 const TIMEOUT_MS = 300_000;
+/** What the bridge needs to find Codex's files and its own, and to keep to a restricted token. */
+const BRIDGE_VARIABLES = ["CODEX_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", TOKEN_VARIABLES.agent];
 const ownFolder = () => process.env.CODEX_HOME || join(homedir(), ".codex");
 const configFile = () => join(ownFolder(), "config.toml");
 
@@ -207,8 +210,7 @@ export const codex: ClientProgram = {
 
   provide(entry, needs) {
     const own = itemsOf(entry.env_vars);
-    // The bridge needs the first four to find Codex's files and its own.
-    const wanted = ["CODEX_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", ...needs.variables];
+    const wanted = [...BRIDGE_VARIABLES, ...needs.variables];
     const timeout = longerTimeout(Number(entry.tool_timeout_sec) * 1000, TIMEOUT_MS, needs);
     return {
       env_vars: entry.url ? undefined : [...own, ...new Set(wanted.filter((name) => !own.map(nameOf).includes(name)))],

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { parse } from "jsonc-parser";
+import { TOKEN_VARIABLES } from "../../../state/tokens.js";
 import * as translate from "../entries/translate.js";
 import { type Document, recordOf, stringsOf } from "../files/document.js";
 import type { ClientProgram, RuleContext } from "../program.js";
@@ -8,7 +9,7 @@ import { covers } from "../rules/globs.js";
 import { extendInPlace, hookRules } from "../rules/hooks.js";
 import { type Effect, type Rule, ruleOf, serverRule } from "../rules/rule.js";
 import { fromEditor, toEditor } from "./editors.js";
-import { namesakeRules, remote, typedCommand } from "./shared.js";
+import { namesakeRules, passing, remote, typedCommand } from "./shared.js";
 
 const ownFolder = () => join(homedir(), ".cursor");
 const cliFile = () => join(process.env.CURSOR_CONFIG_DIR || ownFolder(), "cli-config.json");
@@ -77,6 +78,8 @@ export const cursor: ClientProgram = {
   http: remote(undefined, "${env:PATCHBAY_TOKEN}"),
   // By Cursor's manual, ${workspaceFolder} in the user's file is the home folder.
   workspaceFlag: "--roots",
+  // Named in the entry, a restricted token reaches the bridge whichever variables Cursor passes on by itself.
+  provide: (entry) => passing(entry, { [TOKEN_VARIABLES.agent]: `\${env:${TOKEN_VARIABLES.agent}}` }),
   import: (written) => fromEditor(written, "auth"),
 
   export: (fields) =>

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { secretsIn } from "../../../config/secrets/mask.js";
+import { TOKEN_VARIABLES } from "../../../state/tokens.js";
 import { Fault } from "../../../util/fault.js";
 import { isFolder } from "../../../util/paths.js";
 import * as translate from "../entries/translate.js";
@@ -64,7 +65,9 @@ export const gemini: ClientProgram = {
   http: remote("http", "${PATCHBAY_TOKEN}"),
 
   provide(entry, needs) {
-    const hidden = needs.variables.filter((name) => REDACTED.test(name) || secretsIn([process.env[name] ?? ""]).length);
+    const hidden = [...needs.variables, TOKEN_VARIABLES.agent].filter(
+      (name) => REDACTED.test(name) || secretsIn([process.env[name] ?? ""]).length,
+    );
     return {
       ...passing(entry, Object.fromEntries(hidden.map((name) => [name, translate.reference(name)]))),
       timeout: longerTimeout(Number(entry.timeout), TIMEOUT_MS, needs),
