@@ -4,7 +4,7 @@ import { Json } from "../../protocol/json/json.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { command } from "../command.js";
-import { api, DaemonError } from "../daemon/client.js";
+import { DaemonError, postWithExtras } from "../daemon/client.js";
 import { askAbout, whenQueued } from "../daemon/confirmations.js";
 import { withProgress } from "../daemon/progress.js";
 import { type SessionFlags, workingSession } from "../daemon/session.js";
@@ -56,7 +56,8 @@ async function callWhenKnown(
 /** Makes one call. If it needs a confirmation, the user is asked or told. */
 async function callConfirmed(name: string, sessionId: string | undefined, given: Json): Promise<Json> {
   const [requestId, ended] = [randomId(8), new AbortController()];
-  const result = api("POST", "/api/call", Json.of({ name, sessionId, requestId }).with({ arguments: given }));
+  const body = Json.of({ name, sessionId }).with({ arguments: given });
+  const result = postWithExtras("/api/call", body, { requestId: Json.of(requestId) });
   const showing = <T>(work: Promise<T>) => withProgress(sessionId, `Calling ${name}`, work);
   const end = () => ended.abort();
   result.then(end, end);

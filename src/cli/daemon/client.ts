@@ -91,15 +91,52 @@ export async function send(daemon: Daemon, method: string, path: string, body?: 
   }).catch((error: unknown) => {
     throw new DaemonError("no_daemon", `the daemon at ${url} does not answer: ${messageOf(error)}`);
   });
-  noteVersion(response);
-  if (response.statusCode! < 300) return response;
+  const version = versionIn(response);
+  if (response.statusCode! < 300) {
+    noteVersion(version);
+    return response;
+  }
   const answer = await readJson(response, url);
   const error = answer.get("error");
   // `/mcp` refuses in JSON-RPC's form.
   const [code, message] = error?.isObject
     ? [error.get("data")?.get("code"), error.get("message")]
     : [answer.get("code"), error];
-  throw new DaemonError(code?.string ?? "internal", message?.string ?? answer.excerpt, answer);
+  // A route that the daemon lacks is answered without a version.
+  const lacksRoute = version === undefined && code?.string === "not_found" && path.startsWith("/api/");
+  const running = lacksRoute ? await askVersion(daemon) : version;
+  const reason = message?.string ?? answer.excerpt;
+  if (lacksRoute && isOlder(running))
+    throw new OlderDaemonError(
+      "not_found",
+      `there is no ${method} ${target.pathname} yet: ${olderNotice(running)}`,
+      answer,
+    );
+  noteVersion(running);
+  throw new (isOlder(running) ? OlderDaemonError : DaemonError)(code?.string ?? "internal", reason, answer);
+}
+
+/** A refusal by a daemon that is older than this command, and so may not know the route or one of its fields. */
+class OlderDaemonError extends DaemonError {}
+
+/** Release 0.1.0 does not name its version. */
+const versionIn = ({ headers, statusCode = 0 }: IncomingMessage) =>
+  headers[VERSION_HEADER]?.toString() ?? (statusCode < 300 ? "0.1.0" : undefined);
+
+const isOlder = (version: string | undefined): version is string =>
+  version !== undefined && /^[\w.+-]+$/.test(version) && isNewer(VERSION, version);
+
+/** Resolves to nothing if the daemon does not answer. */
+const askVersion = ({ url, request: get }: Daemon) =>
+  new Promise<string | undefined>((resolve) => {
+    get(new URL("/healthz", url), { agent: false }, (response) => resolve(versionIn(response.resume())))
+      .on("error", () => resolve(undefined))
+      .end();
+  });
+
+function olderNotice(version: string): string {
+  const fix = process.env.PATCHBAY_URL ? "upgrade it where it runs, and restart it" : "run: patchbay restart";
+  return `this is version ${VERSION}, but the running daemon is ${version}; ${fix}`;
 }
 
 let olderDaemon: "to be reported" | "known" = "to be reported";
@@ -109,13 +146,11 @@ export function acceptOlderDaemon(): void {
   olderDaemon = "known";
 }
 
-/** Tells the user, once, that the daemon is older than this command. Release 0.1.0 does not name its version. */
-function noteVersion({ headers, statusCode = 0 }: IncomingMessage): void {
-  const version = headers[VERSION_HEADER]?.toString() ?? (statusCode < 300 ? "0.1.0" : VERSION);
-  if (olderDaemon === "known" || !/^[\w.+-]+$/.test(version) || !isNewer(VERSION, version)) return;
+/** Tells the user, once, that the daemon is older than this command. */
+function noteVersion(version: string | undefined): void {
+  if (olderDaemon === "known" || !isOlder(version)) return;
   olderDaemon = "known";
-  const fix = process.env.PATCHBAY_URL ? "upgrade it where it runs, and restart it" : "run: patchbay restart";
-  console.error(`patchbay: this is version ${VERSION}, but the running daemon is ${version}; ${fix}`);
+  console.error(`patchbay: ${olderNotice(version)}`);
 }
 
 async function readJson(response: IncomingMessage, url: string): Promise<Json> {
@@ -134,6 +169,16 @@ export async function api(method: string, path: string, body?: object): Promise<
   const daemon = await locate();
   return readJson(await send(daemon, method, path, body), daemon.url);
 }
+
+/**
+ * Posts `body` with `extras`, which are fields that the command can do without. An older daemon refuses a field that it
+ * does not know before it does anything, and then gets `body` alone. A field that restricts must never be an extra.
+ */
+export const postWithExtras = (path: string, body: Json, extras: Record<string, Json>): Promise<Json> =>
+  api("POST", path, body.with(extras)).catch((error: unknown) => {
+    if (!(error instanceof OlderDaemonError) || error.code !== "invalid_request") throw error;
+    return api("POST", path, body);
+  });
 
 type Query = Record<string, string | number | boolean | undefined>;
 
