@@ -1,5 +1,6 @@
 // The rules of the legacy era at /mcp.
 import { describe, expect, test } from "vitest";
+import { queued } from "../../support/confirmations.js";
 import { rpc } from "../../support/client.js";
 import { testRefusals } from "../../support/refusals.js";
 import { shareSetup } from "../../support/setup.js";
@@ -96,7 +97,18 @@ describe("a 2025-03-26 batch", () => {
   });
 });
 
-test("a lost connection does not cancel its call", async () => {
+test("a lost connection drops a call that no server has yet", async () => {
+  const bay = await gateway({ s: fixture({}, { confirm: ["echo"] }) });
+  const client = await bay.connect("legacy");
+  const abort = new AbortController();
+  const lost = client.call("s__echo", {}, { signal: abort.signal }).catch(() => {});
+  await queued(bay);
+  abort.abort();
+  await Promise.all([lost, queued(bay, 0)]);
+  expect((await bay.api("get", "/api/calls")).body.calls).toMatchObject([{ outcome: "cancelled", sent: false }]);
+});
+
+test("a lost connection does not cancel a call that its server has", async () => {
   const client = await (await gateway({ s: fixture() }, { drainTimeout: "50ms" })).connect("legacy");
   const abort = new AbortController();
   const lost = client.call("s__hold", {}, { signal: abort.signal }).catch(() => {});
