@@ -116,6 +116,8 @@ export const CHECKS: Check[] = [
  * may now define the tool in a way that hides it, or that needs a confirmation. The server may also have been replaced meanwhile.
  */
 export function recheck(call: Call): Outcome | undefined {
+  const refusal = call.set.token?.refusal();
+  if (refusal) return refusal;
   const { mount, name } = call.target;
   const code = withheld(call);
   if (!code) return serverIsReached(call) ?? clientSeesName(call) ?? lostStateNow(call) ?? wasConfirmed(call);

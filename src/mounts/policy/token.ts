@@ -70,14 +70,20 @@ export class RestrictedToken {
   }
 
   /**
-   * Throws once the token has expired or was revoked, and while a link has its workspace's place. Call it for every
-   * request: a server that starts in a session which is already open would follow that link.
+   * A token is refused once it has expired or was revoked, and while a link has its workspace's place. Ask for every
+   * request, and again after a wait: a server that starts in a session which is already open would follow that link.
    */
-  check(): void {
+  refusal(): Fault | undefined {
     const { workspace } = this;
-    if (!this.isLive) throw deadToken();
-    if (workspace !== undefined && realPath(workspace) !== workspace)
-      throw new Fault("forbidden", `this token's workspace, ${JSON.stringify(workspace)}, now leads to another folder`);
+    if (!this.isLive) return deadToken();
+    if (workspace === undefined || realPath(workspace) === workspace) return undefined;
+    return new Fault("forbidden", `this token's workspace, ${JSON.stringify(workspace)}, now leads to another folder`);
+  }
+
+  /** Throws the token's refusal, if there is one. */
+  check(): void {
+    const refusal = this.refusal();
+    if (refusal) throw refusal;
   }
 
   allows(exposed: string, isReadOnly: boolean | undefined): boolean {
