@@ -54,6 +54,8 @@ program.hook("preAction", (_, command) => {
   Object.assign(commonFlags, { home, json });
 });
 
+const isCommon = ({ long }: Option) => long === "--json" || long === "--home";
+
 const asked = process.argv[2] ?? "";
 // A reader that closes the pipe early, as `head` does, ends any command but the daemon.
 if (asked !== "serve") process.stdout.on("error", (error) => process.exit(errnoOf(error) === "EPIPE" ? 0 : 1));
@@ -63,6 +65,9 @@ for (const name of Object.hasOwn(COMMANDS, asked) ? [asked] : Object.keys(COMMAN
   if (name !== "serve" && name !== "connect") command.option("--json", "print JSON");
   const home = new Option("--home <dir>", "the folder that holds config/, state/ and cache/").env("PATCHBAY_HOME");
   program.addCommand(command.name(name).addOption(home).exitOverride());
+  // A subcommand takes these options through its parent.
+  for (const each of command.commands)
+    each.configureHelp({ showGlobalOptions: true, visibleGlobalOptions: () => command.options.filter(isCommon) });
 }
 
 try {

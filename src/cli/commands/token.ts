@@ -1,3 +1,4 @@
+import type { Command } from "commander";
 import { splitGlobs } from "../../mounts/policy/globs.js";
 import type { CreatedToken, TokenSummary } from "../../routes/tokens.js";
 import { checkTokenName } from "../../state/tokens.js";
@@ -6,6 +7,7 @@ import { printable } from "../../util/printable.js";
 import { command } from "../command.js";
 import { api, get, post } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/ensure.js";
+import { unmatchedGlobsOf } from "../daemon/token-tools.js";
 import { tokenOf } from "../daemon/token.js";
 import { commonFlags } from "../invocation.js";
 import { print, table } from "../output.js";
@@ -39,10 +41,17 @@ const create = command("create a restricted token, and print it this once")
     const facts = `Tools: ${showTools(created)}. Expires: ${showExpiry(created)}.`;
     if (!commonFlags.json) console.error(printable(`Created the token ${name}, which is shown only now. ${facts}`));
     print(created, created.token);
+    for (const glob of await unmatchedGlobsOf(created)) {
+      const problem = `${JSON.stringify(glob)} matches no ${created.readonly ? "read-only " : ""}tool here`;
+      console.error(
+        printable(`warning: ${problem}; --tools takes the names that \`patchbay tools\` shows, as in SERVER__TOOL`),
+      );
+    }
   });
 
 const list = command("list the restricted tokens with their limits")
   .name("list")
+  .alias("ls")
   .action(async () => {
     await ensureDaemon();
     const answer = await get<{ tokens: TokenSummary[] }>("/api/tokens");
@@ -62,10 +71,13 @@ const revoke = command("revoke a restricted token, and end its calls, streams an
 const token = command("print the token for /mcp, or create, list and revoke restricted tokens")
   .option("--admin", "print the token that also opens the REST API")
   .examples("token", "token --admin", "token create ci --readonly --ttl 8h", "token revoke ci")
+  .allowExcessArguments()
   .hook("preSubcommand", (self) => {
     if (self.opts().admin) self.error("error: --admin prints the admin token, and goes with no subcommand");
   })
-  .action(async (flags: { admin?: boolean }) => {
+  .action(async (flags: { admin?: boolean }, self: Command) => {
+    // The word may be a token, so the error does not repeat it.
+    if (self.args.length) self.error("error: unknown subcommand; `token` has create, list and revoke");
     const secret = await tokenOf(flags.admin ? "admin" : "agent");
     print({ token: secret }, secret);
   });

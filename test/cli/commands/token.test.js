@@ -31,6 +31,23 @@ describe("with a daemon that has named no folder", () => {
     expect(await patchbay(bay.home, ["token", "craete", "x"])).toMatchObject({ code: 2, stdout: "" });
   });
 
+  test("token create warns of the globs that match no tool, and names no folder", async ({ bay }) => {
+    const cwd = scratch();
+    const words = ["token", "create", "typo", "--workspace", ".", "--tools", "echo,s__echo,t__*,s__who*"];
+    const { code, stderr } = await patchbay(bay.home, words, { cwd });
+    expect({ code, warned: stderr.match(/(?<=^warning: )\S+/gm) }).toEqual({ code: 0, warned: ['"echo"', '"t__*"'] });
+    expect((await bay.connect("legacy", { query: { workspace: cwd } })).greeting.status).toBe(403);
+  });
+
+  test.for([
+    ["ls", /^TOKEN|^No restricted tokens/],
+    ["craete", /has create, list and revoke/],
+    ["create --help", /--json[^]*--home/],
+  ])("token %s is helpful", async ([words, expected], { bay }) => {
+    const { stdout, stderr } = await patchbay(bay.home, ["token", ...words.split(" ")]);
+    expect(stdout + stderr).toMatch(expected);
+  });
+
   test("connect gets the token's workspace and limits, lends no variable, and ends its session", async ({
     bay,
     sessionsOf,
