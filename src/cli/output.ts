@@ -126,7 +126,9 @@ export function showGroup(listing: Listing, name: Group): string[] {
   const { file, error, warnings = [], servers, skipped } = listing[name];
   const rows = servers.map((server) => {
     const state = server.status + (server.pending ? " (change pending)" : "");
-    return [server.name, server.transport, state, String(server.tools.length), server.error ?? ""];
+    const transport = server.transport + (server.sandboxed ? " (sandboxed)" : "");
+    const asking = server.needConfirmation ? ` (${server.needConfirmation.length} with confirmation)` : "";
+    return [server.name, transport, state, server.tools.length + asking, server.error ?? ""];
   });
   rows.push(...skipped.map((entry) => [entry.name, "-", "skipped", "-", entry.reason]));
   const notes = [...(error ? [`error: ${error}`] : []), ...warnings.map((warning) => `warning: ${warning}`)];

@@ -2,7 +2,7 @@ import { toText } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
 import { shellWord } from "../util/fault.js";
 import { table } from "./output.js";
-import { nameOf, serverOf } from "./tool-lookup.js";
+import { isSandboxed, nameOf, needsConfirmation, serverOf } from "./tool-lookup.js";
 
 /** A schema may refer to itself, so these bound what is shown of it. `--json` has the whole. */
 const DEEPEST = 4;
@@ -94,11 +94,12 @@ export function toolHelp(tool: Json): string[] {
   const hints = Object.entries(HINTS).flatMap(([key, word]) =>
     tool.get("annotations")?.get(key)?.text === "true" ? word : [],
   );
+  const guards = [isSandboxed(tool) ? "sandboxed" : [], needsConfirmation(tool) ? "needs confirmation" : []].flat();
   const rows: string[][] = [];
   for (const row of schema.rows()) if (rows.push(row) > MOST_ROWS) break;
   const description = tool.get("description")?.string?.trim();
   return [
-    ...table([[`${nameOf(tool)} (${[`server ${serverOf(tool)}`, ...hints].join(", ")})`]]),
+    ...table([[`${nameOf(tool)} (${[`server ${serverOf(tool)}`, ...hints, ...guards].join(", ")})`]]),
     ...(description ? description.split(/\r?\n/).map((line) => `  ${line}`.trimEnd()) : []),
     "",
     ...(rows.length ? ["Arguments:", ...table(rows.slice(0, MOST_ROWS))] : ["It declares no arguments."]),

@@ -7,6 +7,8 @@ import { catalogOf, OWN, serversOf } from "./daemon/session.js";
 
 export const nameOf = (tool: Json): string => tool.get("name")?.string ?? "";
 export const serverOf = (tool: Json): string => tool.get("server")?.string ?? "";
+export const isSandboxed = (tool: Json): boolean => tool.get("sandboxed")?.text === "true";
+export const needsConfirmation = (tool: Json): boolean => tool.get("needsConfirmation")?.text === "true";
 
 /** `memory__` of `memory__read_graph`. */
 const prefixOf = (name: string) => /^.*?__/s.exec(name)?.[0];

@@ -1,7 +1,9 @@
 import type { Groups } from "../config/config.js";
 import type { Group } from "../config/entry.js";
+import { sandboxRules } from "../config/file/sandbox.js";
 import { showFix, withFix, withStderr } from "../util/fault.js";
 import { about, closed, flag, listOf, number, oneOf, text, type Valid } from "../util/schema.js";
+import { asksAbout } from "./confirmation/rule.js";
 import type { Planned } from "./reconcile/plan.js";
 import type { Reconciler } from "./reconcile/reconciler.js";
 import type { MountSet } from "./sessions/mount-set.js";
@@ -20,6 +22,8 @@ const server = closed(
     status: oneOf("idle", "starting", "ready", "failed", "disabled", "shadowed", "needs_login"),
     tools: about(listOf(text), "The server's own names for them"),
     withheld: about(listOf(skipped), "Its tools that agents do not get, and why"),
+    needConfirmation: about(listOf(text), "Those of its tools that run only once the user has allowed it"),
+    sandboxed: about(flag, "It runs in a sandbox"),
     description: text,
     pid: number,
     error: text,
@@ -85,7 +89,9 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
     const tools = (routes.get(id) ?? []).map((route) => ({
       name: route.item.name,
       problem: withheldProblem(view, route),
+      asks: mount && asksAbout(view, mount, route),
     }));
+    const needConfirmation = tools.flatMap(({ name, problem, asks }) => (asks && !problem ? [name] : []));
     const withheld = [
       ...tools.flatMap(({ name, problem }) => (problem ? [rowOf(name, problem)] : [])),
       ...(mount ? malformedProblems(view, mount) : []).map((problem) => rowOf(problem.tool!, problem)),
@@ -100,6 +106,8 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       status: off ?? upstream?.status ?? "idle",
       tools: tools.flatMap(({ name, problem }) => (problem ? [] : [name])),
       withheld: withheld.length ? withheld : undefined,
+      needConfirmation: needConfirmation.length ? needConfirmation : undefined,
+      sandboxed: sandboxRules(entry.fields) && true,
       description: entry.fields.description,
       pid: upstream?.connection?.transport.pid,
       error:

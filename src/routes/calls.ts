@@ -1,13 +1,15 @@
 import type { FastifyReply } from "fastify";
+import { sandboxRules } from "../config/file/sandbox.js";
 import type { ResponseWriter } from "../http/response-writer.js";
 import type { CallRequest } from "../mounts/calls/call.js";
 import type { Kind } from "../mounts/catalog/catalog.js";
+import { asksAbout } from "../mounts/confirmation/rule.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault, type FaultCode } from "../util/fault.js";
-import { about, anyObject, closed, listOf, name, open, text } from "../util/schema.js";
+import { about, anyObject, closed, flag, listOf, name, open, text } from "../util/schema.js";
 import { type Routes, sessionId } from "./schema.js";
 
 const CALL_ERRORS: FaultCode[] = [
@@ -26,18 +28,28 @@ const LIST_ROUTES: Record<string, Kind[]> = {
   resources: ["resources", "resourceTemplates"],
 };
 
+const GUARDS = {
+  sandboxed: about(flag, "Its server runs in a sandbox"),
+  needsConfirmation: about(flag, "It runs only once the user has allowed it"),
+};
 const requestId = about({ ...name, maxLength: 200 }, "Any id, by which to find the call in /api/confirmations");
 const starting = about(listOf(text), "The servers that are missing since they are still starting; ask again");
 
-/** The definitions that an agent would see, each with its server's name. */
+/** The definitions that an agent would see, each with its server's name, and a tool with its guards. */
 async function definitionsOf(set: MountSet, kind: Kind, server: string | undefined): Promise<Json> {
   await set.view.whenLoaded({ kind, filter: ToolFilter.NONE });
   const only = server === undefined ? undefined : set.requireMount(server).id;
   const routes = set.view.visible(kind, ToolFilter.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
   return Json.array(
-    routes.map((route) =>
-      set.view.define(kind, route).with({ server: Json.of(set.mounts.get(route.mountId)?.entry.name) }),
-    ),
+    routes.map((route) => {
+      const mount = set.mounts.get(route.mountId);
+      const isTool = kind === "tools" && mount !== undefined;
+      return set.view.define(kind, route).with({
+        server: Json.of(mount?.entry.name),
+        sandboxed: isTool && sandboxRules(mount.entry.fields) ? Json.of(true) : undefined,
+        needsConfirmation: isTool && asksAbout(set.view, mount, route) ? Json.of(true) : undefined,
+      });
+    }),
   );
 }
 
@@ -72,7 +84,7 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
   }
 
   for (const [noun, kinds] of Object.entries(LIST_ROUTES)) {
-    const items = listOf(open({ name: text, server: text }, "name", "server"));
+    const items = listOf(open({ name: text, server: text, ...(noun === "tools" && GUARDS) }, "name", "server"));
     const list = {
       summary: `The ${noun} that a session's agent sees`,
       querystring: closed({ sessionId, server: about(name, "Only this server's") }),

@@ -6,10 +6,12 @@ import { DaemonError, get } from "../daemon/client.js";
 import { catalogOf, type SessionFlags, workingSession } from "../daemon/session.js";
 import { count, localTime, print, shortened, table } from "../output.js";
 import { toolHelp } from "../tool-help.js";
-import { nameOf, serverOf, toolsAround, whyUnknown } from "../tool-lookup.js";
+import { isSandboxed, nameOf, needsConfirmation, serverOf, toolsAround, whyUnknown } from "../tool-lookup.js";
 
 /** A rule of thumb for English in JSON; each model's tokenizer differs. */
 const BYTES_A_TOKEN = 4;
+/** Removes what REST adds to a definition. */
+const NOT_FOR_AGENTS = { server: undefined, sandboxed: undefined, needsConfirmation: undefined };
 
 export default command(
   "list an agent's tools, what they cost in context and which were never called, or show one tool's arguments",
@@ -62,9 +64,11 @@ async function unusedAmong(all: Json[], sessionId: string | undefined): Promise<
 function printTools(all: Json[], unused: Unused | undefined): void {
   const servers = costsOf(all);
   const idle = costsOf([...(unused?.tools ?? [])]);
+  const anyAsks = all.some(needsConfirmation);
   const rowOf = (tool: Json) => [
     "",
     nameOf(tool),
+    ...(anyAsks ? [needsConfirmation(tool) ? "needs confirmation" : ""] : []),
     ...(idle.length ? [unused?.tools.has(tool) ? "never called" : ""] : []),
     summaryOf(tool),
   ];
@@ -72,10 +76,9 @@ function printTools(all: Json[], unused: Unused | undefined): void {
     const own = idle.find((server) => server.name === name);
     const share =
       own && (own.tools === tools ? "; none was ever called" : `; never called: ${cost(own.tools, own.tokens)}`);
-    return [
-      ...table([[`${name}: ${cost(tools, tokens)}${share ?? ""}`]]),
-      ...table(all.filter((tool) => serverOf(tool) === name).map(rowOf)),
-    ];
+    const listed = all.filter((tool) => serverOf(tool) === name);
+    const title = listed.some(isSandboxed) ? `${name} (sandboxed)` : name;
+    return [...table([[`${title}: ${cost(tools, tokens)}${share ?? ""}`]]), ...table(listed.map(rowOf))];
   });
   if (servers.length > 1) lines.push(`In all: ${cost(all.length, tokensOf(servers))}`);
   if (unused?.tools.size)
@@ -100,7 +103,7 @@ const answerOf = (tools: Json[]) => Json.object({ tools: Json.array(tools), serv
 const costsOf = (all: Json[]) =>
   [...new Set(all.map(serverOf))].map((name) => {
     const own = all.filter((tool) => serverOf(tool) === name);
-    const bytes = own.reduce((sum, tool) => sum + tool.with({ server: undefined }).text.length, 0);
+    const bytes = own.reduce((sum, tool) => sum + tool.with(NOT_FOR_AGENTS).text.length, 0);
     return { name, tools: own.length, bytes, tokens: Math.ceil(bytes / BYTES_A_TOKEN) };
   });
 
