@@ -68,6 +68,7 @@ export const historyRoutes: Routes<{ mounts: Mounts; history: History; runtime: 
       failed: about(flag, "Only those that failed or were refused; with false, only the others"),
       server: about(name, "The entry's name"),
       sessionId: about(name, "Only this session's; it may have ended"),
+      token: about(name, "Only those made with the token of this name; it may have ended"),
       limit: about({ type: "integer", minimum: 1, maximum: MAX_LIMIT } as const, `${DEFAULT_LIMIT} by default`),
       after: about(name, "A cursor or an id: the first calls that follow it, instead of the latest"),
       before: about(name, "An id: only earlier calls"),

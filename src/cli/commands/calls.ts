@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidArgumentError } from "commander";
+import { nearest } from "../../config/file/spelling.js";
 import { toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import type { CallPage } from "../../routes/history.js";
+import { MADE_TOKENS } from "../../state/tokens.js";
 import type { CallRecord } from "../../telemetry/record.js";
-import { Fault } from "../../util/fault.js";
+import { Fault, shellWord } from "../../util/fault.js";
 import { printable } from "../../util/printable.js";
 import { readAmount } from "../../util/units.js";
 import { command } from "../command.js";
@@ -17,13 +19,14 @@ const POLL_MS = 250;
 /** The most that the daemon gives at once. */
 const PAGE = 1000;
 const DEFAULT_LIMIT = 50;
-const HEADINGS = ["ID", "TIME", "CLIENT", "FOLDER", "SERVER", "CALL", "TOOK", "OUTCOME"];
+const HEADINGS = ["ID", "TIME", "CLIENT", "TOKEN", "FOLDER", "SERVER", "CALL", "TOOK", "OUTCOME"];
 
 interface Flags {
   since?: string;
   failed?: boolean;
   server?: string;
   session?: string;
+  token?: string;
   limit?: number;
   follow?: boolean;
 }
@@ -37,9 +40,10 @@ export default command("list the latest calls that agents and scripts made, or s
   .option("--failed", "only the calls that failed or were refused")
   .option("--server <name>", "only this server's")
   .sessionOption("only this session's")
+  .option("--token <name>", "only those made with this token: agent, admin, or a restricted token's name")
   .option("-n, --limit <count>", `how many (default: ${DEFAULT_LIMIT}, or with --since ${PAGE})`, parseCount)
   .option("-f, --follow", "go on printing calls as they end; --json gives one object a line")
-  .examples("calls --since 1h --failed", "calls --server github -f", "calls 8uxk2m4p0c")
+  .examples("calls --since 1h --failed", "calls --server github -f", "calls --token ci", "calls 8uxk2m4p0c")
   .action(run);
 
 function parseCount(value: string): number {
@@ -49,14 +53,17 @@ function parseCount(value: string): number {
 }
 
 async function run(id: string | undefined, flags: Flags): Promise<void> {
-  const { since, failed, server, session, follow, limit = since === undefined ? DEFAULT_LIMIT : PAGE } = flags;
-  if (id !== undefined && (since ?? failed ?? server ?? session ?? follow ?? flags.limit) !== undefined)
+  const { since, failed, server, session, token, follow, limit = since === undefined ? DEFAULT_LIMIT : PAGE } = flags;
+  if (id !== undefined && (since ?? failed ?? server ?? session ?? token ?? follow ?? flags.limit) !== undefined)
     throw new Fault("invalid_request", "a call's id takes no filter; leave out the id to list calls");
+  if (token !== undefined && token.search(MADE_TOKENS) >= 0)
+    throw new Fault("invalid_request", "--token takes a token's name, not the token");
   await ensureDaemon();
   if (id !== undefined) return printOne(await api("GET", `/api/calls/${encodeURIComponent(id)}`));
-  const filter = { failed, server, sessionId: session };
+  const filter = { failed, server, sessionId: session, token };
   const page = await latest({ ...filter, since: since && inUtc(since) }, limit);
   const { calls, ...rest } = page;
+  if (!calls.length) await noteUnknown({ server, sessionId: session, token });
   if (follow) return await printAsTheyEnd(page, filter);
   if (commonFlags.json) return print(Json.of({ calls: [], ...rest }).with({ calls: Json.array(calls) }), "");
   print(undefined, calls.length ? linesOf(calls, true) : "No calls.");
@@ -75,6 +82,17 @@ const noted = new Set<string>();
 function note(text: string): void {
   if (!noted.has(text)) console.error(`patchbay: ${printable(text)}`);
   noted.add(text);
+}
+
+/** Tells the user of each filter that no record at all has, and so may be misspelt. */
+async function noteUnknown(filters: Record<"server" | "sessionId" | "token", string | undefined>): Promise<void> {
+  for (const [field, value] of Object.entries(filters)) {
+    if (value === undefined || (await fetchPage({ [field]: value, limit: 1 })).calls.length) continue;
+    const known = (await fetchPage({ limit: PAGE })).calls.flatMap((call) => call.get(field)?.string ?? []);
+    const meant = nearest(value, known).map(shellWord).join(" or ");
+    const subject = `${field === "sessionId" ? "session" : field} ${JSON.stringify(value)}`;
+    note(`no call in the history has the ${subject}${meant && `; did you mean ${meant}?`}`);
+  }
 }
 
 async function fetchPage(query: Query): Promise<Page> {
@@ -112,15 +130,18 @@ async function printAsTheyEnd(first: Page, filter: Query): Promise<never> {
 }
 
 /** The least width of each column when calls are followed, since the later ones are not known yet. */
-const WIDTHS = [10, 19, 12, 14, 12, 24, 8];
+const WIDTHS = [10, 19, 12, 8, 14, 12, 24, 8];
 
 const showMs = (ms: number) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-function rowOf({ id, time, client, workspace, server, method, tool, name, ms, outcome, error }: CallRecord): string[] {
+function rowOf(record: CallRecord): string[] {
+  const { id, time, client, token, workspace, server, method, tool, name, ms, confirmed, error } = record;
+  const outcome = record.outcome + (confirmed ? ` (allowed ${confirmed === "once" ? "once" : "for the session"})` : "");
   return [
     id,
     localTime(time),
     shortened(client ?? "-", 24),
+    shortened(token ?? "-", 24),
     shortened(workspace?.split(/[\\/]/).at(-1) || "-", 24),
     shortened(server ?? "-", 24),
     shortened(tool ?? `${method} ${name ?? ""}`, 48),

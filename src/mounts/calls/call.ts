@@ -15,7 +15,7 @@ import { type MountedCall, type MountSet, NO_SESSION } from "../sessions/mount-s
 import type { CallEnd } from "../upstreams/instance.js";
 import { shownFault, toolsOf } from "../upstreams/mount.js";
 import type { ServerLife } from "../upstreams/spec.js";
-import { type EndedCall, msSince, outcomeOf, verdictOf } from "./ended.js";
+import { type Allowed, type EndedCall, msSince, outcomeOf, verdictOf } from "./ended.js";
 import type { Target } from "./target.js";
 
 const NO_COMPLETIONS = Json.of({ completion: { values: [] } });
@@ -63,6 +63,8 @@ export type CallEvents = {
 
 /** A call's confirmation, as the call sees it. */
 interface CallConfirmation {
+  /** Set once the call is allowed. */
+  readonly allowed?: Allowed;
   /** Returns the refusal that stands for `fault`, if the call still waits for its user. */
   interrupted(fault: Fault): Outcome | undefined;
   ended(outcome: Outcome): void;
@@ -299,6 +301,7 @@ export class Call implements MountedCall {
       entry: mount.entry,
       name,
       viaSearch: target.viaSearch ?? false,
+      confirmed: this.confirmation?.allowed,
       stage: wasSent ? "sent" : began ? "begun" : "unchecked",
       reply: outcome,
       ms: event.ms,

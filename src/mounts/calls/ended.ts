@@ -28,6 +28,9 @@ interface Verdict {
   reason?: string | undefined;
 }
 
+/** What a user allowed: one call, or its tool for the session. */
+export type Allowed = "once" | "session";
+
 /** A request that has ended, in whatever way. Its strings may be slices of a large message, so keep none of them. */
 export interface EndedCall {
   asked: Asked;
@@ -38,6 +41,7 @@ export interface EndedCall {
   /** The server's own name for the tool or the prompt, or its URI. Without a target, what the client asked for. */
   name: string | undefined;
   viaSearch: boolean;
+  confirmed?: Allowed | undefined;
   /** How far it got: it did not pass its checks, it passed them, or it was also written to its server. */
   stage: "unchecked" | "begun" | "sent";
   reply: Outcome;

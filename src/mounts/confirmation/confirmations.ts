@@ -2,6 +2,7 @@ import type { Runtime } from "../../config/runtime.js";
 import type { Outcome } from "../../protocol/messages.js";
 import { Fault } from "../../util/fault.js";
 import type { Call } from "../calls/call.js";
+import type { Allowed } from "../calls/ended.js";
 import type { Events } from "../events.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { Confirmation, refusalOf } from "./confirmation.js";
@@ -52,21 +53,28 @@ export class Confirmations {
   /** Holds a call until its user has answered. Returns, or resolves to, its refusal if it may not run. */
   confirm(call: Call): Outcome | undefined | Promise<Outcome | undefined> {
     const grants = this.#grantsOf(call.set);
-    const allowed = () => {
-      call.confirmation = { interrupted: () => undefined, ended: (outcome) => grants.allowNextRound(call, outcome) };
+    const allow = (allowed: Allowed) => {
+      call.confirmation = {
+        allowed,
+        interrupted: () => undefined,
+        ended: (outcome) => grants.allowNextRound(call, outcome),
+      };
       return undefined;
     };
     // The server must not find other arguments than those that the user is shown.
     if (call.params.entries.filter(([key]) => foldedKey(key) === "ARGUMENTS").length > 1)
       return new Fault("invalid_params", '"arguments" is given more than once');
-    if (grants.use(call)) return allowed();
+    const granted = grants.use(call);
+    if (granted) return allow(granted);
     const why = this.#whyNoRoom(call);
     if (why) return refusalOf(call, { is: "unconfirmed", why });
     return new Promise((resolve) => {
       const confirmation: Confirmation = new Confirmation(call, this.runtime, (answer) => {
         this.#waiting.delete(confirmation.id);
-        if (answer.is === "allowed" && answer.forSession && call.set.session) grants.allowTool(call);
-        resolve(answer.is === "allowed" ? allowed() : refusalOf(call, answer));
+        if (answer.is !== "allowed") return resolve(refusalOf(call, answer));
+        const forSession = answer.forSession && call.set.session;
+        if (forSession) grants.allowTool(call);
+        resolve(allow(forSession ? "session" : "once"));
       });
       this.#waiting.set(confirmation.id, confirmation);
       confirmation.ask();

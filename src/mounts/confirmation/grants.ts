@@ -6,6 +6,7 @@ import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import type { Call } from "../calls/call.js";
+import type { Allowed } from "../calls/ended.js";
 import type { Mount } from "../upstreams/mount.js";
 import { showArguments } from "./question.js";
 
@@ -46,11 +47,12 @@ export class Grants {
     this.#rounds.add(round);
   }
 
-  /** Whether the call needs no question. Uses up the round that it continues. */
-  use(call: Call): boolean {
+  /** What allows the call without a question, if anything does. Uses up the round that it continues. */
+  use(call: Call): Allowed | undefined {
     const key = this.#rounds.size ? roundKey(call, call.params.get("requestState")) : undefined;
     const round = [...this.#rounds].find((each) => each.key === key);
     round?.cancelTimer();
-    return round ? this.#rounds.delete(round) : this.#tools.has(toolKey(call));
+    if (round) this.#rounds.delete(round);
+    return this.#tools.has(toolKey(call)) ? "session" : round && "once";
   }
 }

@@ -9,6 +9,7 @@ export interface CallFilter {
   failed?: boolean | undefined;
   server?: string | undefined;
   sessionId?: string | undefined;
+  token?: string | undefined;
 }
 
 /** Some lines of the history, in order. Their numbers are at least `first`, and less than `end`. */
@@ -38,15 +39,16 @@ function parse(line: string): CallRecord | undefined {
   }
 }
 
-const matches = (record: CallRecord, { since, failed, server, sessionId }: CallFilter) =>
+const matches = (record: CallRecord, { since, failed, server, sessionId, token }: CallFilter) =>
   Date.parse(record.time) >= (since ?? -Infinity) &&
   isFailure(record.outcome) === (failed ?? isFailure(record.outcome)) &&
   record.server === (server ?? record.server) &&
+  record.token === (token ?? record.token) &&
   record.sessionId === (sessionId ?? record.sessionId);
 
 /** A quick test that every text with a matching record passes, so that few lines have to be parsed. */
-function screenFor({ failed, server, sessionId }: CallFilter): (text: string) => boolean {
-  const members = Object.entries({ server, sessionId }).flatMap(([key, value]) =>
+function screenFor({ failed, server, sessionId, token }: CallFilter): (text: string) => boolean {
+  const members = Object.entries({ server, sessionId, token }).flatMap(([key, value]) =>
     value === undefined ? [] : `"${key}":${JSON.stringify(value)}`,
   );
   return (text) => members.every((member) => text.includes(member)) && (!failed || /"outcome":"(?!ok")/.test(text));

@@ -2,6 +2,7 @@ import { on } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { describe, expect, test } from "vitest";
+import { answerQueued } from "../../support/confirmations.js";
 import { shareSetup } from "../../support/setup.js";
 import { CLI, fixture, gateway, patchbay, scratch, start, write } from "../../support/world.js";
 
@@ -16,8 +17,8 @@ describe("after a call from the command line and a failed one", () => {
 
   test("`calls` lists them, with control characters escaped", async ({ run }) => {
     expect((await run("calls", "--since", "1h")).stdout.split("\n")).toEqual([
-      expect.stringMatching(/^ID +TIME +CLIENT +FOLDER +SERVER +CALL +TOOK +OUTCOME$/),
-      expect.stringMatching(/^\w{10} +[\d-]+ [\d:]+ +patchbay +patchbay-\w+ +s +echo +[\d.]+ m?s +ok$/),
+      expect.stringMatching(/^ID +TIME +CLIENT +TOKEN +FOLDER +SERVER +CALL +TOOK +OUTCOME$/),
+      expect.stringMatching(/^\w{10} +[\d-]+ [\d:]+ +patchbay +admin +patchbay-\w+ +s +echo +[\d.]+ m?s +ok$/),
       expect.stringMatching(/ fail .* upstream_error: no\\u001b\[2J way$/),
       "",
     ]);
@@ -25,6 +26,14 @@ describe("after a call from the command line and a failed one", () => {
 
   test("`calls --failed --json` gives whole records", async ({ run, calls }) => {
     expect(JSON.parse((await run("calls", "--failed", "--server", "s", "--json")).stdout).calls).toEqual([calls[1]]);
+  });
+
+  test("`calls --token` takes a token's name, and a misspelt filter is pointed out", async ({ run, calls }) => {
+    expect(JSON.parse((await run("calls", "--token", "admin", "--json")).stdout).calls).toEqual(calls);
+    expect(await run("calls", "--token", "amdin", "--server", "s")).toMatchObject({
+      stdout: "No calls.\n",
+      stderr: 'patchbay: no call in the history has the token "amdin"; did you mean admin?\n',
+    });
   });
 
   test("`calls ID` shows one", async ({ run, calls }) => {
@@ -63,4 +72,15 @@ test("`calls -f --json` prints each call once, across a restart", async () => {
   await first.close();
   await (await gateway(undefined, { home })).post("call", { name: "three" });
   expect([...seen, await next(), await next()]).toEqual(["one", "two", "three"]);
+});
+
+test("a record says whether its call was allowed once or for the session", async () => {
+  const bay = await gateway({ s: fixture({}, { confirm: ["echo"] }) });
+  const client = await bay.connect("legacy");
+  for (const answer of [{ allow: false }, { allow: true }, { allow: true, session: true }])
+    await Promise.all([client.call("s__echo"), answerQueued(bay, answer)]);
+  for (const name of ["s__echo", "s__whoami"]) await client.call(name);
+  const { calls } = (await bay.api("get", "/api/calls")).body;
+  expect(calls.map(({ confirmed }) => confirmed)).toEqual([undefined, "once", "session", "session", undefined]);
+  expect((await patchbay(bay.home, ["calls"])).stdout).toMatch(/ok \(allowed once\)\n.*ok \(allowed for the session\)/);
 });
