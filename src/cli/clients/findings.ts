@@ -111,11 +111,11 @@ function* outdated(state: ClientState): Generator<Finding> {
   const missing = missingKeys(state);
   if (!missing.length) return;
   const namesToken = (value: unknown) => JSON.stringify(value ?? "").includes(`"${TOKEN_VARIABLES.agent}"`);
-  const purpose = missing.some(([key, value]) => namesToken(value) && !namesToken(entry[key]))
-    ? `to pass on ${TOKEN_VARIABLES.agent}, or a restricted token there does not restrict it`
-    : "for the servers that you have now";
   const keys = missing.map(([key]) => key).join(" and ");
-  yield warning("outdated_entry", `${client.title}'s entry needs another ${keys} ${purpose}`, setupFix(state));
+  const problem = missing.some(([key, value]) => namesToken(value) && !namesToken(entry[key]))
+    ? `does not pass on ${TOKEN_VARIABLES.agent}, so a restricted token would not hold; it needs another ${keys}`
+    : `needs another ${keys} for the servers that you have now`;
+  yield warning("outdated_entry", `${client.title}'s entry ${problem}`, setupFix(state));
 }
 
 function* twice(state: ClientState, served: Served): Generator<Finding> {

@@ -103,7 +103,7 @@ describe("doctor", () => {
 
   test.for([
     ["dead_path", "/gone/node", "patchbay setup codex --write"],
-    ["outdated_entry", "env_vars to pass on PATCHBAY_TOKEN", "patchbay setup codex --write"],
+    ["outdated_entry", "PATCHBAY_TOKEN, so a restricted token would not hold", "patchbay setup codex --write"],
     ["stale_url", "the port 1,", "patchbay setup cursor --write"],
     ["missing_variable", "the daemon lacks A", "patchbay setup cursor --bridge --write"],
     ["twice", "Codex also starts db", "patchbay import codex --move"],
