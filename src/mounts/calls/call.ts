@@ -140,11 +140,6 @@ export class Call implements MountedCall {
     return this.#target.route?.item.paramHeaders;
   }
 
-  /** For a call that has not ended: whether it was written to its server. */
-  get wasSent(): boolean {
-    return this.#state.pending !== undefined;
-  }
-
   get atServer(): boolean {
     return this.#state.pending?.isOpen ?? false;
   }

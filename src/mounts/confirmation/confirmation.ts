@@ -102,7 +102,7 @@ export class Confirmation implements Subject {
     this.#end(answer);
   }
 
-  /** Refuses the call if its tool is no longer the one that was asked about, or may no longer be called. */
+  /** Refuses the call if its tool is no longer the one that was asked about, may no longer be called, or has no client left. */
   refuseIfOutdated(): void {
     const why = this.#whatChanged();
     if (why) this.#end({ is: "unconfirmed", why: `${why} while it waited` });
@@ -110,6 +110,8 @@ export class Confirmation implements Subject {
 
   #whatChanged(): string | undefined {
     const { set, target, caller } = this.call;
+    // Streams cannot be resumed, so nobody could get the result.
+    if (caller.isUnheard) return "its client hung up";
     const mount = set.mounts.get(target.mount.id);
     if (!mount) return "its server was unmounted or switched off";
     if (entryVersion(mount) !== entryVersion(target.mount)) return "its server's entry was edited";

@@ -38,6 +38,7 @@ export class Confirmations {
 
   /** The calls whose clients cannot ask, oldest first. */
   get queue(): Confirmation[] {
+    this.#dropOutdated();
     return [...this.#waiting.values()].filter(({ state }) => state === "queued");
   }
 
@@ -87,6 +88,10 @@ export class Confirmations {
     for (const { call } of this.#waiting.values()) call.settle(new Fault("cancelled", "the gateway is shutting down"));
   }
 
+  #dropOutdated(): void {
+    for (const each of this.#waiting.values()) each.refuseIfOutdated();
+  }
+
   #grantsOf({ sessionId }: MountSet): Grants {
     if (!this.#grants.has(sessionId)) this.#grants.set(sessionId, new Grants(this.runtime));
     return this.#grants.get(sessionId)!;
@@ -94,6 +99,7 @@ export class Confirmations {
 
   #whyNoRoom(call: Call): string | undefined {
     if (this.#state === "closed") return "the gateway is shutting down";
+    this.#dropOutdated();
     const calls = [call, ...[...this.#waiting.values()].map((each) => each.call)];
     const own = calls.filter((each) => ownerOf(each) === ownerOf(call));
     const { maxBuffered } = this.runtime.settings;

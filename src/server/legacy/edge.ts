@@ -62,16 +62,16 @@ export class LegacyEdge {
       throw new Fault("invalid_request", `protocol version ${version} has no batches; send each message alone`);
     const requests = messages.filter(({ id, method }) => id && method !== undefined).length;
     const batch = isBatch ? new BatchReply(reply, requests) : undefined;
-    const unsent: LegacyRequest[] = [];
     for (const { id, method, params, outcome } of messages) {
       if (id && outcome) client.answered(id, outcome);
-      else if (id && method !== undefined) {
-        const request = new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply, bearer.name);
-        this.#request(method, params, request);
-        if (CALL_METHODS.has(method) && !request.call?.wasSent) unsent.push(request);
-      } else handleNotification(client, method, params);
+      else if (id && method !== undefined)
+        this.#request(
+          method,
+          params,
+          new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply, bearer.name),
+        );
+      else handleNotification(client, method, params);
     }
-    if (unsent.length) reply.onHangUp(() => unsent.forEach((request) => request.hungUp()));
     if (!requests) reply.accept();
   }
 

@@ -9,7 +9,7 @@ import { Fault } from "../../util/fault.js";
 import type { ReplySink } from "../reply.js";
 import type { LegacyClient } from "./client.js";
 
-/** One request of a legacy client. Losing its HTTP connection cancels only a call that no server has yet. */
+/** One request of a legacy client. Losing its HTTP connection does not cancel it. */
 export class LegacyRequest implements CallRequest {
   readonly modern = false;
   readonly capabilities: Json;
@@ -66,11 +66,6 @@ export class LegacyRequest implements CallRequest {
 
   fail(fault: Fault): void {
     (this.call ?? this).settle(fault);
-  }
-
-  /** Streams cannot be resumed, so nobody could get the result of a call that was sent after this. */
-  hungUp(): void {
-    if (!this.abandoned && !this.call?.wasSent) this.cancel("the client hung up");
   }
 
   cancel(reason: string): void {

@@ -97,7 +97,7 @@ describe("a 2025-03-26 batch", () => {
   });
 });
 
-test("a lost connection drops a call that no server has yet", async () => {
+test("a lost connection drops a call that waits for a confirmation", async () => {
   const bay = await gateway({ s: fixture({}, { confirm: ["echo"] }) });
   const client = await bay.connect("legacy");
   const abort = new AbortController();
@@ -105,10 +105,10 @@ test("a lost connection drops a call that no server has yet", async () => {
   await queued(bay);
   abort.abort();
   await Promise.all([lost, queued(bay, 0)]);
-  expect((await bay.api("get", "/api/calls")).body.calls).toMatchObject([{ outcome: "cancelled", sent: false }]);
+  expect((await bay.api("get", "/api/calls")).body.calls).toMatchObject([{ outcome: "unconfirmed", sent: false }]);
 });
 
-test("a lost connection does not cancel a call that its server has", async () => {
+test("a lost connection does not cancel its call", async () => {
   const client = await (await gateway({ s: fixture() }, { drainTimeout: "50ms" })).connect("legacy");
   const abort = new AbortController();
   const lost = client.call("s__hold", {}, { signal: abort.signal }).catch(() => {});
