@@ -5,7 +5,7 @@ import { type Fields, hasServer, isGuard, KEYS, readFields } from "./fields.js";
 import { SchemaError } from "../../util/schema.js";
 import { sandboxRules, strayRule, withFileRules } from "./sandbox.js";
 import { nearMiss } from "./spelling.js";
-import { mustBeSingle, strayAtTop } from "./stray-guards.js";
+import { mustBeSingle, strayAmongServers, strayAtTop } from "./stray-guards.js";
 
 export interface Note {
   line: number;
@@ -122,14 +122,14 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
     if (stray) warnAt(key, stray.message);
     return stray ?? [];
   });
-  const fatal = strays.find(({ isFatal }) => isFatal);
+  const fatalAtTop = strays.find(({ isFatal }) => isFatal)?.message;
   const looseRule = others.find(({ name }) => strayRule({ [name]: true }));
   const sharedTwice = repeatedIn(
     outside.filter(({ name }) => name === "sandbox"),
     true,
   );
-  const withShared = (fields: Fields) => {
-    if (fatal && hasServer(fields)) throw new Error(fatal.message);
+  const withShared = (fields: Fields, stray: string | undefined) => {
+    if (stray && hasServer(fields)) throw new Error(stray);
     if (looseRule && sandboxRules(fields))
       throw new Error(
         `the file's ${JSON.stringify(looseRule.name)} is a rule of a sandbox, and belongs inside "sandbox"`,
@@ -146,6 +146,9 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
   };
   const declare = (list: typeof members): Declared[] => {
     const servers = new Map<string, Declared>();
+    const [stray = fatalAtTop] = list.flatMap(({ name, value }) =>
+      value.type === "object" ? [] : (strayAmongServers(name, valueOf(value, text)) ?? []),
+    );
     for (const { name, key, value } of list) {
       if (value.type !== "object" && /^(?:_|\/\/|\$)/.test(name)) continue;
       const label = `${name.slice(0, LONGEST_NAME)}: `;
@@ -170,7 +173,7 @@ function readTree(text: string, note: NoteMaker, read: typeof readFields): Confi
           name,
           error
             ? { ...entry, problem: error }
-            : { ...entry, fields: withShared(withBoundedGlobs(read(entry.written, warn))) },
+            : { ...entry, fields: withShared(withBoundedGlobs(read(entry.written, warn)), stray) },
         );
       } catch (problem) {
         const at = problem instanceof SchemaError ? findNodeAtLocation(value, problem.path.slice(0, 1)) : undefined;

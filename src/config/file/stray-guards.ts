@@ -22,3 +22,9 @@ export function strayAtTop(key: string, value: unknown): { message: string; isFa
     isFatal: STRICT.includes(meant),
   };
 }
+
+/** What is wrong with a key in a map of servers that is no entry, if those servers may not run with it. */
+export function strayAmongServers(key: string, value: unknown): string | undefined {
+  if (!strayAtTop(key, value)?.isFatal) return undefined;
+  return `${JSON.stringify(key)} has no effect beside the servers; write it inside each server's entry`;
+}

@@ -32,6 +32,23 @@ test.for(['"inputs": []', '"enabled": true', '"sandboxEnabled": false', '"confir
   },
 );
 
+test.for(['"confirm": "destructive"', '"confirm": ["a"]', '"sandboxEnabled": true'])(
+  "%s beside the entries keeps their servers from running",
+  (stray) => {
+    const map = `{${stray}, "s": {"command": "x"}}`;
+    expect(read(`{"mcpServers": ${map}}`).problem).toContain("has no effect beside the servers");
+    const { servers, workspaces } = parseConfig(
+      `{"mcpServers": {"t": {"command": "x"}}, "workspaces": {"/a": ${map}}}`,
+    );
+    expect(workspaces.get("/a").at(-1).problem.message).toContain("has no effect beside the servers");
+    expect(servers[0].problem).toBeUndefined();
+  },
+);
+
+test("an entry that only switches a server off may have the name of a guard", () => {
+  expect(read('{"mcpServers": {"confirm": {"disabled": true}, "s": {"command": "x"}}}')).toEqual({ warnings: [] });
+});
+
 test("a server of a flat file may have the name of a guard", () => {
   expect(read('{"confirm": {"command": "x"}, "secrets": {"command": "x"}}')).toEqual({ warnings: [] });
 });
