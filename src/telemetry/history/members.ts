@@ -9,16 +9,23 @@ interface Pattern {
 
 const isOwn = (key: string) => key === "time" || key === "ms" || key === "requestBytes" || key === "resultBytes";
 
+/** Every record has the same keys, also those whose value is `undefined`. */
 function fits(record: Record<string, unknown>, pattern: Pattern): boolean {
   for (const key in record) if (record[key] !== pattern.record[key] && !isOwn(key)) return false;
   return true;
 }
 
-const patternOf = (record: NewRecord): Pattern => ({
+function patternOf(record: NewRecord): Pattern {
+  const json = JSON.stringify({
+    ...record,
+    time: undefined,
+    ms: undefined,
+    requestBytes: undefined,
+    resultBytes: undefined,
+  });
   // A copy: a slice would keep a whole message alive.
-  record: structuredClone(record),
-  shared: JSON.stringify(record, (key, value: unknown) => (isOwn(key) ? undefined : value)).slice(1, -1),
-});
+  return { record: JSON.parse(json), shared: json.slice(1, -1) };
+}
 
 /**
  * Serialises records. That would be half of what the history costs a call, and most of a record repeats the last one of
@@ -34,7 +41,9 @@ export class RecordMembers {
     let byName = this.#patterns.get(target.mount);
     if (!byName) this.#patterns.set(target.mount, (byName = new Map()));
     let pattern = byName.get(target.name);
-    if (!pattern || !fits(record, pattern)) byName.set(structuredClone(target.name), (pattern = patternOf(record)));
+    // A map keeps the key that it has, so only the first needs to be a copy.
+    if (!pattern || !fits(record, pattern))
+      byName.set(pattern ? target.name : structuredClone(target.name), (pattern = patternOf(record)));
     const { time, ms, requestBytes, resultBytes } = record;
     return `"time":"${time}",${pattern.shared},"ms":${ms},"requestBytes":${requestBytes},"resultBytes":${resultBytes}`;
   }
