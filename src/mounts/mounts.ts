@@ -15,6 +15,7 @@ import type { CallRequest } from "./calls/call.js";
 import { Router } from "./calls/router.js";
 import { Confirmations } from "./confirmation/confirmations.js";
 import type { Events } from "./events.js";
+import { Extensions } from "./extensions/extension.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
 import { Switches } from "./policy/switches.js";
@@ -43,6 +44,7 @@ export class Mounts {
   readonly writes: GuardedWrites;
   readonly permissions: Permissions;
   readonly confirmations: Confirmations;
+  readonly extensions: Extensions;
   /** The global entries, for REST requests that name no session. */
   readonly global: MountSet;
   readonly #reconciler: Reconciler;
@@ -70,6 +72,7 @@ export class Mounts {
     const reconciler = (this.#reconciler = new Reconciler(this.#registry, visibility.switches, this.#pool, runtime));
     this.confirmations = new Confirmations(events, runtime);
     this.#router = new Router(events, runtime, this.confirmations);
+    this.extensions = new Extensions([]);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);
     this.#admission = new Admission(this.sessions, admits);

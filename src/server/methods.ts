@@ -47,7 +47,10 @@ export function serveShared(
 ): void {
   if (CALL_METHODS.has(method)) return mounts.call(session.mountSet, method, params, request);
   const kind = LIST_METHODS.get(method);
-  if (!kind) return request.settle(unknownMethod(method));
+  if (!kind) {
+    const serve = mounts.extensions.handlerOf(method);
+    return serve ? serve(session.mountSet, params, request) : request.settle(unknownMethod(method));
+  }
   if (params.get("cursor")?.string)
     return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
   const { view } = session.mountSet;
@@ -61,8 +64,9 @@ export function serveShared(
 export async function initializeResult(
   mounts: Mounts,
   session: Session,
-  { filter, info }: Pick<CallRequest, "filter" | "info">,
+  client: Pick<CallRequest, "filter" | "info" | "modern" | "capabilities">,
 ): Promise<Json> {
+  const { filter, info } = client;
   // Until a session's workspace is known, only the global servers have instructions.
   const { token, state, mountSet } = session;
   const current = () => {
@@ -74,7 +78,7 @@ export async function initializeResult(
   session.mountSet.view.instructionsGiven(view);
   const instructions = mergedInstructions(view, filter);
   return Json.object({
-    capabilities: SERVER_CAPABILITIES,
+    capabilities: mounts.extensions.capabilities(SERVER_CAPABILITIES, view, client),
     instructions: instructions === undefined ? undefined : Json.of(instructions),
   });
 }

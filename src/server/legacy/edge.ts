@@ -50,7 +50,7 @@ export class LegacyEdge {
     session.clients.connect(clientId, new LegacyClient(session, record, this.runtime));
     if (session.state !== "locating") session.activate();
     reply.headers = { "mcp-session-id": clientId };
-    const result = await initializeResult(this.mounts, session, { filter, info });
+    const result = await initializeResult(this.mounts, session, { filter, info, capabilities, modern: false });
     bearer.token?.check();
     reply.answer(id, result.with({ protocolVersion: Json.of(record.version), serverInfo: GATEWAY }));
   }
