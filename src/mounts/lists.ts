@@ -8,6 +8,7 @@ import { type Kind, KINDS } from "./catalog/catalog.js";
 import type { ToolFilter } from "./policy/tool-filter.js";
 import { isDirectOnly } from "./policy/visibility.js";
 import { needsInstructionsTool } from "./view/instructions.js";
+import type { Route } from "./view/table.js";
 import type { View } from "./view/view.js";
 
 const LISTS_KEPT = 16;
@@ -22,17 +23,21 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
   const tokenId = view.source.token?.limitsTools ? view.source.token.id : "";
   const key =
     kind === "tools"
-      ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${apps.join()}`
+      ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${filter.showsApps} ${apps.join()}`
       : `${modern} ${view.hiddenMounts(kind, filter).join("\0")}`;
   let list = table.lists.get(key);
   if (list) return list;
   const routes = view.visible(kind, filter);
   const isSearch = kind === "tools" && filter.search;
-  const listed = isSearch
-    ? routes.filter((route) => isDirectOnly(view.source.mounts.get(route.mountId)!, route, filter))
-    : routes;
+  // A host renders an app from its tool's definition.
+  const isDirect = (route: Route) =>
+    (filter.showsApps && (route.item.hasApp || route.item.appOnly)) ||
+    isDirectOnly(view.source.mounts.get(route.mountId)!, route, filter);
+  const listed = isSearch ? routes.filter(isDirect) : routes;
   const definitions = [
-    ...(isSearch ? searchTools(view, routes, filter.readOnly || view.source.token?.readOnly === true) : []),
+    ...(isSearch
+      ? searchTools(view, view.visible(kind, filter.forModel), filter.readOnly || view.source.token?.readOnly === true)
+      : []),
     ...listed.map((route) => view.define(kind, route)),
   ];
   if (kind === "tools" && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);

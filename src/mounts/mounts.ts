@@ -15,6 +15,8 @@ import type { CallRequest } from "./calls/call.js";
 import { Router } from "./calls/router.js";
 import { Confirmations } from "./confirmation/confirmations.js";
 import type { Events } from "./events.js";
+import { Apps } from "./extensions/apps/apps.js";
+import { Variants } from "./extensions/apps/variants.js";
 import { Extensions } from "./extensions/extension.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
@@ -69,10 +71,17 @@ export class Mounts {
     const parts = { tables: new Tables(), visibility, runtime, events, reconcile, admits };
     this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
     this.#registry = new Registry(config);
-    const reconciler = (this.#reconciler = new Reconciler(this.#registry, visibility.switches, this.#pool, runtime));
+    const variants = new Variants(this.#pool, reconcile);
+    const reconciler = (this.#reconciler = new Reconciler(
+      this.#registry,
+      visibility.switches,
+      this.#pool,
+      variants,
+      runtime,
+    ));
     this.confirmations = new Confirmations(events, runtime);
-    this.#router = new Router(events, runtime, this.confirmations);
-    this.extensions = new Extensions([]);
+    this.extensions = new Extensions([new Apps(reconcile)]);
+    this.#router = new Router(events, runtime, this.confirmations, this.extensions);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);
     this.#admission = new Admission(this.sessions, admits);

@@ -109,7 +109,8 @@ function diagnose(
   const entries = GROUPS.flatMap((group) => groups[group].entries.flatMap((each) => ("skip" in each ? [] : [each])));
   const problems = [
     ...problemsOf(view, groups),
-    ...routes.flatMap((route) => withheldProblem(view, route) ?? []),
+    // Nothing is wrong with a tool that its server keeps for its app.
+    ...routes.flatMap((route) => withheldProblem(view, route) ?? []).filter(({ code }) => code !== "app_only"),
     ...visible.flatMap((route) => [...schemaProblems(view, route)]),
     ...[...mounts.values()].flatMap((mount) => [...malformedProblems(view, mount), ...unmatchedProblems(view, mount)]),
   ];

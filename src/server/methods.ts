@@ -45,15 +45,16 @@ export function serveShared(
   params: Json,
   request: CallRequest,
 ): void {
-  if (CALL_METHODS.has(method)) return mounts.call(session.mountSet, method, params, request);
+  const set = mounts.extensions.setFor(session.mountSet, request);
+  if (CALL_METHODS.has(method)) return mounts.call(set, method, params, request);
   const kind = LIST_METHODS.get(method);
   if (!kind) {
     const serve = mounts.extensions.handlerOf(method);
-    return serve ? serve(session.mountSet, params, request) : request.settle(unknownMethod(method));
+    return serve ? serve(set, params, request) : request.settle(unknownMethod(method));
   }
   if (params.get("cursor")?.string)
     return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
-  const { view } = session.mountSet;
+  const { view } = set;
   const answer = () => request.settle(listResult(view, kind, request.modern, request.filter));
   const loading = view.whenLoaded({ kind, filter: request.filter }, patienceOf(session, request.info, kind));
   if (loading) loading.then(answer).catch((error: unknown) => request.settle(Fault.from(error)));
@@ -68,14 +69,15 @@ export async function initializeResult(
 ): Promise<Json> {
   const { filter, info } = client;
   // Until a session's workspace is known, only the global servers have instructions.
-  const { token, state, mountSet } = session;
+  const { token, state } = session;
+  const mountSet = mounts.extensions.setFor(session.mountSet, client);
   const current = () => {
     if (state === "active") return mountSet.view;
     return token ? mounts.global.view.seenWith(token) : mounts.global.view;
   };
   await current().whenLoaded(undefined, patienceOf(session, info));
   const view = current();
-  session.mountSet.view.instructionsGiven(view);
+  mountSet.view.instructionsGiven(view);
   const instructions = mergedInstructions(view, filter);
   return Json.object({
     capabilities: mounts.extensions.capabilities(SERVER_CAPABILITIES, view, client),

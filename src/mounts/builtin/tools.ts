@@ -21,13 +21,14 @@ export async function callBuiltin(
   request: CallRequest,
 ): Promise<Json | undefined> {
   const { view } = set;
+  const filter = request.filter.forModel;
   const tool = params.get("name")?.string;
   const given = params.get("arguments");
-  if (tool === BUILTIN.search) return search(view, request.filter, given);
+  if (tool === BUILTIN.search) return search(view, filter, given);
   if (tool === BUILTIN.status || tool === BUILTIN.instructions) {
     await view.whenLoaded();
-    if (tool === BUILTIN.status) return textResult(statusReport(set, request.filter));
-    return instructionsResult(view, request.filter, given?.get("server")?.string);
+    if (tool === BUILTIN.status) return textResult(statusReport(set, filter));
+    return instructionsResult(view, filter, given?.get("server")?.string);
   }
   const name = given?.get("name")?.string;
   const inner = given?.get("arguments");
@@ -40,15 +41,15 @@ export async function callBuiltin(
   // A hidden tool's schema must not be shown. The router's checks still decide whether the call runs.
   const findVisible = () => {
     const target = findNamed(set, "tools", name);
-    return target && !view.withheld(target.route, request.filter) ? target : undefined;
+    return target && !view.withheld(target.route, filter) ? target : undefined;
   };
   const isKnown = () => findNamed(set, "tools", name);
-  if (!findVisible()) await lookAgain(view, { wanted: "tools", exposed: name, filter: request.filter }, isKnown);
+  if (!findVisible()) await lookAgain(view, { wanted: "tools", exposed: name, filter }, isKnown);
   const route = findVisible()?.route;
   const wrongArguments = route && (await checkArguments(route, call.get("arguments")!));
   // The mounts may have changed meanwhile.
   const target = findVisible();
-  if (wrongArguments || !target) return wrongArguments ?? suggest(view, request.filter, name);
+  if (wrongArguments || !target) return wrongArguments ?? suggest(view, filter, name);
   if (!request.abandoned)
     router.call(set, { ...target, viaSearch: true }, "tools/call", rename(call, "name", target.name), request);
   return undefined;

@@ -23,12 +23,14 @@ export type Check = (
   confirmations: Confirmations,
 ) => Outcome | undefined | Promise<Outcome | undefined>;
 
-function withheld({ set, target: { route, mount }, method, caller }: Call): Withheld | undefined {
-  return route && method === "tools/call" ? set.view.withheld(route, caller.filter, mount) : undefined;
+function withheld({ set, target: { route, mount, viaSearch }, method, caller }: Call): Withheld | undefined {
+  const filter = viaSearch ? caller.filter.forModel : caller.filter;
+  return route && method === "tools/call" ? set.view.withheld(route, filter, mount) : undefined;
 }
 
 /** To a client, a hidden tool is an unknown tool. */
-const toolIsVisible: Check = (call) => withheld(call) && unknownTool(call.target.exposed);
+const toolIsVisible: Check = (call) =>
+  withheld(call) && unknownTool(call.target.byOtherName ? call.target.name : call.target.exposed);
 
 /** A client that is narrowed to none of a server's tools has none of its prompts and resources either. */
 function serverIsReached({ set, target: { mount, route, exposed }, method, caller }: Call): Outcome | undefined {
@@ -36,9 +38,12 @@ function serverIsReached({ set, target: { mount, route, exposed }, method, calle
   return route ? unknownPrompt(exposed) : unknownResource(exposed);
 }
 
-/** A client's permission rules go by a tool's name, which they cannot see inside `patchbay__call`. */
-function clientSeesName({ target: { viaSearch, route, mount, exposed }, caller }: Call): Outcome | undefined {
-  if (!viaSearch || !route || !isDirectOnly(mount, route, caller.filter)) return undefined;
+/** A client's permission rules go by a tool's name, which they cannot see inside `patchbay__call` or in another name. */
+function clientSeesName({
+  target: { viaSearch, byOtherName, route, mount, exposed },
+  caller,
+}: Call): Outcome | undefined {
+  if (!(viaSearch || byOtherName) || !route || !isDirectOnly(mount, route, caller.filter)) return undefined;
   return new Refusal(
     "direct_only",
     `${exposed} was not run: it is in your list of tools, and must be called by that name.`,
@@ -46,7 +51,7 @@ function clientSeesName({ target: { viaSearch, route, mount, exposed }, caller }
 }
 
 const headersMatchArguments: Check = ({ caller, target, params, paramHeaders }) =>
-  paramHeaders && caller.modern && !target.viaSearch
+  paramHeaders && caller.modern && !target.viaSearch && !target.byOtherName
     ? paramHeaderMismatch(caller.headers, params, paramHeaders)
     : undefined;
 

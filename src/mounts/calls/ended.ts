@@ -57,9 +57,12 @@ export const msSince = (clock: Clock, since: number): number => Math.round((cloc
 export const outcomeOf = (reply: Outcome): string =>
   reply instanceof Fault ? reply.code : reply.get("isError")?.text === "true" ? "tool_error" : "ok";
 
-function whyHidden({ set, method, caller }: Asked, { route, mount, name, exposed }: Target): string | undefined {
+function whyHidden(
+  { set, method, caller }: Asked,
+  { route, mount, name, exposed, viaSearch }: Target,
+): string | undefined {
   if (method !== "tools/call" || !route) return "this client may use none of its server's tools";
-  const code = set.view.withheld(route, caller.filter, mount);
+  const code = set.view.withheld(route, viaSearch ? caller.filter.forModel : caller.filter, mount);
   const why = code && explainWithheld(set, mount, name, code, exposed);
   return why && withFix(why.reason, why.fix);
 }
@@ -115,6 +118,7 @@ export function endedUnrouted(given: Asked, reply: Outcome, ms: number): EndedCa
   }
   const known = { ...ended, target, entry: target.mount.entry, name: target.name };
   if (seen !== "tool_error") return { ...known, verdict: { outcome: seen } };
-  if (!set.view.withheld(target.route, caller.filter)) return { ...known, verdict: { outcome: "invalid_params" } };
-  return { ...known, verdict: { outcome: "hidden", reason: whyHidden(asked, target) } };
+  if (!set.view.withheld(target.route, caller.filter.forModel))
+    return { ...known, verdict: { outcome: "invalid_params" } };
+  return { ...known, verdict: { outcome: "hidden", reason: whyHidden(asked, { ...target, viaSearch }) } };
 }

@@ -6,7 +6,7 @@ import { Fault } from "../../util/fault.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { unknownResource } from "../view/resources.js";
-import { lookAgain, unknownPrompt, unknownTool } from "../view/unknown.js";
+import { lookAgain, unknownPrompt, unknownTool, type Wanted } from "../view/unknown.js";
 import { Call, type CallEvents, type CallRequest } from "./call.js";
 import { CHECKS, recheck } from "./checks.js";
 import { type Asked, endedUnrouted, msSince } from "./ended.js";
@@ -16,6 +16,18 @@ import { findNamed, findResource, subjectOf, type Target } from "./target.js";
 export const CALL_METHODS = new Set(["tools/call", "prompts/get", "resources/read", "completion/complete"]);
 
 type Unrouted = Asked & { readonly caller: CallRequest };
+
+/** Has the last word on where a request goes. */
+export interface Redirector {
+  /** `listed` is where the name or the URI leads by the merged lists. May throw a `Fault` that refuses the request. */
+  redirect(
+    set: MountSet,
+    wanted: Wanted,
+    exposed: string,
+    listed: Target | undefined,
+    request: CallRequest,
+  ): Target | undefined;
+}
 
 /** Takes a request to the mount that owns its name or URI, through the checks. */
 export class Router {
@@ -27,6 +39,7 @@ export class Router {
     readonly events: Emitter<CallEvents>,
     readonly runtime: Runtime,
     private readonly confirmations: Confirmations,
+    private readonly redirector: Redirector,
     private readonly checks = CHECKS,
   ) {}
 
@@ -38,7 +51,10 @@ export class Router {
       const { subject, key } = subjectOf(method, params);
       const exposed = required(subject, key);
       const wanted = key === "uri" ? "resources" : method === "tools/call" ? "tools" : "prompts";
-      const find = () => (wanted === "resources" ? findResource(set, exposed) : findNamed(set, wanted, exposed));
+      const find = () => {
+        const listed = wanted === "resources" ? findResource(set, exposed) : findNamed(set, wanted, exposed);
+        return this.redirector.redirect(set, wanted, exposed, listed, request);
+      };
       const callTo = (target: Target) => {
         const named = rename(subject, key, target.name);
         // Servers on the SDK refuse a call without arguments, even of a tool that takes none.

@@ -13,6 +13,8 @@ export interface Target {
   route?: Route | undefined;
   /** The client called `patchbay__call`, so its headers do not describe this call. */
   viaSearch?: boolean;
+  /** The client called the tool by a name that is not `exposed`, which its permission rules cannot know. */
+  byOtherName?: boolean;
 }
 
 /** The object in a request that names its target, and the member that does. */

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { TOOL_HINTS } from "../../config/file/fields.js";
-import { mapAppUri, needsWrapping } from "../../protocol/content.js";
+import { appUriOf, isVisibleTo } from "../../protocol/apps.js";
+import { needsWrapping } from "../../protocol/content.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type ParamHeader, paramHeadersOf } from "../../protocol/param-headers.js";
@@ -86,6 +87,8 @@ export interface Item {
   destructive?: boolean;
   /** The tool names a `ui://` resource. */
   hasApp?: boolean;
+  /** The tool is for its server's app, and not for the model. */
+  appOnly?: boolean;
   /** The tool tells clients to ask their user before every call. */
   asksUser?: boolean;
 }
@@ -142,7 +145,8 @@ export function toList(kind: Kind, definitions: Json[], leftOut: LeftOut[] = [])
       schemaFlaw,
       schemaIds: outputSchema && idsOf(outputSchema),
       ...hintsOf(definition),
-      hasApp: mapAppUri(definition, (uri) => `${uri}?`) !== definition,
+      hasApp: appUriOf(definition) !== undefined,
+      appOnly: !isVisibleTo("model", definition),
       asksUser: definition.get("_meta")?.get("anthropic/requiresUserInteraction")?.text === "true",
     };
   });

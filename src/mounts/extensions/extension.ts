@@ -1,14 +1,19 @@
 import { union } from "../../protocol/capabilities.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { CallRequest } from "../calls/call.js";
+import type { Redirector } from "../calls/router.js";
+import type { Target } from "../calls/target.js";
 import type { MountSet } from "../sessions/mount-set.js";
+import type { Wanted } from "../view/unknown.js";
 import type { View } from "../view/view.js";
 
 /** Serves a request of an active session. It settles the request once, unless the client cancels it. */
 export type MethodHandler = (set: MountSet, params: Json, request: CallRequest) => void;
 
 /** A part of the protocol that the core does not know. Each has a folder here, and `Mounts` lists them. */
-export interface Extension {
+export interface Extension extends Partial<Redirector> {
+  /** The fork of a session's mounts that serves this client, if the session's own set does not. */
+  forkFor?(set: MountSet, client: Pick<CallRequest, "capabilities">): MountSet | undefined;
   /** What it adds to the capabilities that this client is told of. */
   capabilities?(view: View, client: Pick<CallRequest, "modern" | "capabilities" | "filter">): Json | undefined;
   /** The client requests that it serves. Only a method that the core does not know is looked for here. */
@@ -16,7 +21,7 @@ export interface Extension {
 }
 
 /** The extensions, as the edges use them. */
-export class Extensions {
+export class Extensions implements Redirector {
   readonly #methods: Map<string, MethodHandler>;
 
   constructor(private readonly all: Extension[]) {
@@ -25,6 +30,23 @@ export class Extensions {
 
   handlerOf(method: string): MethodHandler | undefined {
     return this.#methods.get(method);
+  }
+
+  /** The mounts that serve a client of the session that has `set`. */
+  setFor(set: MountSet, client: Pick<CallRequest, "capabilities">): MountSet {
+    for (const each of this.all) set = each.forkFor?.(set, client) ?? set;
+    return set;
+  }
+
+  redirect(
+    set: MountSet,
+    wanted: Wanted,
+    exposed: string,
+    listed: Target | undefined,
+    request: CallRequest,
+  ): Target | undefined {
+    for (const each of this.all) listed = each.redirect?.(set, wanted, exposed, listed, request) ?? listed;
+    return listed;
   }
 
   /** `core` with what the extensions add for this client. */

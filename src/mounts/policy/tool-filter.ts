@@ -1,4 +1,6 @@
 import type { Group } from "../../config/entry.js";
+import { showsApps } from "../../protocol/apps.js";
+import type { Json } from "../../protocol/json/json.js";
 import { Fault } from "../../util/fault.js";
 import { exceededLimit, hasLookAround } from "../../util/globs.js";
 import { matcher, prefixMatcher, splitGlobs } from "./globs.js";
@@ -37,7 +39,13 @@ export class ToolFilter {
   /** Globs over the names of global servers. */
   readonly #without: ToolGlobs | undefined;
 
-  constructor(query: string) {
+  #withApps: ToolFilter | undefined;
+
+  /** `withoutApps` is given for a client that shows apps. */
+  constructor(
+    query: string,
+    private readonly withoutApps?: ToolFilter,
+  ) {
     const params = new URLSearchParams(
       [...new URLSearchParams(query)].filter(([name]) => FILTER_PARAMETERS.includes(name)),
     );
@@ -58,6 +66,21 @@ export class ToolFilter {
     this.#without = globs("without");
     this.readOnly = choice("readonly", /^(?:true|1|)$/i, /^(?:false|0)$/i, "true or false");
     this.search = choice("mode", /^search$/, /^list$/, "search or list");
+  }
+
+  /** The client shows apps, and so keeps app-only tools from its model by itself. */
+  get showsApps(): boolean {
+    return this.withoutApps !== undefined;
+  }
+
+  /** The filter for what goes straight to the model, such as the results of a search. */
+  get forModel(): ToolFilter {
+    return this.withoutApps ?? this;
+  }
+
+  /** This filter, for a client with these capabilities. */
+  forClient(capabilities: Json): ToolFilter {
+    return showsApps(capabilities) ? (this.#withApps ??= new ToolFilter(this.query, this)) : this;
   }
 
   /** Whether the client does without this server. A workspace's server of the same name still reaches it. */

@@ -25,7 +25,7 @@ interface ExposedTool {
   excluded: boolean;
 }
 
-export type Withheld = "excluded" | "disabled" | "restricted" | "narrowed" | "unapproved";
+export type Withheld = "excluded" | "disabled" | "restricted" | "narrowed" | "unapproved" | "app_only";
 
 /** A switch that was set while its server had no catalog may hold the tool's exposed name. */
 const turnsOff = (off: Off, server: string, { item, exposed }: ExposedTool) =>
@@ -57,7 +57,8 @@ export class Visibility {
     if (filter.leavesOut(group, name) || (filter.readOnly && !item.readOnly)) return "narrowed";
     if (filter.exclude && namesTool(filter.exclude, mount, tool)) return "narrowed";
     if (filter.tools?.matches(exposed) === false || viewer.allowedTools?.matches(exposed) === false) return "narrowed";
-    return fields.pin && !this.pins.approves(viewer.config.workspace, mount, item) ? "unapproved" : undefined;
+    if (fields.pin && !this.pins.approves(viewer.config.workspace, mount, item)) return "unapproved";
+    return item.appOnly && !filter.showsApps ? "app_only" : undefined;
   }
 
   /** Equal for two viewers with the same tools if `withheld` decides alike for both. */
@@ -85,6 +86,7 @@ export function explainWithheld(
   if (code === "restricted")
     return { reason: `the token ${viewer.token?.name} does not allow it`, fix: { args: ["token", "list"] } };
   if (code === "narrowed") return { reason: "this client's URL or its session's running mark leaves it out" };
+  if (code === "app_only") return { reason: "its server offers it only to its own app" };
   if (code === "unapproved")
     return {
       reason: "it is new or changed since its server was pinned",

@@ -17,6 +17,12 @@ export interface EntrySource {
   unwatch(config: SessionConfig): void;
 }
 
+/** May have a set use other upstreams than its entries call for. */
+export interface SpecChooser {
+  /** Called at each reconcile, with no specs for a set that is not active. `release` is called once the set holds them. */
+  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(): void };
+}
+
 interface ReconcileOptions {
   /** Changes the mounts of a session with a running mark too. */
   force?: boolean;
@@ -35,6 +41,7 @@ export class Reconciler {
     private readonly entries: EntrySource,
     private readonly switches: Switches,
     private readonly pool: Pool,
+    private readonly chooser: SpecChooser,
     private readonly runtime: Runtime,
   ) {}
 
@@ -69,25 +76,8 @@ export class Reconciler {
     }
     const held = set.session?.mark && !force && set.groups;
     const groups = isActive ? (held ? without(held, revoked) : this.entries.groups(set.config)) : undefined;
-    const old = set.mounts;
-    const specs = (groups ? this.plan(set, groups) : []).flatMap(({ entry, off }) =>
-      off ? [] : [specOf(set, entry, groups?.workspace.trusted ?? false, this.runtime.settings)],
-    );
-    const mounts = new Map(specs.map((spec) => [mountIdOf(spec.entry), this.#mount(set, spec)]));
-    set.replace(groups, mounts);
-    const { log } = this.runtime;
-    if (log.isLevelEnabled("debug")) {
-      const [added, removed] = [changedIds(mounts, old), changedIds(old, mounts)];
-      const entries = Object.values(groups ?? {}).flatMap((group) => group.entries);
-      const skipped = entries.flatMap((entry) => ("skip" in entry ? `${mountIdOf(entry)}: ${entry.skip.reason}` : []));
-      log.debug({ sessionId: set.sessionId, cause, added, removed, skipped }, "reconciled");
-    }
-    const why = isActive
-      ? "its entry or its variables changed, or it was switched off"
-      : `this session was ${set.session?.state}`;
-    const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
-    for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set, given ?? why);
-    for (const spec of specs) mounts.get(mountIdOf(spec.entry))?.upstream.update(spec);
+    this.#move(cause, set, groups, given);
+    if (set.fork) this.#move(cause, set.fork, groups, given);
   }
 
   /** Unmounts everything, and stops every server. */
@@ -97,6 +87,31 @@ export class Reconciler {
     return this.pool.close();
   }
 
+  #move(cause: string, set: MountSet, groups: Groups | undefined, given: string | undefined): void {
+    const old = set.mounts;
+    const planned = (groups ? this.plan(set, groups) : []).flatMap(({ entry, off }) =>
+      off ? [] : [specOf(set, entry, groups?.workspace.trusted ?? false, this.runtime.settings)],
+    );
+    const chosen = this.chooser.choose(set, planned);
+    const { specs } = chosen;
+    const mounts = new Map(specs.map((spec) => [mountIdOf(spec.entry), this.#mount(set, spec)]));
+    set.replace(groups, mounts);
+    const { log } = this.runtime;
+    if (log.isLevelEnabled("debug")) {
+      const [added, removed] = [changedIds(mounts, old), changedIds(old, mounts)];
+      const entries = Object.values(groups ?? {}).flatMap((group) => group.entries);
+      const skipped = entries.flatMap((entry) => ("skip" in entry ? `${mountIdOf(entry)}: ${entry.skip.reason}` : []));
+      log.debug({ sessionId: set.sessionId, cause, added, removed, skipped }, "reconciled");
+    }
+    const why = groups
+      ? "its entry or its variables changed, or it was switched off"
+      : `this session was ${set.session?.state}`;
+    const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
+    for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set, given ?? why);
+    chosen.release();
+    for (const spec of specs) mounts.get(mountIdOf(spec.entry))?.upstream.update(spec);
+  }
+
   #mount(set: MountSet, spec: UpstreamSpec): Mount {
     const { entry } = spec;
     const id = mountIdOf(entry);
@@ -104,7 +119,8 @@ export class Reconciler {
     // A server that may hold state is not restarted only to be told of more client capabilities.
     const keeps = old?.upstream.inUse && old.entry.key === entry.key && old.upstream.spec.serverKey === spec.serverKey;
     const upstream = keeps ? old.upstream : this.pool.hold(spec, set, old?.upstream);
-    return { id, entry, upstream, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
+    const stateId = set.parent && set.parent.mounts.get(id)?.upstream !== upstream ? `${id} fork` : undefined;
+    return { id, entry, upstream, stateId, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
   }
 }
 

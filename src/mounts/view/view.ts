@@ -46,8 +46,9 @@ export class View {
   constructor(
     readonly source: ViewSource,
     private readonly parts: ViewParts,
+    links?: Map<string, string>,
   ) {
-    this.resources = new ResourceRoutes(source, (kind) => this.table(kind));
+    this.resources = new ResourceRoutes(source, (kind) => this.table(kind), links);
   }
 
   get runtime(): Runtime {

@@ -59,7 +59,7 @@ export class LegacyClient implements ConnectedClient {
     this.joinedAt = runtime.clock.now();
     this.capabilities = new Json(toBytes(record.capabilities));
     this.info = record.info === undefined ? undefined : new Json(toBytes(record.info));
-    this.filter = record.narrowing ? new ToolFilter(record.narrowing) : ToolFilter.NONE;
+    this.filter = (record.narrowing ? new ToolFilter(record.narrowing) : ToolFilter.NONE).forClient(this.capabilities);
   }
 
   get reachable(): boolean {

@@ -77,11 +77,12 @@ export class ModernEdge {
 
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {
     const { mounts } = this;
-    const { filter, bearer } = address;
+    const { bearer } = address;
     reply.endWithConnection();
     // A shutdown takes no new work, but lets a parked call finish.
     if (!this.#parking.has(given)) mounts.checkRunning();
     const envelope = readEnvelope(method, given, headers);
+    const filter = address.filter.forClient(envelope.capabilities);
     const program = envelope.info?.get("name")?.string ?? "";
     const session = mounts.sessionFor(address, program);
     session.declare(envelope.capabilities);

@@ -1,0 +1,122 @@
+import { appUriOf, hasEntrypoints, isAppUri, isVisibleTo } from "../../../protocol/apps.js";
+import { Json } from "../../../protocol/json/json.js";
+import { Fault } from "../../../util/fault.js";
+import type { Target } from "../../calls/target.js";
+import type { ToolFilter } from "../../policy/tool-filter.js";
+import type { MountSet } from "../../sessions/mount-set.js";
+import type { Mount } from "../../upstreams/mount.js";
+import { fitOf } from "../../view/names.js";
+import type { Route } from "../../view/table.js";
+
+const definitionOf = ({ item }: Route) => new Json(item.text);
+
+const quoted = (text: string) => JSON.stringify(text.slice(0, 200));
+
+const namesOf = (mounts: Mount[]) => mounts.map(({ entry }) => entry.name).join(", ");
+
+/** Such as `ui://weather`. */
+const originOf = (uri: string) => uri.split("/", 3).join("/");
+
+const ONE_SERVER = "connect the client to each by itself, with /mcp?server=NAME or `patchbay connect --server NAME`";
+
+function offers({ upstream: { lists } }: Mount, uri: string): boolean {
+  const isListed = lists.list("resources")?.items.some(({ name }) => name === uri);
+  return isListed || !!lists.list("resourceTemplates")?.items.some(({ name }) => fitOf(name, uri) >= 0);
+}
+
+/**
+ * Where one request of a client with apps goes. An app uses its server's own names and URIs, and its host does not say
+ * which app has asked. The router's checks still decide whether the request runs.
+ */
+export class AppRoutes {
+  /** The servers of which this client can show an app or has one open, each with the URIs of its apps. */
+  readonly #apps = new Map<Mount, string[]>();
+
+  /** `opened`: the ids of the mounts whose app the session has opened. It is kept up to date here. */
+  constructor(
+    private readonly set: MountSet,
+    private readonly filter: ToolFilter,
+    private readonly opened: Set<string>,
+  ) {
+    for (const route of set.view.table("tools").apps) {
+      const mount = set.mounts.get(route.mountId);
+      if (!mount || (!opened.has(mount.id) && set.view.withheld(route, filter))) continue;
+      const uris = this.#apps.get(mount) ?? [];
+      uris.push(appUriOf(definitionOf(route))!);
+      this.#apps.set(mount, uris);
+    }
+  }
+
+  /** Throws if the name is ambiguous, or if the call can only have come from another server's app. */
+  tool(name: string, listed: Target | undefined): Target | undefined {
+    const target = listed ?? this.#byOwnName(name);
+    const route = target?.route;
+    // The checks refuse a hidden tool, without a word about it.
+    if (!target || !route || this.set.view.withheld(route, this.filter)) return target;
+    const { mount } = target;
+    const opensApp = listed && route.item.hasApp && (!route.item.appOnly || hasEntrypoints(definitionOf(route)));
+    if (opensApp) this.opened.add(mount.id);
+    else if (route.item.appOnly && this.#isFromAnotherApp(mount))
+      throw new Fault(
+        "unknown_tool",
+        `${quoted(name)} is only for the app of ${mount.entry.name}, which this session has not opened`,
+      );
+    return target;
+  }
+
+  /** Throws if several servers' apps may mean the URI. */
+  resource(uri: string, listed: Target | undefined): Target | undefined {
+    const mounts = [...this.#apps.keys()];
+    const isAppOf = (mount: Mount, own: string) => this.#apps.get(mount)?.includes(own) === true;
+    const target =
+      listed ??
+      this.#at(
+        mounts.find((mount) => isAppOf(mount, uri)),
+        uri,
+      );
+    if (target && isAppOf(target.mount, target.name)) {
+      this.opened.add(target.mount.id);
+      return target;
+    }
+    const open = mounts.filter(({ id }) => this.opened.has(id));
+    // Only apps read other `ui://` resources, so one that two servers have is the open app's.
+    if (listed) {
+      const isForAnother = isAppUri(uri) && open.length === 1 && open[0] !== listed.mount && offers(open[0]!, uri);
+      return isForAnother ? this.#at(open[0], uri) : listed;
+    }
+    // A URI may hold a secret, so one of another scheme goes only to a server whose app may have asked.
+    const candidates = open.length || !isAppUri(uri) ? open : mounts;
+    const alike = candidates.filter((mount) => this.#apps.get(mount)!.some((app) => originOf(app) === originOf(uri)));
+    const owners = alike.length ? alike : candidates;
+    if (owners.length < 2) return this.#at(owners[0], uri);
+    const reason = `no server lists ${quoted(uri)}, and the apps of several may mean it (${namesOf(owners)}); ${ONE_SERVER}`;
+    throw new Fault("unknown_resource", reason, { data: { uri } });
+  }
+
+  #at(mount: Mount | undefined, uri: string): Target | undefined {
+    return mount && { mount, name: uri, exposed: uri };
+  }
+
+  /** A hidden tool counts too, or else hiding it would send its app's calls to another server. */
+  #byOwnName(name: string): Target | undefined {
+    const { view, mounts } = this.set;
+    // A catalog that is on its way may have the name too. The router waits for it, and asks again.
+    if ([...mounts.values()].some(({ upstream }) => !upstream.catalog && upstream.lists.shared?.pending !== undefined))
+      return undefined;
+    const found = [...(this.#apps.size ? view.table("tools").routes.values() : [])].flatMap((route) => {
+      const mount = route.item.name === name ? mounts.get(route.mountId) : undefined;
+      return mount && this.#apps.has(mount) ? [{ mount, name, exposed: route.exposed, route, byOtherName: true }] : [];
+    });
+    if (found.length < 2) return found.find(({ route }) => isVisibleTo("app", definitionOf(route)));
+    if (found.every(({ route }) => view.withheld(route, this.filter))) return undefined;
+    const servers = namesOf(found.map(({ mount }) => mount));
+    const reason = `${quoted(name)} is a tool of several servers with an app (${servers}), and the call does not say which it means; ${ONE_SERVER}`;
+    throw new Fault("unknown_tool", reason);
+  }
+
+  /** With no app known to be open, as after a restart of the daemon, nothing can be told. */
+  #isFromAnotherApp(mount: Mount): boolean {
+    if (this.opened.has(mount.id)) return false;
+    return [...this.#apps.keys()].some(({ id }) => this.opened.has(id));
+  }
+}

@@ -1,0 +1,186 @@
+import { describe, expect, test } from "vitest";
+import { key, said } from "../../support/client.js";
+import { shareSetup } from "../../support/setup.js";
+import { ERAS, gateway, inRepo, namesOf, scratch } from "../../support/world.js";
+
+const capabilities = { extensions: { [key("ui")]: { mimeTypes: ["text/html;profile=mcp-app"] } } };
+const server = (tag, { era = "legacy", when = "always", ...fields } = {}) => ({
+  command: process.execPath,
+  args: [inRepo("test/fixtures/apps.js"), tag, era, when],
+  ...fields,
+});
+const host = (bay, query, era = "legacy", more = {}) => bay.connect(era, { capabilities, query, ...more });
+const toolsOf = async (client) => (await client.request("tools/list")).result.tools;
+const listed = async (client) => namesOf(await toolsOf(client));
+const read = async (client, uri) =>
+  JSON.parse((await client.request("resources/read", { uri })).result.contents[0].text);
+const UNKNOWN = { error: { message: expect.stringContaining("unknown tool") } };
+
+describe("a server that offers its app only to clients with apps", () => {
+  const cases = ["session", "workspace", "shared"].flatMap((scope) => ERAS.map((era) => ({ scope, era })));
+  test.for(cases)("gives each kind of client its own: $scope, $era", async ({ scope, era }) => {
+    const bay = await gateway({ a: server("a", { era, scope, when: "if-told" }) });
+    const workspace = scratch();
+    const app = await host(bay, { workspace, session: "both" }, era);
+    expect(await listed(app)).toEqual(expect.arrayContaining(["a__draw", "a__refresh"]));
+    expect(said(await app.call("a__show"))).toMatchObject({ told: true });
+    for (const session of ["both", "other"]) {
+      const plain = await bay.connect("legacy", { query: { workspace, session } });
+      const tools = await toolsOf(plain);
+      expect(namesOf(tools)).toEqual(["a__plain", "a__a_plain", "a__show", "a__draw_as_text"]);
+      expect(JSON.stringify([tools, await plain.request("resources/list")])).not.toContain("ui://");
+      expect(plain.greeting.result.instructions).toContain("Describe the board.");
+      expect(said(await plain.call("a__draw_as_text"))).toMatchObject({ told: false });
+      expect(await plain.call("a__draw")).toMatchObject(UNKNOWN);
+      expect(said(await app.call("a__draw"))).toMatchObject({ told: true });
+    }
+  });
+
+  test("has a cached catalog for each kind", async () => {
+    const first = await gateway({ a: server("a", { when: "if-told" }) });
+    await listed(await host(first));
+    await first.close();
+    const bay = await gateway(undefined, { home: first.home });
+    expect(await listed(await bay.connect("modern"))).not.toContain("a__draw");
+    expect(await listed(await host(bay))).toContain("a__draw");
+  });
+
+  test("stops both of a session's servers when it is switched off", async () => {
+    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+    await listed(await host(bay, { session: "both" }));
+    const plain = await bay.connect("modern", { query: { session: "both" } });
+    said(await plain.call("a__plain"));
+    await bay.post("toggle", { server: "a", enabled: false });
+    expect(await plain.call("a__plain")).toMatchObject(UNKNOWN);
+  });
+});
+
+test.for(["session", "shared"])("a %s server that offers all clients the same runs once", async (scope) => {
+  const bay = await gateway({ a: server("a", { scope }) });
+  const { pid } = said(await (await host(bay, { session: "both" })).call("a__show"));
+  const plain = await bay.connect("modern", { query: { session: "both" } });
+  expect(said(await plain.call("a__show"))).toMatchObject({ pid });
+  expect(await listed(plain)).not.toContain("a__refresh");
+});
+
+describe("two servers with the same app", () => {
+  shareSetup(async () => ({
+    bay: await gateway({ a: server("a", { scope: "shared" }), b: server("b", { scope: "shared" }) }),
+  }));
+
+  test.for(ERAS)("an app of a %s host calls a tool by its own name", async (era, { bay }) => {
+    const client = await host(bay, {}, era);
+    expect(said(await client.call("b_save"))).toMatchObject({ tag: "b", asked: "b_save" });
+    expect(said(await client.call("a_plain"))).toMatchObject({ tag: "a" });
+  });
+
+  test("a name that both have is refused, with both servers named", async ({ bay }) => {
+    expect((await (await host(bay)).call("refresh")).error.message).toContain("several servers with an app (a, b)");
+  });
+
+  test("hiding one server's tool does not send its calls to the other", async ({ bay }) => {
+    expect(await (await host(bay, { exclude: "a__refresh" })).call("refresh")).toHaveProperty("error");
+  });
+
+  test("a server that the client does without makes no name ambiguous", async ({ bay }) => {
+    expect(said(await (await host(bay, { without: "a" })).call("refresh"))).toMatchObject({ tag: "b" });
+  });
+
+  test("an own name is unknown without apps, in patchbay__call, and for a model-only tool", async ({ bay }) => {
+    const client = await host(bay, { mode: "search" });
+    expect(await (await bay.connect("legacy")).call("a_plain")).toMatchObject(UNKNOWN);
+    expect((await client.call("patchbay__call", { name: "a_plain" })).result.isError).toBe(true);
+    expect(await client.call("a_think")).toMatchObject(UNKNOWN);
+  });
+
+  test("an own name is no way round direct", async ({ bay }) => {
+    const { result } = await (await host(bay, { mode: "search", direct: "a__a_plain" })).call("a_plain");
+    expect(result).toMatchObject({ isError: true, content: [{ text: expect.stringContaining("by that name") }] });
+  });
+
+  test("an app-only tool is refused while only another server's app is open", async ({ bay }) => {
+    const client = await host(bay);
+    await client.call("a__show");
+    for (const name of ["b_save", "b__b_save"])
+      expect((await client.call(name)).error.message).toContain("only for the app of b");
+    await client.call("b__show");
+    expect(said(await client.call("b_save"))).toMatchObject({ tag: "b" });
+  });
+
+  test("app-only tools are hidden from a client without apps, and from REST", async ({ bay }) => {
+    const plain = await bay.connect("legacy");
+    expect(await listed(plain)).not.toContain("a__refresh");
+    expect(await plain.call("a__refresh")).toMatchObject(UNKNOWN);
+    expect(namesOf((await bay.api("get", "/api/tools")).body.tools)).not.toContain("a__refresh");
+    expect((await bay.server("a")).withheld).toContainEqual(
+      expect.objectContaining({ name: "refresh", code: "app_only" }),
+    );
+    expect((await bay.api("get", "/api/diagnosis")).body.problems).toEqual([]);
+  });
+
+  test("search mode lists a host's app tools, and keeps app-only ones from the model", async ({ bay }) => {
+    const client = await host(bay, { mode: "search", without: "b" });
+    const builtin = ["patchbay__search", "patchbay__call"];
+    expect(await listed(client)).toEqual([...builtin, "a__show", "a__refresh", "a__a_save"]);
+    expect(await listed(await bay.connect("legacy", { query: { mode: "search", without: "b" } }))).toEqual(builtin);
+    const replies = [
+      await client.call("patchbay__search", { query: "refresh" }),
+      await client.call("patchbay__call", { name: "a__refres" }),
+    ];
+    expect(JSON.stringify(replies)).not.toContain("a__refresh");
+    expect((await client.call("patchbay__call", { name: "a__refresh" })).result.isError).toBe(true);
+  });
+
+  test("each unlisted app is read from its own server, with its _meta", async ({ bay }) => {
+    const client = await host(bay);
+    const uris = (await toolsOf(client)).flatMap(({ _meta }) => _meta?.ui.resourceUri ?? []);
+    for (const [index, uri] of uris.entries()) {
+      const [content] = (await client.request("resources/read", { uri })).result.contents;
+      expect(content).toMatchObject({ uri, _meta: { ui: { csp: { connectDomains: ["https://board.example"] } } } });
+      expect(JSON.parse(content.text)).toMatchObject({ tag: "ab"[index], asked: "ui://board/main" });
+    }
+    expect(uris).toHaveLength(2);
+  });
+
+  test("an app is read before any list", async ({ bay }) => {
+    expect(await read(await host(bay), "ui://board/main")).toMatchObject({ tag: "a" });
+  });
+
+  test("an app's own reads go to its server, and are refused once two apps may mean them", async ({ bay }) => {
+    const client = await host(bay);
+    await client.call("b__show");
+    for (const uri of ["ui://board/style", "ui://board/unlisted", "video://1"])
+      expect(await read(client, uri)).toMatchObject({ tag: "b", asked: uri });
+    await client.call("a__show");
+    expect((await client.request("resources/read", { uri: "video://2" })).error.message).toContain("(a, b)");
+  });
+});
+
+describe("guards hold for an own name", () => {
+  shareSetup(async () => ({
+    bay: await gateway({ a: server("a", { scope: "shared", excludeTools: ["draw"], confirm: ["a_plain"] }) }),
+  }));
+
+  test("a filter, and the history says so", async ({ bay }) => {
+    expect(await (await host(bay)).call("draw")).toMatchObject(UNKNOWN);
+    const { calls } = (await bay.api("get", "/api/calls")).body;
+    expect(calls).toContainEqual(expect.objectContaining({ server: "a", outcome: "hidden" }));
+  });
+
+  test("a switch", async ({ bay }) => {
+    await bay.post("toggle", { server: "a", tool: "a_save", enabled: false });
+    expect(await (await host(bay)).call("a_save")).toMatchObject(UNKNOWN);
+  });
+
+  test("a restricted token", async ({ bay }) => {
+    const { token } = (await bay.post("tokens", { name: "few", tools: ["a__show", "a__plain"] })).body;
+    const client = await host(bay, {}, "legacy", { token });
+    expect(said(await client.call("plain"))).toMatchObject({ tag: "a" });
+    expect(await client.call("refresh")).toMatchObject(UNKNOWN);
+  });
+
+  test("a confirmation", async ({ bay }) => {
+    const asks = { capabilities: { ...capabilities, elicitation: {} }, answer: () => ({ action: "decline" }) };
+    expect((await (await host(bay, {}, "legacy", asks)).call("a_plain")).result.isError).toBe(true);
+  });
+});
