@@ -26,6 +26,7 @@ const COMMANDS: Record<string, () => Promise<{ default: Command }>> = {
   deny: () => import("./commands/deny.js"),
   resources: () => import("./commands/resources.js"),
   read: () => import("./commands/read.js"),
+  skills: () => import("./commands/skills.js"),
   sessions: () => import("./commands/sessions.js"),
   calls: () => import("./commands/calls.js"),
   logs: () => import("./commands/logs.js"),

@@ -18,6 +18,7 @@ import type { Events } from "./events.js";
 import { Apps } from "./extensions/apps/apps.js";
 import { Variants } from "./extensions/apps/variants.js";
 import { Extensions } from "./extensions/extension.js";
+import { Skills } from "./extensions/skills/skills.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
 import { Switches } from "./policy/switches.js";
@@ -36,6 +37,7 @@ import { SessionStore } from "./sessions/store.js";
 import type { Crashes } from "./upstreams/crashes.js";
 import { Pool } from "./upstreams/pool.js";
 import { Tables } from "./view/table.js";
+import type { View } from "./view/view.js";
 
 /** The folders in the state folder that hold stored files. The others hold what servers have written. */
 const STORES = ["sessions", "tokens", "logins", "processes", "backups", "bin", "history"];
@@ -68,7 +70,8 @@ export class Mounts {
     const visibility = new Visibility(new Switches(folders.state), new Pins(folders.state));
     const reconcile: Reconciler["reconcile"] = (...change) => reconciler.reconcile(...change);
     const admits = (folder: string) => config.namedFolders.admits(folder);
-    const parts = { tables: new Tables(), visibility, runtime, events, reconcile, admits };
+    const uriSpaceOf = (view: View) => this.extensions.uriSpaceOf(view);
+    const parts = { tables: new Tables(), visibility, runtime, events, reconcile, admits, uriSpaceOf };
     this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
     this.#registry = new Registry(config);
     const variants = new Variants(this.#pool, reconcile);
@@ -80,7 +83,7 @@ export class Mounts {
       runtime,
     ));
     this.confirmations = new Confirmations(events, runtime);
-    this.extensions = new Extensions([new Apps(reconcile)]);
+    this.extensions = new Extensions([new Apps(reconcile), new Skills(() => this.#router)]);
     this.#router = new Router(events, runtime, this.confirmations, this.extensions);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);

@@ -14,7 +14,7 @@ const COMPLETE = Json.of("complete");
 const ZERO = Json.of(0);
 const PRIVATE = Json.of("private");
 const STAMP = Json.object({ [META.server]: GATEWAY });
-const CACHEABLE = /\/(?:list|read|discover)$/;
+const CACHEABLE = /\/(?:list|read|discover)$|^skills\/get$/;
 
 export const isInterim = (result: Json): boolean => result.get("resultType")?.string === "input_required";
 

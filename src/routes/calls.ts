@@ -26,6 +26,7 @@ const LIST_ROUTES: Record<string, Kind[]> = {
   tools: ["tools"],
   prompts: ["prompts"],
   resources: ["resources", "resourceTemplates"],
+  skills: ["skills"],
 };
 
 const GUARDS = {
@@ -84,7 +85,8 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
   }
 
   for (const [noun, kinds] of Object.entries(LIST_ROUTES)) {
-    const items = listOf(open({ name: text, server: text, ...(noun === "tools" && GUARDS) }, "name", "server"));
+    const named = open({ name: text, server: text, ...(noun === "tools" && GUARDS) }, "name", "server");
+    const items = listOf(noun === "skills" ? open({ uri: text, server: text }, "uri", "server") : named);
     const list = {
       summary: `The ${noun} that a session's agent sees`,
       querystring: closed({ sessionId, server: about(name, "Only this server's") }),

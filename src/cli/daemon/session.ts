@@ -131,7 +131,7 @@ export const serversOf = (listing: Listing, named?: string) =>
     ({ name, mountName }) => named === undefined || name === named || mountName === named,
   );
 
-type Noun = "tools" | "resources";
+type Noun = "tools" | "resources" | "skills";
 
 /** Has a session load its catalogs, and returns what it lists within the daemon's `--list-timeout`. */
 export const listOnce = (noun: Noun, sessionId: SessionId, server?: string): Promise<Json> =>

@@ -242,8 +242,9 @@ export class Call implements MountedCall {
   }
 
   #forClient(outcome: Outcome): Outcome {
-    const { mount, route, name, exposed } = this.#target;
+    const { mount, route, name, exposed, present } = this.#target;
     const { view, sessionId } = this.set;
+    if (present && !(outcome instanceof Fault)) return present(outcome);
     if (!(outcome instanceof Fault))
       return mapUris(outcome, (uri) => (uri === name && !route ? exposed : view.resources.expose(mount.id, uri)));
     // The gateway advertises completions for all of its servers.

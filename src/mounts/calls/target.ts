@@ -1,4 +1,5 @@
 import { Json } from "../../protocol/json/json.js";
+import type { Outcome } from "../../protocol/messages.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import type { Mount } from "../upstreams/mount.js";
 import type { Route } from "../view/table.js";
@@ -15,11 +16,15 @@ export interface Target {
   viaSearch?: boolean;
   /** The client called the tool by a name that is not `exposed`, which its permission rules cannot know. */
   byOtherName?: boolean;
+  /** Makes the client's answer of a result whose URIs the core cannot find. */
+  present?: (result: Json) => Outcome;
 }
+
+const BY_URI = new Set(["resources/read", "resources/directory/read", "skills/get"]);
 
 /** The object in a request that names its target, and the member that does. */
 export function subjectOf(method: string, params: Json): { subject: Json; key: "name" | "uri" } {
-  if (method !== "completion/complete") return { subject: params, key: method === "resources/read" ? "uri" : "name" };
+  if (method !== "completion/complete") return { subject: params, key: BY_URI.has(method) ? "uri" : "name" };
   const subject = params.get("ref") ?? Json.EMPTY;
   return { subject, key: subject.get("type")?.string === "ref/resource" ? "uri" : "name" };
 }

@@ -15,7 +15,7 @@ import { Fault, messageOf } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { stampOf } from "../../util/paths.js";
 import { checker, listOf, mapOf, number, oneOf, open, text } from "../../util/schema.js";
-import { type Catalog, eachKind, toList } from "./catalog.js";
+import { ALL_KINDS, type Catalog, eachKind, isDeclared, toList } from "./catalog.js";
 import { CatalogPruner, type Origin } from "./pruning.js";
 
 const verdict = open(
@@ -148,6 +148,8 @@ export class CatalogCache {
         return { ...list, ttl: ttl && { ms: ttl.ms, endsAt: onClock(ttl.endsAt) } };
       });
       const capabilities = json.get("capabilities") ?? Json.EMPTY;
+      // An earlier version did not fetch every list.
+      if (ALL_KINDS.some((kind) => !json.get(kind) && isDeclared(kind, capabilities))) return undefined;
       return {
         catalog: { detected: found.verdict, capabilities, instructions: json.get("instructions")?.string, lists },
         fetchedAt: onClock(found.fetchedAt),

@@ -5,6 +5,7 @@ import { needsWrapping } from "../../protocol/content.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type ParamHeader, paramHeadersOf } from "../../protocol/param-headers.js";
+import { checkSkill, moveSkill, normalUri, skillSettings } from "../../protocol/skills.js";
 import type { DetectedEra } from "../../transports/rpc/handshake.js";
 import { digest } from "../../util/hash.js";
 import { anyObject, checker, flag, listOf, mapOf, name, number, oneOf, open, text } from "../../util/schema.js";
@@ -20,8 +21,28 @@ const stored = {
   annotations: open({ audience: listOf(oneOf("user", "assistant")), priority: number }),
 };
 
-/** The four lists. Each `check` holds what clients insist on: they refuse a whole list if one item fails it. */
-export const KINDS = {
+export type Kind = "tools" | "prompts" | "resources" | "resourceTemplates" | "skills";
+
+/** How one of a server's lists is fetched and checked. */
+interface ListKind {
+  method: string;
+  /** The capability whose `list_changed` notification covers the list. */
+  capability: string;
+  /** The member that names an item. */
+  key: string;
+  /** Holds what clients insist on: they refuse a whole list if one item fails it. */
+  check: (definition: unknown) => unknown;
+  /** A server's declaration of the list, where that is not `capability`. */
+  declaration?: (capabilities: Json) => Json | undefined;
+  /** The form in which clients compare two names, where they may be spelled differently. */
+  normal?: (name: string) => string;
+  /** Gives an item another name, where more than its `key` must change. */
+  rename?: (definition: Json, name: string) => Json;
+  /** The list may change without a notification, whatever its server declares. */
+  changesSilently?: boolean;
+}
+
+export const KINDS: Readonly<Record<Kind, ListKind>> = {
   tools: {
     method: "tools/list",
     capability: "tools",
@@ -58,21 +79,38 @@ export const KINDS = {
     key: "uriTemplate",
     check: checker(open({ ...stored, uriTemplate: name }, "uriTemplate", "name")),
   },
-} as const;
+  skills: {
+    method: "skills/list",
+    capability: "resources",
+    key: "uri",
+    check: checkSkill,
+    declaration: skillSettings,
+    normal: normalUri,
+    rename: moveSkill,
+    changesSilently: true,
+  },
+};
 
-export type Kind = keyof typeof KINDS;
-export const ALL_KINDS: Kind[] = ["tools", "prompts", "resources", "resourceTemplates"];
+export const ALL_KINDS: Kind[] = ["tools", "prompts", "resources", "resourceTemplates", "skills"];
 
 export const isResourceKind = (kind: Kind): boolean => KINDS[kind].capability === "resources";
+
+export const RESOURCE_KINDS = ALL_KINDS.filter(isResourceKind);
+
+export function isDeclared(kind: Kind, capabilities = Json.EMPTY): boolean {
+  const { declaration, capability } = KINDS[kind];
+  return (declaration ? declaration(capabilities) : capabilities.get(capability)) !== undefined;
+}
 
 export const eachKind = <T>(value: (kind: Kind) => T): Record<Kind, T> => ({
   tools: value("tools"),
   prompts: value("prompts"),
   resources: value("resources"),
   resourceTemplates: value("resourceTemplates"),
+  skills: value("skills"),
 });
 
-/** A tool, prompt, resource or template, as its server defines it. */
+/** A tool, prompt, resource, template or skill, as its server defines it. */
 export interface Item {
   /** The server's own name for it, or its URI. */
   name: string;

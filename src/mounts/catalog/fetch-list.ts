@@ -7,7 +7,7 @@ import { paramHeadersOf } from "../../protocol/param-headers.js";
 import type { Connection } from "../../transports/rpc/connection.js";
 import type { Clock } from "../../util/clock.js";
 import { messageOf } from "../../util/fault.js";
-import { isResourceKind, type Kind, KINDS, type LeftOut, type List, NO_ITEMS, toList } from "./catalog.js";
+import { isDeclared, isResourceKind, type Kind, KINDS, type LeftOut, type List, NO_ITEMS, toList } from "./catalog.js";
 import { checkCanBeOpened, outputSchemaFlaw } from "./output-schema.js";
 
 const withoutNulls = (object: Json) => object.map((value) => (value.text === "null" ? undefined : value));
@@ -90,8 +90,8 @@ export async function fetchList(
   { settings, clock }: Runtime,
   warn: (message: string) => void,
 ): Promise<List> {
-  const { method, capability, key, check } = KINDS[kind];
-  const declared = connection.serverCapabilities.get(capability);
+  const { method, key, check, normal = String } = KINDS[kind];
+  const declared = isDeclared(kind, connection.serverCapabilities);
   // Some servers have tools without declaring so.
   if (!declared && (kind !== "tools" || connection.era === "modern")) return NO_ITEMS;
   const definitions = new Map<string, Json>();
@@ -110,7 +110,7 @@ export async function fetchList(
         const definition = repair(kind, written);
         check(definition.with({ outputSchema: undefined }).value);
         checkParamHeaders(definition.get("inputSchema"));
-        const name = definition.get(key)?.string ?? "";
+        const name = normal(definition.get(key)?.string ?? "");
         if (!definitions.has(name)) definitions.set(name, definition);
       } catch (error) {
         malformed.push({ name: written.get(key)?.string ?? "", reason: messageOf(error) });

@@ -4,6 +4,7 @@ import type { CallRequest } from "../calls/call.js";
 import type { Redirector } from "../calls/router.js";
 import type { Target } from "../calls/target.js";
 import type { MountSet } from "../sessions/mount-set.js";
+import type { UriSpace } from "../view/resources.js";
 import type { Wanted } from "../view/unknown.js";
 import type { View } from "../view/view.js";
 
@@ -16,6 +17,8 @@ export interface Extension extends Partial<Redirector> {
   forkFor?(set: MountSet, client: Pick<CallRequest, "capabilities">): MountSet | undefined;
   /** What it adds to the capabilities that this client is told of. */
   capabilities?(view: View, client: Pick<CallRequest, "modern" | "capabilities" | "filter">): Json | undefined;
+  /** Where URIs of its own lead in this view, if it has any. It is asked again after each change of the view. */
+  uriSpace?(view: View): UriSpace | undefined;
   /** The client requests that it serves. Only a method that the core does not know is looked for here. */
   readonly methods?: Readonly<Record<string, MethodHandler>>;
 }
@@ -47,6 +50,10 @@ export class Extensions implements Redirector {
   ): Target | undefined {
     for (const each of this.all) listed = each.redirect?.(set, wanted, exposed, listed, request) ?? listed;
     return listed;
+  }
+
+  uriSpaceOf(view: View): UriSpace | undefined {
+    return this.all.flatMap((each) => each.uriSpace?.(view) ?? [])[0];
   }
 
   /** `core` with what the extensions add for this client. */

@@ -9,6 +9,7 @@ import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { InFlight } from "../../util/in-flight.js";
+import { RESOURCE_KINDS } from "../catalog/catalog.js";
 import type { Switches } from "../policy/switches.js";
 import type { RestrictedToken } from "../policy/token.js";
 import type { ToolGlobs } from "../policy/tool-filter.js";
@@ -313,7 +314,7 @@ export class MountSet implements Holder, ViewSource {
     const now = {
       tools: digest(view.signature("tools") + builtin + view.visibilitySignature, 12),
       prompts: digest(view.signature("prompts") + reached, 12),
-      resources: digest(view.signature("resources") + view.signature("resourceTemplates") + reached, 12),
+      resources: digest(RESOURCE_KINDS.map((kind) => view.signature(kind)).join("") + reached, 12),
     };
     const changed = Object.entries(now).filter(
       ([list, signature]) => (this.#announced[list] ?? signature) !== signature,

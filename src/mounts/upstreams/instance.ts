@@ -18,6 +18,7 @@ import { showAmount } from "../../util/units.js";
 import {
   ALL_KINDS,
   type Catalog,
+  isDeclared,
   isResourceKind,
   isWithinTtl,
   type Kind,
@@ -364,6 +365,7 @@ export class ServerInstance implements Evictable, ListHost {
   #mayHaveChanged(kind: Kind): boolean {
     const list = this.catalog?.lists[kind];
     if (list?.ttl) return !isWithinTtl(list, this.#runtime.clock.now());
+    if (KINDS[kind].changesSilently) return isDeclared(kind, this.#connection?.serverCapabilities);
     return (
       isResourceKind(kind) && this.#connection?.serverCapabilities.get("resources")?.get("listChanged")?.text !== "true"
     );

@@ -2,7 +2,7 @@ import type { Runtime } from "../../config/runtime.js";
 import { withTimeout } from "../../util/async.js";
 import type { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
-import { type Catalog, isResourceKind, isWithinTtl, type Kind, type List } from "../catalog/catalog.js";
+import { type Catalog, isDeclared, isResourceKind, isWithinTtl, type Kind, type List } from "../catalog/catalog.js";
 import type { CatalogSource, SharedCatalog } from "../catalog/shared-catalog.js";
 import type { CatalogStore } from "../catalog/store.js";
 import type { ServerInstance } from "./instance.js";
@@ -143,7 +143,7 @@ export class UpstreamLists {
     const { upstream, preview } = this;
     const { clock, log } = this.runtime;
     if (upstream.readyInstance) return upstream.readyInstance.listed(kind);
-    if (!this.catalog?.capabilities.get("resources") || isWithinTtl(this.list(kind), clock.now())) return undefined;
+    if (!isDeclared(kind, this.catalog?.capabilities) || isWithinTtl(this.list(kind), clock.now())) return undefined;
     const source = preview && upstream.spec.startedBy === "calls alone" ? preview : this;
     this.#resourcesAreCurrent = false;
     return source

@@ -15,21 +15,37 @@ export interface Located {
   uri: string;
 }
 
+/** An extension's say in where URIs lead, for URIs that must stay together. It holds until its view changes. */
+export interface UriSpace {
+  /** Equal for two spaces that decide alike. */
+  readonly id: string;
+  /** Comes before lists, links and templates. Returns nothing for a URI that is left to them. */
+  locate(exposed: string): Located | "nowhere" | undefined;
+  /** The reverse of `locate`. */
+  expose(mountId: string, uri: string): string | undefined;
+  /** The mount for a URI that no list or link has, given the one whose template fits best. */
+  guess(exposed: string, byTemplate: string | undefined): string | undefined;
+}
+
 /** Which mount a resource URI belongs to. */
 export class ResourceRoutes {
   constructor(
     private readonly source: { readonly mounts: ReadonlyMap<string, Mount>; linksChanged(): void },
     private readonly table: (kind: Kind) => Table,
+    private readonly space: () => UriSpace | undefined,
     /** By URI, the mount of each link that a result handed out and that no list or template explains. */
     readonly links = new Map<string, string>(),
   ) {}
 
-  /** Routes by alias, list, link and template, in that order. */
+  /** Routes by alias, space, list, link and template, in that order. */
   locate(exposed: string): Located | undefined {
     const { mounts } = this.source;
     const alias = readAlias(exposed);
     const aliased = alias && [...mounts.values()].find(({ id }) => aliasTag(id) === alias.tag);
     if (alias && aliased) return { mount: aliased, uri: alias.uri };
+    const space = this.space();
+    const placed = space?.locate(exposed);
+    if (placed) return placed === "nowhere" ? undefined : placed;
     const templates = this.table("resourceTemplates").routes;
     let owner =
       this.table("resources").routes.get(exposed)?.mountId ??
@@ -40,12 +56,14 @@ export class ResourceRoutes {
       const fit = fitOf(route.exposed, exposed);
       if (fit > best) [best, owner] = [fit, route.mountId];
     }
-    const mount = mounts.get(owner ?? "");
+    const mount = mounts.get((space && best !== Infinity ? space.guess(exposed, owner) : owner) ?? "");
     return mount && { mount, uri: exposed };
   }
 
   /** The form in which a mount's URI is given to clients, so that it leads back to that mount. */
   expose(mountId: string, uri: string): string {
+    const placed = this.space()?.expose(mountId, uri);
+    if (placed !== undefined) return placed;
     const found = this.locate(uri);
     if (found) return found.mount.id === mountId && found.uri === uri ? uri : aliasOf(mountId, uri);
     // A web link may be meant for a browser, so it is never aliased for lack of room. The oldest is forgotten.

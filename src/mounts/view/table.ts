@@ -1,5 +1,6 @@
 import type { Prepared } from "../../protocol/json/json.js";
 import { digest } from "../../util/hash.js";
+import { WeakCache } from "../../util/weak-cache.js";
 import type { Item, Kind, List } from "../catalog/catalog.js";
 import { matcher } from "../policy/globs.js";
 import { aliasOf, exposedName, type Naming, outlineOf, plainName } from "./names.js";
@@ -12,6 +13,8 @@ export interface Part {
   list: List;
   include?: string[] | undefined;
   exclude?: string[] | undefined;
+  /** Gives some of its URIs another form. Two with the same `id` do so alike. */
+  space?: { id: string; expose(mountId: string, uri: string): string | undefined } | undefined;
 }
 
 /** Leads from an exposed name or URI to the mount that owns it. */
@@ -55,12 +58,11 @@ const BUILTIN_NAMES = new Set<unknown>(Object.values(BUILTIN));
 export const isBuiltin = (name: string | undefined): boolean => BUILTIN_NAMES.has(name);
 
 const partsIdOf = (kind: Kind, parts: Part[]): string =>
-  digest([kind, parts.map(({ list, ...rest }) => [list.hash, rest])]);
+  digest([kind, parts.map(({ list, space, ...rest }) => [list.hash, space?.id, rest])]);
 
 /** Builds tables, and finds one again for as long as a session holds it. */
 export class Tables {
-  readonly #held = new Map<string, WeakRef<Table>>();
-  readonly #collected = new FinalizationRegistry((id: string) => this.#held.get(id)?.deref() ?? this.#held.delete(id));
+  readonly #held = new WeakCache<Table>();
 
   /** A name keeps its first owner: the one in `previous`, or for a URI the mount in `links`. */
   get(kind: Kind, parts: Part[], previous: Table | undefined, links?: Map<string, string>): Table {
@@ -77,22 +79,19 @@ export class Tables {
   }
 
   #share(id: string, partsId: string, build: () => Route[]): Table {
-    let table = this.#held.get(id)?.deref();
-    if (table) return table;
-    const routes = build();
-    const contested = routes.some(({ exposed, wanted, takenId }) => exposed !== wanted || takenId);
-    const apps = routes.filter(({ item }) => item.hasApp);
-    table = {
-      id,
-      partsId,
-      routes: new Map(routes.map((route) => [route.exposed, route])),
-      contested,
-      apps,
-      lists: new Map(),
-    };
-    this.#held.set(id, new WeakRef(table));
-    this.#collected.register(table, id);
-    return table;
+    return this.#held.get(id, () => {
+      const routes = build();
+      const contested = routes.some(({ exposed, wanted, takenId }) => exposed !== wanted || takenId);
+      const apps = routes.filter(({ item }) => item.hasApp);
+      return {
+        id,
+        partsId,
+        routes: new Map(routes.map((route) => [route.exposed, route])),
+        contested,
+        apps,
+        lists: new Map(),
+      };
+    });
   }
 }
 
@@ -113,10 +112,10 @@ function assign(kind: Kind, parts: Part[], previous?: Table, links: [string, str
     ...(kind === "tools" ? Object.values(BUILTIN) : []).map((name) => [name, ""] as const),
   ]);
 
-  const claims = parts.flatMap(({ mountId, naming, list, include, exclude = [] }) => {
+  const claims = parts.flatMap(({ mountId, naming, list, include, exclude = [], space }) => {
     const [included, excluded] = [include && matcher(include), matcher(exclude)];
     return list.items.map((item) => {
-      const wanted = named ? exposedName(naming, item.name) : item.name;
+      const wanted = named ? exposedName(naming, item.name) : (space?.expose(mountId, item.name) ?? item.name);
       const route: Route = {
         mountId,
         item,

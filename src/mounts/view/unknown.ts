@@ -1,7 +1,7 @@
 import { GROUPS, type Resolved } from "../../config/entry.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
-import type { Kind } from "../catalog/catalog.js";
+import { RESOURCE_KINDS } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import { likelyOwners, LONGEST_NAME } from "./names.js";
@@ -11,8 +11,6 @@ import type { View } from "./view.js";
 
 /** What is asked for by a name or a URI. */
 export type Wanted = "tools" | "prompts" | "resources";
-
-const RESOURCE_KINDS: Kind[] = ["resources", "resourceTemplates"];
 
 const schemeOf = (uri: string) => uri.slice(0, uri.indexOf(":") + 1);
 

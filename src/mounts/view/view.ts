@@ -12,7 +12,7 @@ import { ToolFilter } from "../policy/tool-filter.js";
 import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
 import { type Mount, mountIdOf, toolsOf } from "../upstreams/mount.js";
 import { commonStart, exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
-import { ResourceRoutes } from "./resources.js";
+import { ResourceRoutes, type UriSpace } from "./resources.js";
 import type { Part, Route, Table, Tables } from "./table.js";
 
 /** The mounts that a view shows. */
@@ -29,6 +29,7 @@ export interface ViewParts {
   readonly tables: Tables;
   readonly visibility: Visibility;
   readonly runtime: Runtime;
+  uriSpaceOf(view: View): UriSpace | undefined;
 }
 
 const listOf = (mount: Mount, kind: Kind) => (kind === "tools" ? toolsOf(mount) : mount.upstream.lists.list(kind));
@@ -40,6 +41,8 @@ export class View {
   #tables: Partial<Record<Kind, Table>> = {};
   /** Those of `#tables` that are up to date. */
   #current: Partial<Record<Kind, Table>> = {};
+  /** Set while it is up to date. */
+  #uris: { space: UriSpace | undefined } | undefined;
   /** The names of the servers whose instructions a client could not be given when it connected. */
   #missedInstructions: (server: string) => boolean = () => false;
 
@@ -48,7 +51,12 @@ export class View {
     private readonly parts: ViewParts,
     links?: Map<string, string>,
   ) {
-    this.resources = new ResourceRoutes(source, (kind) => this.table(kind), links);
+    this.resources = new ResourceRoutes(
+      source,
+      (kind) => this.table(kind),
+      () => this.#space,
+      links,
+    );
   }
 
   get runtime(): Runtime {
@@ -75,6 +83,7 @@ export class View {
 
   invalidate(): void {
     this.#current = {};
+    this.#uris = undefined;
   }
 
   /** Frees the tables, except those that record who owns a contested name. */
@@ -169,7 +178,7 @@ export class View {
       if (!list?.items.length || this.isBeyondToken(mount)) continue;
       const { prefix, includeTools, excludeTools } = entry.fields;
       const filters = kind === "tools" ? `${includeTools?.join("\0")} ${excludeTools?.join("\0")}` : "";
-      signature += `${id} ${kind === "resources" ? list.namesHash : list.hash} ${prefix} ${filters}\n`;
+      signature += `${id} ${KINDS[kind].key === "uri" ? list.namesHash : list.hash} ${prefix} ${filters}\n`;
     }
     return signature;
   }
@@ -178,7 +187,8 @@ export class View {
   define(kind: Kind, { item, exposed, mountId, takenId }: Route): Json {
     const written = new Json(item.text);
     const own = item.schemaFlaw || takenId ? written.with({ outputSchema: undefined }) : written;
-    const named = exposed === item.name ? own : own.with({ [KINDS[kind].key]: Json.of(exposed) });
+    const { key, rename } = KINDS[kind];
+    const named = exposed === item.name ? own : (rename?.(own, exposed) ?? own.with({ [key]: Json.of(exposed) }));
     const entry = this.source.mounts.get(mountId)?.entry;
     // A client asks its user to allow a tool by its title, which `prod` and `staging` would otherwise have in common.
     const retitle = (owner: Json) => editString(owner, "title", (title) => `${entry?.name}: ${title}`);
@@ -258,13 +268,20 @@ export class View {
     }
   }
 
+  get #space(): UriSpace | undefined {
+    return (this.#uris ??= { space: this.parts.uriSpaceOf(this) }).space;
+  }
+
   #partsOf(kind: Kind): Part[] {
+    const space = isResourceKind(kind) ? this.#space : undefined;
     return [...this.source.mounts.values()].flatMap((mount) => {
       const { id, entry } = mount;
       const list = listOf(mount, kind);
       if (!list?.items.length) return [];
       const { includeTools: include, excludeTools: exclude } = entry.fields;
-      return [{ mountId: id, naming: this.namingOf(entry), list, ...(kind === "tools" && { include, exclude }) }];
+      return [
+        { mountId: id, naming: this.namingOf(entry), list, space, ...(kind === "tools" && { include, exclude }) },
+      ];
     });
   }
 }

@@ -1,0 +1,253 @@
+// Skills through the gateway, between the SDK's servers and its client, which verifies every digest.
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { SkillsClient } from "@modelcontextprotocol/client/ext/skills";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { describe, expect, test } from "vitest";
+import { skillFiles, skillServer } from "../../../fixtures/skills.js";
+import { key } from "../../../support/client.js";
+import { cleanUp, eventually, shareSetup } from "../../../support/setup.js";
+import { CLI, ERAS, fixture, gateway, journal, listen, patchbay, scratch } from "../../../support/world.js";
+
+const REFUNDS = "skill://refunds/SKILL.md";
+const GUIDE = "references/guide é.md";
+
+async function server(mark, paths, { era, ...options } = {}) {
+  const own = await skillServer(Object.assign({}, ...paths.map((path) => skillFiles(path, mark))), options);
+  const asked = (method) => own.seen.filter((each) => each.method === method);
+  return { ...own, asked, entry: { url: await listen(own.handler), era } };
+}
+
+async function host(bay, era, { query = {}, token = bay.tokens.agent, transport } = {}) {
+  const versionNegotiation = { mode: era === "modern" ? { pin: "2026-07-28" } : "legacy" };
+  const client = new Client({ name: "host", version: "1" }, { versionNegotiation });
+  const url = new URL(`${bay.url}/mcp?${new URLSearchParams(query).toString()}`);
+  const requestInit = { headers: { authorization: `Bearer ${token}` } };
+  cleanUp(() => client.close());
+  await client.connect(transport ?? new StreamableHTTPClientTransport(url, { requestInit }));
+  const skills = new SkillsClient(client);
+  const list = async () => (await skills.list()).skills;
+  return { client, skills, list, uris: async () => (await list()).map(({ uri }) => uri) };
+}
+
+const movedTo = (name, path = "refunds") =>
+  expect.stringMatching(`^skill://${name}\\.\\w{8}\\.patchbay/${path}/SKILL.md$`);
+const withoutUris = (entries) =>
+  JSON.parse(JSON.stringify(entries, (name, value) => (name === "uri" ? undefined : value)));
+const INVALID = { code: -32602 };
+
+describe("a legacy and a modern server with the same URIs", () => {
+  shareSetup(async () => {
+    const old = await server("old", ["refunds", "refunds/nested", "team/only-old"], { era: "legacy", pageSize: 2 });
+    const young = await server("young", ["refunds", "team/only-young"], { pageSize: 1 });
+    return { old, young, bay: await gateway({ old: old.entry, young: young.entry }) };
+  });
+
+  const roads = ERAS.flatMap((era) => ["HTTP", "the bridge"].map((road) => [era, road]));
+  test.for(roads)("a %s host verifies every file over %s", async ([era, road], { bay, old, young }) => {
+    const args = [CLI, "connect", "--home", bay.home, "--no-workspace"];
+    const bridged = { command: process.execPath, args, env: { HOME: bay.home }, cwd: scratch() };
+    const { skills, list } = await host(
+      bay,
+      era,
+      road === "HTTP" ? {} : { transport: new StdioClientTransport(bridged) },
+    );
+    const listed = await list();
+    expect(listed.map(({ uri }) => uri)).toEqual([
+      movedTo("old"),
+      movedTo("old", "refunds/nested"),
+      "skill://team/only-old/SKILL.md",
+      movedTo("young"),
+      "skill://team/only-young/SKILL.md",
+    ]);
+    expect(withoutUris(listed)).toEqual(withoutUris([...old.entries(), ...young.entries()]));
+    for (const skill of listed) {
+      expect((await skills.get(skill.uri)).skill).toEqual(skill);
+      for (const { uri } of skill.resources) expect(await skills.read(skill, uri)).toMatchObject({ verified: true });
+      expect((await skills.read(skill, GUIDE)).text).toContain(`${skill.frontmatter.description.slice(3)} says`);
+    }
+  });
+
+  test.for(ERAS)("a %s host walks a moved skill's directories to its files", async (era, { bay }) => {
+    const { skills, list } = await host(bay, era);
+    const filesIn = async (folder) => {
+      const { resources } = await skills.readDirectory(folder);
+      const found = resources.map(({ uri, mimeType }) => (mimeType === "inode/directory" ? filesIn(uri) : [uri]));
+      return (await Promise.all(found)).flat();
+    };
+    for (const { uri, resources } of await list())
+      expect(new Set(await filesIn(uri.replace("/SKILL.md", "")))).toEqual(new Set(resources.map((file) => file.uri)));
+  });
+
+  test("lists fetch no file, and name a skill alike", async ({ bay, old, young }) => {
+    const reads = () => [old, young].map(({ asked }) => asked("resources/read").length);
+    const before = reads();
+    const { client, uris } = await host(bay, "legacy");
+    const { resources } = await client.listResources();
+    expect(resources.map(({ uri }) => uri)).toEqual(expect.arrayContaining(await uris()));
+    expect(reads()).toEqual(before);
+  });
+
+  test.for(ERAS)("a contested URI leads a %s host to neither, and the error names both", async (era, { bay }) => {
+    const { client, skills, uris } = await host(bay, era);
+    const [first, , , second] = await uris();
+    await expect(skills.get(REFUNDS)).rejects.toMatchObject(INVALID);
+    await expect(skills.get(REFUNDS)).rejects.toThrow(`use ${first} or ${second}`);
+    await expect(client.readResource({ uri: "skill://refunds/logo.png" })).rejects.toThrow("no mounted server");
+  });
+
+  test.for(ERAS)("bad requests of a %s client are invalid", async (era, { bay }) => {
+    const client = await bay.connect(era);
+    for (const method of ["skills/get", "resources/directory/read"]) {
+      for (const uri of [
+        undefined,
+        "",
+        "nothing",
+        "skill://none/SKILL.md",
+        "skill://a.00000000.patchbay/refunds/SKILL.md",
+      ])
+        expect((await client.request(method, { uri })).error, `${method} ${uri}`).toMatchObject(INVALID);
+    }
+    expect((await client.request("skills/list", { cursor: "x" })).error).toMatchObject(INVALID);
+  });
+
+  test.for(["a filter", "a token"])(
+    "%s that leaves out a server leaves out its skills",
+    async (guard, { bay, old }) => {
+      const [hidden, , plain] = await (await host(bay, "modern")).uris();
+      const token = guard === "a token" && (await bay.post("tokens", { name: "ci", tools: ["young__*"] })).body.token;
+      const { client, skills, list } = await host(bay, "legacy", token ? { token } : { query: { tools: "young__*" } });
+      const before = old.seen.length;
+      expect((await list()).map(({ frontmatter }) => frontmatter.description)).toEqual(["By young", "By young"]);
+      for (const uri of [hidden, plain]) {
+        await expect(skills.get(uri)).rejects.toMatchObject(INVALID);
+        await expect(skills.readDirectory(uri.replace("/SKILL.md", ""))).rejects.toMatchObject(INVALID);
+        await expect(client.readResource({ uri })).rejects.toThrow(/no mounted server|not found/i);
+      }
+      expect(old.seen.slice(before).filter(({ method }) => /^(?:skills|resources)\//.test(method))).toEqual([]);
+    },
+  );
+
+  test("a client that reaches no server with skills is not told of them", async ({ bay }) => {
+    await bay.api("get", "/api/tools");
+    expect((await host(bay, "modern")).skills.directoryRead).toBe(true);
+    expect((await host(bay, "modern", { query: { without: "old,young" } })).skills.supported).toBe(false);
+  });
+
+  test("the history has gets and reads under the server's own URIs", async ({ bay }) => {
+    const { skills, list } = await host(bay, "modern", { query: { session: "recorded" } });
+    const skill = (await list())[3];
+    await skills.read((await skills.get(skill.uri)).skill);
+    await skills.readDirectory(skill.uri.replace("SKILL.md", "references"));
+    const { calls } = (await bay.api("get", "/api/calls?sessionId=recorded")).body;
+    expect(calls).toMatchObject([
+      { server: "young", method: "skills/get", name: REFUNDS, outcome: "ok" },
+      { server: "young", method: "resources/read", name: REFUNDS, outcome: "ok" },
+      { server: "young", method: "resources/directory/read", name: "skill://refunds/references", outcome: "ok" },
+    ]);
+  });
+
+  test("REST lists skills, and the CLI reads their files", async ({ bay, young }) => {
+    const { skills } = (await bay.api("get", "/api/skills?server=young").expect(200)).body;
+    expect(skills).toMatchObject([{ uri: movedTo("young"), server: "young" }, { server: "young" }]);
+    const run = (...args) => patchbay(bay.home, args, { cwd: scratch() });
+    const [listed, read] = await Promise.all([
+      run("skills"),
+      run("read", "--raw", skills[0].uri.replace("SKILL.md", encodeURI(GUIDE))),
+    ]);
+    expect(listed.stdout).toContain(skills[0].uri);
+    expect(read).toMatchObject({ code: 0, stdout: young.files[`refunds/${GUIDE}`] });
+  });
+});
+
+test("a session's URI stays with its server as others come and go", async () => {
+  const [first, second] = await Promise.all([server("first", ["refunds"]), server("second", ["refunds"])]);
+  const bay = await gateway({ first: first.entry });
+  const { client, skills, list, uris } = await host(bay, "legacy");
+  const [skill] = await list();
+  expect(skill).toEqual(first.entries()[0]);
+  bay.configure({ ahead: second.entry, first: first.entry });
+  await eventually(async () => expect(new Set(await uris())).toEqual(new Set([movedTo("ahead"), REFUNDS])));
+  expect((await skills.read(skill, GUIDE)).text).toContain("first says");
+  bay.configure({ ahead: second.entry });
+  await eventually(async () => expect(await uris()).toEqual([movedTo("ahead")]));
+  await expect(client.readResource({ uri: REFUNDS })).rejects.toThrow(/no mounted server|not found/i);
+});
+
+test.for(ERAS)("a list has the digests that a %s server has now", async (era) => {
+  const own = await server("own", ["refunds"], { era });
+  const { skills, list } = await host(await gateway({ own: own.entry }), "modern");
+  await skills.read((await list())[0]);
+  own.files[`refunds/${GUIDE}`] = "rewritten";
+  await own.reload();
+  expect(await skills.read((await list())[0], GUIDE)).toMatchObject({ text: "rewritten", verified: true });
+});
+
+test("a list within its ttlMs comes from the disk, and a server without skills is not started for one", async () => {
+  const own = await server("own", ["refunds"], { cacheHint: { ttlMs: 600_000, cacheScope: "public" } });
+  const { env, starts } = journal();
+  const earlier = await gateway({ own: own.entry, plain: fixture({}, { env }) });
+  await (await host(earlier, "modern")).list();
+  await earlier.close();
+  const before = { requests: own.seen.length, starts: starts() };
+  const { skills } = await host(await gateway(undefined, { home: earlier.home }), "modern");
+  expect(await skills.list()).toMatchObject({ skills: own.entries(), ttlMs: 0, cacheScope: "private" });
+  expect({ requests: own.seen.length, starts: starts() }).toEqual(before);
+});
+
+test("a skill that no list has is found at the server that has it", async () => {
+  const unlisted = {
+    era: "legacy",
+    script: { "skills/list": () => ({ skills: [] }), "resources/list": () => ({ resources: [] }) },
+  };
+  const [a, b] = await Promise.all([server("a", ["both"], unlisted), server("b", ["both", "refunds"], unlisted)]);
+  const { skills } = await host(await gateway({ a: a.entry, b: b.entry }), "modern");
+  const { skill } = await skills.get(REFUNDS);
+  expect((await skills.read(skill, GUIDE)).text).toContain("b says");
+  await expect(skills.get("skill://both/SKILL.md")).rejects.toThrow(/use skill:\/\/[ab]\..* or skill:\/\/[ab]\./);
+});
+
+test("a server that hangs, fails or is malformed costs only itself", async () => {
+  const names = ["good", "hung", "failing", "malformed"];
+  const servers = await Promise.all(names.map((name) => server(name, [name, `${name}-too`], { era: "legacy" })));
+  const [good, hung, failing, malformed] = servers;
+  const [whole, other] = malformed.entries();
+  const foreign = { ...other, resources: [...other.resources, good.entries()[0].resources[0]] };
+  malformed.script["skills/list"] = () => ({ skills: [7, foreign, whole, whole], nextCursor: "again" });
+  malformed.script["skills/get"] = () => ({ skill: good.entries()[0] });
+  const bay = await gateway(Object.fromEntries(names.map((name, index) => [name, servers[index].entry])), {
+    listTimeout: "1s",
+  });
+  await eventually(async () => expect((await bay.api("get", "/api/skills")).body.skills).toHaveLength(7));
+  hung.script["skills/list"] = () => new Promise(() => {});
+  failing.script["skills/list"] = () => "no result";
+  const { skills, list } = await host(bay, "modern");
+  expect(await list()).toEqual(expect.arrayContaining([...good.entries(), whole]));
+  await expect(skills.get(whole.uri)).rejects.toThrow("malformed: its entry for the skill is malformed");
+});
+
+test("the directories of a server that does not read them are listed from its entries", async () => {
+  const capabilities = { resources: {}, extensions: { [key("skills")]: {} } };
+  const initialize = ({ protocolVersion }) => ({
+    protocolVersion,
+    capabilities,
+    serverInfo: { name: "s", version: "1" },
+  });
+  const [able, unable] = await Promise.all([
+    server("able", ["refunds"]),
+    server("unable", ["refunds"], { era: "legacy", script: { initialize } }),
+  ]);
+  const bay = await gateway({ able: able.entry, unable: unable.entry });
+  const { skills, uris } = await host(bay, "modern");
+  const folder = (await uris())[1].replace("/SKILL.md", "");
+  expect(new Set((await skills.readDirectory(folder)).resources)).toEqual(
+    new Set([
+      { uri: `${folder}/SKILL.md`, name: "SKILL.md" },
+      { uri: `${folder}/logo.png`, name: "logo.png" },
+      { uri: `${folder}/references`, name: "references", mimeType: "inode/directory" },
+    ]),
+  );
+  await expect(skills.readDirectory(`${folder}/logo.png`)).rejects.toMatchObject(INVALID);
+  expect(unable.asked("resources/directory/read")).toEqual([]);
+  const alone = (await host(bay, "modern", { query: { without: "able" } })).skills;
+  expect(alone).toMatchObject({ supported: true, directoryRead: false });
+});
