@@ -22,13 +22,21 @@ const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "c
 const executablePath = process.env.CHROMIUM ?? onPath.find((file) => existsSync(file));
 assert.ok(executablePath, "Install Chromium, or name it in CHROMIUM.");
 
-const { output } = await build({ input: here("page.js"), platform: "browser", write: false, output: { codeSplitting: false } });
+const { output } = await build({
+  input: here("page.js"),
+  platform: "browser",
+  write: false,
+  output: { codeSplitting: false },
+});
 const site = createServer(({ url }, response) => {
   const [type, body] = url === "/page.js" ? ["text/javascript", output[0].code] : ["text/html", PAGE];
   response.writeHead(200, { "content-type": `${type}; charset=utf-8` }).end(body);
 }).listen(0, "127.0.0.1");
 
-const example = spawn(process.execPath, [EXAMPLE], { env: { PORT: String(EXAMPLE_PORT) }, stdio: ["ignore", "pipe", "inherit"] });
+const example = spawn(process.execPath, [EXAMPLE], {
+  env: { PORT: String(EXAMPLE_PORT) },
+  stdio: ["ignore", "pipe", "inherit"],
+});
 await once(example.stdout, "data");
 const exampleUrl = `http://127.0.0.1:${EXAMPLE_PORT}/mcp`;
 
@@ -62,7 +70,9 @@ async function show(name, connection) {
 
 /** The three copies have the same tool names, so a client takes one of them. */
 function through(server, mode, query) {
-  const without = Object.keys(mcpServers).filter((name) => name !== server).join();
+  const without = Object.keys(mcpServers)
+    .filter((name) => name !== server)
+    .join();
   const url = `${gateway.url}/mcp?${new URLSearchParams({ without, ...query }).toString()}`;
   return { url, mode, headers: { authorization: `Bearer ${gateway.tokens.agent}` } };
 }

@@ -8,6 +8,10 @@ const ISOLATE = ["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-ch
 const INIT = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"];
 
 const check = [process.execPath, fileURLToPath(new URL("check.js", import.meta.url)), ...process.argv.slice(2)];
-const { status, error } = spawnSync("unshare", [...ISOLATE, ...INIT, ...check], { stdio: "inherit", timeout: 120_000, killSignal: "SIGKILL" });
+const { status, error } = spawnSync("unshare", [...ISOLATE, ...INIT, ...check], {
+  stdio: "inherit",
+  timeout: 120_000,
+  killSignal: "SIGKILL",
+});
 if (error) throw error;
 process.exitCode = status ?? 1;

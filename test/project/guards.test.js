@@ -1,9 +1,9 @@
 // Every guard, by every road. A request counts as stopped only if the server never saw it, which the server itself is asked.
 import { describe, expect, test } from "vitest";
 import { bridge } from "../support/bridge.js";
-import { Client } from "../support/client.js";
+import { Client, key } from "../support/client.js";
 import { eventually, shareSetup } from "../support/setup.js";
-import { gateway, patchbay, scratch, served } from "../support/world.js";
+import { gateway, patchbay, scratch, served, tool } from "../support/world.js";
 
 const TOOL = ["call"];
 const SERVER = ["call", "prompt", "completion", "expansion", "read", "subscription"];
@@ -67,6 +67,16 @@ const overHttp = (era, mode) => async (world, session) => {
   };
 };
 
+const APP = tool("app", "Has an app", { _meta: { ui: { resourceUri: "ui://s/app" } } });
+
+/** An app uses its server's own name for a tool. */
+async function fromApp({ bay, token, tools }, session) {
+  const capabilities = { elicitation: { form: {} }, extensions: { [key("ui")]: {} } };
+  const query = { session, ...(tools && { tools }) };
+  const client = await bay.connect("modern", { token, query, capabilities, answer: () => ({ action: "decline" }) });
+  return { call: (mark) => client.call("echo", { mark }), read: mcpRequests(client).read };
+}
+
 const overBridge = (era) => async (world, session) => {
   const { bay, token, tools } = world;
   const args = ["--session", session, "--no-workspace", ...(tools ? ["--tools", tools] : [])];
@@ -107,6 +117,7 @@ const ROADS = {
   "modern-search": { kind: "mcp", open: overHttp("modern", "search") },
   "legacy-bridge": { kind: "mcp", open: overBridge("legacy"), queues: true },
   "modern-bridge": { kind: "mcp", open: overBridge("modern"), queues: true },
+  app: { kind: "mcp", open: fromApp },
   rest: { kind: "admin", open: overRest, queues: true },
   cli: { kind: "admin", open: overCli, queues: true },
 };
@@ -118,7 +129,7 @@ async function denyOne(bay) {
 
 describe.for(Object.entries(GUARDS))("%s", ([, guard]) => {
   shareSetup(async () => {
-    const { url } = await served({ via: "http" });
+    const { url } = await served({ via: "http", extra: { tools: [APP] } });
     const bay = await gateway({ s: { url, ...guard.fields } });
     const witness = await new Client(new URL(url).origin, "", "legacy").open();
     await bay.api("get", "/api/tools").expect(200);

@@ -53,7 +53,7 @@ async function run(enabled: boolean, server: string, tool: string | undefined, f
     const why = off.fix ? `another switch holds; run: ${off.fix}` : 'its entry says "disabled": true';
     throw new Fault("invalid_config", `${server} is still off: ${why}`);
   }
-  const withheld = rows[0]?.withheld?.find(({ name }) => name === tool);
+  const withheld = rows[0]?.withheld?.find(({ name, code }) => name === tool && code !== "app_only");
   if (withheld) throw new Fault("invalid_config", `${tool} is still withheld: ${withheld.reason}`);
   const who = workspace ? `the workspace ${workspace}` : session === undefined ? "everyone" : `the session ${session}`;
   const lines = [`${tool ? `${tool} of ` : ""}${server} is ${enabled ? "on" : "off"} for ${who}.`];

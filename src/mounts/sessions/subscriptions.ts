@@ -24,7 +24,7 @@ export class ResourceSubscriptions {
   #all: Subscription[] = [];
 
   constructor(
-    private readonly view: View,
+    private readonly viewOf: (listener: Listener) => View,
     private readonly log: Logger,
   ) {}
 
@@ -36,7 +36,7 @@ export class ResourceSubscriptions {
     const subscription = { listener, exposed };
     this.#all.push(subscription);
     try {
-      const { view } = this;
+      const view = this.viewOf(listener);
       const locate = () => view.resources.locate(exposed);
       await lookAgain(view, { wanted: "resources", exposed, filter: listener.filter }, locate);
       const mount = locate()?.mount;
@@ -63,10 +63,10 @@ export class ResourceSubscriptions {
   /** Moves subscriptions to the upstreams that now serve their URIs. */
   rebind(): void {
     for (const subscription of this.#all) {
-      const { bound, exposed } = subscription;
-      const isMounted = () =>
-        [...this.view.source.mounts.values()].some(({ upstream }) => upstream === bound?.upstream);
-      const upstream = this.view.resources.locate(exposed)?.mount.upstream;
+      const { bound, exposed, listener } = subscription;
+      const view = this.viewOf(listener);
+      const isMounted = () => [...view.source.mounts.values()].some(({ upstream }) => upstream === bound?.upstream);
+      const upstream = view.resources.locate(exposed)?.mount.upstream;
       if (upstream ? upstream !== bound?.upstream : !isMounted())
         this.#bind(subscription).catch(logFailure(this.log, "a subscription was not moved"));
     }
@@ -74,20 +74,21 @@ export class ResourceSubscriptions {
 
   async #bind(subscription: Subscription): Promise<void> {
     const { listener, exposed } = subscription;
-    const found = this.view.resources.locate(exposed);
+    const view = this.viewOf(listener);
+    const found = view.resources.locate(exposed);
     if (found?.mount.upstream !== subscription.bound?.upstream) unbind(subscription);
-    if (!found || !this.view.reaches(found.mount, listener.filter)) return;
+    if (!found || !view.reaches(found.mount, listener.filter)) return;
     const { uri, mount } = found;
     const { upstream, entry } = mount;
     if (upstream.catalog?.capabilities.get("resources")?.get("subscribe")?.text !== "true")
       throw new Fault("unknown_method", `${entry.name} does not offer subscriptions`);
     const relay: UpdateHandler = (update) => {
       const renamed = editString(update, "uri", (named) => exposed + named.slice(uri.length));
-      if (this.view.reaches(mount, listener.filter)) listener.notify("notifications/resources/updated", renamed);
+      if (view.reaches(mount, listener.filter)) listener.notify("notifications/resources/updated", renamed);
     };
     const { handler } = (subscription.bound ??= { upstream, uri, handler: relay });
     await upstream.subscribe(uri, handler).catch((error: unknown) => {
-      throw shownFault(Fault.from(error), entry, this.view.source.sessionId);
+      throw shownFault(Fault.from(error), entry, view.source.sessionId);
     });
   }
 }

@@ -1,7 +1,8 @@
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { key, said } from "../../support/client.js";
 import { shareSetup } from "../../support/setup.js";
-import { ERAS, gateway, inRepo, namesOf, scratch } from "../../support/world.js";
+import { ERAS, gateway, gone, inRepo, namesOf, scratch, write } from "../../support/world.js";
 
 const capabilities = { extensions: { [key("ui")]: { mimeTypes: ["text/html;profile=mcp-app"] } } };
 const server = (tag, { era = "legacy", when = "always", ...fields } = {}) => ({
@@ -45,7 +46,27 @@ describe("a server that offers its app only to clients with apps", () => {
     expect(await listed(await host(bay))).toContain("a__draw");
   });
 
-  test("stops both of a session's servers when it is switched off", async () => {
+  test("is disconnected for both kinds in a session", async () => {
+    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+    const query = { session: "both" };
+    const clients = [await host(bay, query), await bay.connect("modern", { query })];
+    const replies = await Promise.all(clients.map((client) => client.call("a__plain")));
+    await bay.post("disconnect", { sessionId: "both", server: "a" }).expect(200);
+    for (const reply of replies) await gone(said(reply).pid);
+  });
+
+  test("is told of a late host after a disconnect and a refresh", async () => {
+    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+    const query = { session: "both" };
+    await (await bay.connect("modern", { query })).call("a__plain");
+    const late = await host(bay, query);
+    expect(await listed(late)).not.toContain("a__draw");
+    await bay.post("disconnect", { sessionId: "both", server: "a" }).expect(200);
+    await bay.post("refresh", { sessionId: "both" }).expect(200);
+    expect(await listed(late)).toContain("a__draw");
+  });
+
+  test("is gone for a session's clients without apps once it is switched off", async () => {
     const bay = await gateway({ a: server("a", { when: "if-told" }) });
     await listed(await host(bay, { session: "both" }));
     const plain = await bay.connect("modern", { query: { session: "both" } });
@@ -61,6 +82,18 @@ test.for(["session", "shared"])("a %s server that offers all clients the same ru
   const plain = await bay.connect("modern", { query: { session: "both" } });
   expect(said(await plain.call("a__show"))).toMatchObject({ pid });
   expect(await listed(plain)).not.toContain("a__refresh");
+});
+
+test("a refresh shows clients without apps a shared server's new tool", async () => {
+  const UPGRADED = join(scratch(), "upgraded");
+  const bay = await gateway({ a: server("a", { scope: "shared", env: { UPGRADED } }) });
+  const plain = await bay.connect("modern");
+  expect(await listed(plain)).not.toContain("a__new");
+  write(UPGRADED, "");
+  await bay.post("refresh").expect(200);
+  expect(await listed(plain)).toContain("a__new");
+  const { pid } = said(await plain.call("a__new"));
+  expect(said(await (await host(bay)).call("a__new"))).toMatchObject({ pid });
 });
 
 describe("two servers with the same app", () => {

@@ -58,6 +58,8 @@ const declaring = (spec: UpstreamSpec, clientCapabilities: Json): UpstreamSpec =
  * not told: then they get a second one.
  */
 export class Variants implements SpecChooser {
+  /** The catalogs without apps that were found to be the same as those with them. */
+  readonly #matched = new WeakSet<Catalog>();
   readonly #pairs = new WeakMap<MountSet, Map<string, Pair>>();
 
   constructor(
@@ -99,6 +101,10 @@ export class Variants implements SpecChooser {
     const told = this.pool.hold(toldSpec, holder, predecessor);
     const untold = hasApps(pristine(told)) ? this.pool.hold(untoldSpec, holder, predecessor) : undefined;
     const choice = choiceOf(told, untold);
+    const plain = pristine(untold);
+    // No list checks the catalog of an upstream that is not used, so a new difference may only mean that it is old.
+    if (plain && choice === "told") this.#matched.add(plain);
+    else if (plain && this.#matched.delete(plain)) untold?.lists.shared?.drop();
     pairs.set(id, { holder, told, untold, choice });
     return choice === "told" ? toldSpec : untoldSpec;
   }
