@@ -37,7 +37,9 @@ export class GuardedWrites {
       for (const set of targets()) reconciler.reconcile("refresh", set, { force: true });
       if (id !== undefined) sessions.get(id).activate();
       const upstreams = new Set(
-        targets().flatMap(({ mounts }) => [...mounts.values()].map(({ upstream }) => upstream)),
+        targets().flatMap(({ mounts, fork }) =>
+          [...mounts.values(), ...(fork?.mounts.values() ?? [])].map(({ upstream }) => upstream),
+        ),
       );
       return [...upstreams].map((upstream) => upstream.refresh());
     });
