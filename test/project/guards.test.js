@@ -6,7 +6,7 @@ import { eventually, shareSetup } from "../support/setup.js";
 import { gateway, patchbay, scratch, served, tool } from "../support/world.js";
 
 const TOOL = ["call"];
-const SERVER = ["call", "prompt", "completion", "expansion", "read", "subscription"];
+const SERVER = ["call", "prompt", "completion", "expansion", "read", "skill", "directory", "subscription"];
 
 /**
  * `stops`: the requests that must not reach the server `s`; all others must. `only`: the roads that can carry the guard.
@@ -49,6 +49,8 @@ const mcpRequests = (client, subscribe) => ({
       argument: { name: "id", value },
     }),
   read: (mark) => client.request("resources/read", { uri: uriOf(mark) }),
+  skill: (mark) => client.request("skills/get", { uri: `skill://${mark}/SKILL.md` }),
+  directory: (mark) => client.request("resources/directory/read", { uri: `skill://${mark}` }),
   subscription: (mark) => subscribe(uriOf(mark)),
 });
 
@@ -129,7 +131,7 @@ async function denyOne(bay) {
 
 describe.for(Object.entries(GUARDS))("%s", ([, guard]) => {
   shareSetup(async () => {
-    const { url } = await served({ via: "http", extra: { tools: [APP] } });
+    const { url } = await served({ via: "http", quirk: "skills", extra: { tools: [APP] } });
     const bay = await gateway({ s: { url, ...guard.fields } });
     const witness = await new Client(new URL(url).origin, "", "legacy").open();
     await bay.api("get", "/api/tools").expect(200);

@@ -1,12 +1,26 @@
 // Skills through the gateway, between the SDK's servers and its client, which verifies every digest.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { SkillsClient } from "@modelcontextprotocol/client/ext/skills";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, test } from "vitest";
+import { digest } from "../../../../src/util/hash.ts";
 import { skillFiles, skillServer } from "../../../fixtures/skills.js";
 import { key } from "../../../support/client.js";
 import { cleanUp, eventually, shareSetup } from "../../../support/setup.js";
-import { CLI, ERAS, fixture, gateway, journal, listen, patchbay, scratch } from "../../../support/world.js";
+import {
+  CLI,
+  ERAS,
+  fixture,
+  gateway,
+  journal,
+  listen,
+  patchbay,
+  readText,
+  scratch,
+  write,
+} from "../../../support/world.js";
 
 const REFUNDS = "skill://refunds/SKILL.md";
 const GUIDE = "references/guide é.md";
@@ -250,4 +264,44 @@ test("the directories of a server that does not read them are listed from its en
   expect(unable.asked("resources/directory/read")).toEqual([]);
   const alone = (await host(bay, "modern", { query: { without: "able" } })).skills;
   expect(alone).toMatchObject({ supported: true, directoryRead: false });
+});
+
+test("a list does not start a global server in a workspace that is not trusted, and a get does", async () => {
+  const workspace = scratch();
+  const bay = await gateway({ s: fixture({ quirk: "skills" }) });
+  const { skills, list } = await host(bay, "modern", { query: { workspace } });
+  const [{ uri, frontmatter }] = await list();
+  expect(frontmatter.description).not.toBe(workspace);
+  expect((await skills.get(uri)).skill.frontmatter.description).toBe(workspace);
+});
+
+test("clients are told when a server with nothing but skills is added", async () => {
+  const script = {
+    "resources/list": () => ({ resources: [] }),
+    "resources/templates/list": () => ({ resourceTemplates: [] }),
+  };
+  const own = await server("own", ["refunds"], { era: "legacy", script });
+  const bay = await gateway({});
+  const client = await bay.connect("legacy");
+  await client.listen();
+  const notice = client.next("notifications/resources/list_changed");
+  bay.configure({ own: own.entry });
+  await notice;
+  expect((await client.request("skills/list")).result).toEqual({ skills: own.entries() });
+});
+
+test("a cached catalog that was fetched without skills is fetched anew", async () => {
+  const own = await server("own", ["refunds"]);
+  const earlier = await gateway({ own: own.entry });
+  await earlier.api("get", "/api/tools");
+  await earlier.close();
+  const folder = join(earlier.home, "cache", "catalogs");
+  for (const name of readdirSync(folder).filter((each) => each.endsWith(".json"))) {
+    const file = JSON.parse(readText(join(folder, name)));
+    const content = JSON.stringify({ ...JSON.parse(file.content), skills: undefined });
+    write(join(folder, name), JSON.stringify({ ...file, content, sum: digest(content) }));
+  }
+  const before = own.asked("skills/list").length;
+  await (await gateway(undefined, { home: earlier.home })).api("get", "/api/tools");
+  expect(own.asked("skills/list")).toHaveLength(before + 1);
 });
