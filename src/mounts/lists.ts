@@ -5,6 +5,7 @@ import { INSTRUCTIONS_TOOL } from "./builtin/instructions.js";
 import { searchTools } from "./builtin/search/tools.js";
 import { problemsFor, STATUS_TOOL } from "./builtin/status.js";
 import { type Kind, KINDS } from "./catalog/catalog.js";
+import { serverInfoFor } from "./one-server.js";
 import type { ToolFilter } from "./policy/tool-filter.js";
 import { isDirectOnly } from "./policy/visibility.js";
 import { needsInstructionsTool } from "./view/instructions.js";
@@ -16,15 +17,19 @@ const LISTS_KEPT = 16;
 /** The result of a list request, with the gateway's own tools. It is serialised once for all clients that see the same. */
 export function listResult(view: View, kind: Kind, modern: boolean, filter: ToolFilter): Prepared {
   const table = view.table(kind);
-  const showsStatus = kind === "tools" && problemsFor(view, filter).length > 0;
-  const showsInstructions = kind === "tools" && !filter.search && needsInstructionsTool(view);
+  const hasBuiltins = kind === "tools" && filter.server === undefined;
+  const serverInfo = serverInfoFor(view, filter);
+  const showsStatus = hasBuiltins && problemsFor(view, filter).length > 0;
+  const showsInstructions = hasBuiltins && !filter.search && needsInstructionsTool(view);
   // The URI of an app depends on what else the session has mounted.
   const apps = table.apps.map((route) => view.define(kind, route).get("_meta")?.text);
   const tokenId = view.source.token?.limitsTools ? view.source.token.id : "";
-  const key =
+  const ofOne = filter.server === undefined ? "" : `${view.mountFor(filter)?.id} ${serverInfo.text}`;
+  const shown =
     kind === "tools"
       ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${filter.showsApps} ${apps.join()}`
       : `${modern} ${view.hiddenMounts(kind, filter).join("\0")}`;
+  const key = ofOne + shown;
   let list = table.lists.get(key);
   if (list) return list;
   const routes = view.visible(kind, filter);
@@ -38,14 +43,14 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
     ...(isSearch
       ? searchTools(view, view.visible(kind, filter.forModel), filter.readOnly || view.source.token?.readOnly === true)
       : []),
-    ...listed.map((route) => view.define(kind, route)),
+    ...listed.map((route) => view.define(kind, route, filter)),
   ];
-  if (kind === "tools" && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);
+  if (hasBuiltins && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);
   if (showsInstructions) definitions.push(INSTRUCTIONS_TOOL);
   const result = Json.object({
     [kind]: Json.array(kind === "tools" && !modern ? definitions.map(legacyTool) : definitions),
   });
-  list = new Prepared((modern ? stamp(result, KINDS[kind].method) : result).text);
+  list = new Prepared((modern ? stamp(result, KINDS[kind].method, serverInfo) : result).text);
   if (table.lists.size === LISTS_KEPT) table.lists.delete(table.lists.keys().next().value!);
   table.lists.set(key, list);
   return list;

@@ -13,6 +13,7 @@ import { workspaceOf } from "../util/paths.js";
 import { callBuiltin, isBuiltinCall } from "./builtin/tools.js";
 import type { CallRequest } from "./calls/call.js";
 import { Router } from "./calls/router.js";
+import { passNotification } from "./calls/unknown-methods.js";
 import { Confirmations } from "./confirmation/confirmations.js";
 import type { Events } from "./events.js";
 import { Apps } from "./extensions/apps/apps.js";
@@ -23,6 +24,7 @@ import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
 import { Switches } from "./policy/switches.js";
 import type { TokenStore } from "./policy/token-store.js";
+import type { ToolFilter } from "./policy/tool-filter.js";
 import { Visibility } from "./policy/visibility.js";
 import { Permissions } from "./reconcile/permissions.js";
 import { Reconciler } from "./reconcile/reconciler.js";
@@ -193,8 +195,24 @@ export class Mounts {
 
   /** Serves one of `CALL_METHODS`. Never throws: the request is settled once, unless its client cancels it. */
   call(set: MountSet, method: string, params: Json, request: CallRequest): void {
-    if (!isBuiltinCall(method, params)) return this.#router.route(set, method, params, request);
+    if (!isBuiltinCall(method, params) || request.filter.server !== undefined)
+      return this.#router.route(set, method, params, request);
     this.#router.settleBy({ set, method, params, caller: request }, callBuiltin(this.#router, set, params, request));
+  }
+
+  /** Whether a client's request or notification goes to its one server as it is, since the gateway does not know it. */
+  passes(method: string, { server }: ToolFilter): boolean {
+    return server !== undefined && this.extensions.isForeign(method);
+  }
+
+  /** Serves a request that `passes`, as `call` serves others. */
+  pass(set: MountSet, method: string, params: Json, request: CallRequest): void {
+    this.#router.pass(set, method, params, request);
+  }
+
+  /** Hands on a notification that `passes`. `set` is that of the client's session, which must be active. */
+  notify(set: MountSet, method: string, params: Json, client: Pick<CallRequest, "capabilities" | "filter">): void {
+    passNotification(this.extensions.setFor(set, client), method, params, client.filter);
   }
 
   /** A set's config as the files have it now. */

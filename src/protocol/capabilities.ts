@@ -17,11 +17,49 @@ export const listChangedMethod = (list: string): string => `notifications/${list
 /** Declared to a legacy server that several clients share. Each of its requests is then checked against its client. */
 export const SHARED_CAPABILITIES = Json.of({ sampling: {}, elicitation: { form: {}, url: {} } });
 
-/** A client's capabilities, less those that the gateway does not carry. */
-export const relayed = (capabilities: Json): Json =>
-  capabilities
-    .with({ tasks: undefined })
-    .edit("extensions", (extensions) => extensions.with({ "io.modelcontextprotocol/tasks": undefined }));
+/** The extensions that work in the merged view, as their clients and servers declare them. */
+const CARRIED = new Set(["io.modelcontextprotocol/ui", "io.modelcontextprotocol/skills"]);
+
+/** The extensions that end at the gateway: it has task ids and logins of its own. */
+const OF_ONE_HOP = new Set([
+  "io.modelcontextprotocol/tasks",
+  "io.modelcontextprotocol/oauth-client-credentials",
+  "io.modelcontextprotocol/enterprise-managed-authorization",
+]);
+
+/**
+ * Capabilities, less those that the gateway does not carry. `passesUnknown`: methods that it does not know cross too, as
+ * they do for a client of one server, so the extensions and experiments that may need them are kept.
+ */
+export const relayed = (capabilities: Json, passesUnknown = false): Json =>
+  capabilities.map((value, key) => {
+    if (key === "tasks" || (key === "experimental" && !passesUnknown)) return undefined;
+    if (key !== "extensions") return value;
+    const kept = value.map((settings, id) =>
+      (passesUnknown ? !OF_ONE_HOP.has(id) : CARRIED.has(id)) ? settings : undefined,
+    );
+    return kept.text === "{}" ? undefined : kept;
+  });
+
+/** What a client of one server declares to it, beyond what every server of its session is told. */
+export function declaredToOne(capabilities: Json): Json {
+  const all = relayed(capabilities, true);
+  const extensions = all.get("extensions")?.map((settings, id) => (CARRIED.has(id) ? undefined : settings));
+  return Json.object({
+    extensions: extensions?.text === "{}" ? undefined : extensions,
+    experimental: all.get("experimental"),
+  });
+}
+
+const LIST_CHANGED = Json.of({ listChanged: true });
+
+/** A server's capabilities, as a client of that server alone gets them. An edit or a switch can change any of its lists. */
+export const offeredAsItself = (capabilities: Json, passesUnknown: boolean): Json =>
+  relayed(capabilities.isObject ? capabilities : Json.EMPTY, passesUnknown).map((value, key) => {
+    if (value.text === "null") return undefined;
+    if (!LISTS.includes(key)) return value;
+    return value.isObject ? value.with({ listChanged: LIST_CHANGED.get("listChanged") }) : LIST_CHANGED;
+  });
 
 /** Every capability that either side has. */
 export function union(first: Json, second: Json): Json {

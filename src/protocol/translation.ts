@@ -19,11 +19,15 @@ const CACHEABLE = /\/(?:list|read|discover)$|^skills\/get$/;
 export const isInterim = (result: Json): boolean => result.get("resultType")?.string === "input_required";
 
 /** A result as a modern client must get it. */
-export function stamp(result: Json, method: string): Json {
+export function stamp(result: Json, method: string, serverInfo = GATEWAY): Json {
   const meta = result.get("_meta");
   const edits: Edits = {
     resultType: result.get("resultType") ?? COMPLETE,
-    _meta: meta?.isObject ? meta.with({ [META.server]: GATEWAY }) : STAMP,
+    _meta: meta?.isObject
+      ? meta.with({ [META.server]: serverInfo })
+      : serverInfo === GATEWAY
+        ? STAMP
+        : Json.object({ [META.server]: serverInfo }),
   };
   if (method !== "tools/call" && CACHEABLE.test(method) && !isInterim(result)) {
     edits.ttlMs = result.get("ttlMs") ?? ZERO;
@@ -31,6 +35,10 @@ export function stamp(result: Json, method: string): Json {
   }
   return result.with(edits);
 }
+
+/** The same for a method that the gateway does not know. A modern server's result keeps every byte. */
+export const stampOpaque = (result: Json): Json =>
+  result.get("resultType") ? result : result.with({ resultType: COMPLETE });
 
 /** A modern server's result without the stamps of its era. */
 export function unstamp(result: Json, method: string): Json {

@@ -18,6 +18,7 @@ const SESSION = closed(
     kind: oneOf("named", "private", "shared"),
     programs: about(listOf(text), "The names that its clients give in `clientInfo`"),
     workspace: text,
+    servers: about(listOf(text), "It mounts only these, which its clients have asked for with `?server=`"),
     tokenName: about(text, "The restricted token that opened it"),
     state: oneOf("loaded", "mounting", "inactive"),
     running: flag,
@@ -36,11 +37,12 @@ const SESSION = closed(
 
 export type SessionSummary = Valid<typeof SESSION>;
 
-const summaryOf = ({ id, kind, token, config, mountSet, clients, lastSeen }: Session): SessionSummary => ({
+const summaryOf = ({ id, kind, token, config, mountSet, clients, wanted, lastSeen }: Session): SessionSummary => ({
   sessionId: id,
   kind,
   programs: clients.programs.length ? clients.programs : undefined,
   workspace: config.workspace,
+  servers: wanted.only,
   tokenName: token?.name,
   state: listingState(mountSet),
   running: mountSet.blockers().length > 0,
@@ -90,6 +92,7 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
       body.workspace,
       body.env ? { env: body.env, envIsLent: undefined } : {},
     );
+    sessions.get(id).wantAll();
     const set = mounts.use(id);
     if (body.start) await startAll(set);
     const query = new URLSearchParams({ ...(config.workspace && { workspace: config.workspace }), session: id });

@@ -87,10 +87,12 @@ export class Endpoint {
       method === "initialize"
         ? claimsModern(message) && modernHeader
         : claimsModern(message) || (modernHeader && !headers["mcp-session-id"]);
-    if (isModern && method !== undefined)
-      return id
-        ? this.#modern.post(id, method, params, headers, this.addresses.of(request, bearer), reply)
-        : reply.accept();
+    if (isModern && method !== undefined) {
+      const address = this.addresses.of(request, bearer);
+      if (id) return this.#modern.post(id, method, params, headers, address, reply);
+      this.#modern.notified(method, params, address);
+      return reply.accept();
+    }
     if (id && method !== undefined) this.mounts.checkRunning();
     if (!id || method !== "initialize") return this.#legacy.post([message], false, headers, bearer, reply);
     if (modernHeader)

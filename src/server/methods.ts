@@ -3,8 +3,12 @@ import { CALL_METHODS } from "../mounts/calls/router.js";
 import { ALL_KINDS, isResourceKind, type Kind, KINDS } from "../mounts/catalog/catalog.js";
 import { listResult } from "../mounts/lists.js";
 import type { Mounts } from "../mounts/mounts.js";
+import { introduce, whenIntroduced } from "../mounts/one-server.js";
+import type { ToolFilter } from "../mounts/policy/tool-filter.js";
+import type { MountSet } from "../mounts/sessions/mount-set.js";
 import type { Session } from "../mounts/sessions/session.js";
 import { mergedInstructions } from "../mounts/view/instructions.js";
+import { servedMount } from "../mounts/view/one-server.js";
 import { isHurried } from "../protocol/agents.js";
 import { SERVER_CAPABILITIES } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json/json.js";
@@ -37,6 +41,14 @@ function patienceOf(session: Session, info: Json | undefined, kind?: Kind): numb
 export const unknownMethod = (method: string): Fault =>
   new Fault("unknown_method", `unknown method ${JSON.stringify(method.slice(0, 200))}`);
 
+/** Why a client of one server gets no list. If its server was taken away it gets an empty one, so that it drops what it has. */
+function whyNoList(mountSet: MountSet, filter: ToolFilter): Fault | undefined {
+  if (filter.server === undefined) return undefined;
+  const mount = servedMount(mountSet.view, filter);
+  if (!(mount instanceof Fault)) return undefined;
+  return mount.code === "unknown_server" && mountSet.hasServed(filter.server) ? undefined : mount;
+}
+
 /** Serves the methods that both eras share. The session must be active. */
 export function serveShared(
   mounts: Mounts,
@@ -50,18 +62,25 @@ export function serveShared(
   const kind = LIST_METHODS.get(method);
   if (!kind) {
     const serve = mounts.extensions.handlerOf(method);
-    return serve ? serve(set, params, request) : request.settle(unknownMethod(method));
+    if (serve) return serve(set, params, request);
+    if (mounts.passes(method, request.filter)) return mounts.pass(set, method, params, request);
+    return request.settle(unknownMethod(method));
   }
   if (params.get("cursor")?.string)
     return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
   const { view } = set;
-  const answer = () => request.settle(listResult(view, kind, request.modern, request.filter));
-  const loading = view.whenLoaded({ kind, filter: request.filter }, patienceOf(session, request.info, kind));
+  const { filter } = request;
+  const answer = () => request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter));
+  // A client of one server has no other server to lose by waiting.
+  const loading =
+    filter.server === undefined
+      ? view.whenLoaded({ kind, filter }, patienceOf(session, request.info, kind))
+      : whenIntroduced(set, filter).then(() => view.whenLoaded({ kind, filter }));
   if (loading) loading.then(answer).catch((error: unknown) => request.settle(Fault.from(error)));
   else answer();
 }
 
-/** What the results of `initialize` and `server/discover` have in common. */
+/** What the results of `initialize` and `server/discover` have in common. Rejects if a client's one server cannot be served. */
 export async function initializeResult(
   mounts: Mounts,
   session: Session,
@@ -75,6 +94,16 @@ export async function initializeResult(
     if (state === "active") return mountSet.view;
     return token ? mounts.global.view.seenWith(token) : mounts.global.view;
   };
+  if (filter.server !== undefined) {
+    await whenIntroduced(state === "active" ? mountSet : mounts.global, filter);
+    const shown = current();
+    const own = introduce(shown, filter, state === "locating");
+    return Json.object({
+      capabilities: mounts.extensions.capabilities(own.capabilities, shown, client),
+      instructions: own.instructions === undefined ? undefined : Json.of(own.instructions),
+      serverInfo: client.modern ? undefined : own.serverInfo,
+    });
+  }
   await current().whenLoaded(undefined, patienceOf(session, info));
   const view = current();
   mountSet.view.instructionsGiven(view);

@@ -9,7 +9,7 @@ import { SMALL_MESSAGE } from "../../util/memory-budget.js";
 import { errorIn, type HttpCall, httpCall, type HttpResult, isRefused, type Write } from "./http-call.js";
 import { LegacySession } from "./legacy.js";
 import { type Link, RETRY_MS } from "./link.js";
-import { joinStreams, type ListTools, ModernHeaders, versionOf } from "./modern.js";
+import { joinStreams, type ListTools, ModernHeaders } from "./modern.js";
 import type { StdioClient } from "./stdio-client.js";
 
 /** These methods run nothing, so they may be sent again when their response is lost. */
@@ -62,7 +62,8 @@ export class Bridge {
     if (message.method === "notifications/cancelled" && this.#cancel(message.params.get("requestId"))) return;
     const requests = (json.isArray ? json.items : [json]).filter((each) => each.get("method") && each.get("id"));
     const unanswered = new Set(requests.map((each) => (idOf(each) ?? Json.NULL).text));
-    const pending: Pending = { text: json.text, message, unanswered, modern: !!versionOf(message), state: "waiting" };
+    const modern = this.#modern.isModern(message, !!(this.#legacy.headers ?? this.#legacy.initializing));
+    const pending: Pending = { text: json.text, message, unanswered, modern, state: "waiting" };
     if (line.length > SMALL_MESSAGE) pending.taken = deferred();
     const refusal = pending.taken && unanswered.size && this.client.refusal;
     if (refusal) return this.#fail(pending, refusal);

@@ -3,11 +3,12 @@ import { Json } from "../../protocol/json/json.js";
 import { type Message, notification, readMessage, request } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
 import { type ParamHeader, paramHeadersOf, requestHeaders } from "../../protocol/param-headers.js";
+import { MODERN } from "../../protocol/versions.js";
 import { api, withQuery } from "../daemon/client.js";
 import { type Headers, httpCall, type Write } from "./http-call.js";
 import type { AttachedDaemon } from "./link.js";
 
-export const versionOf = ({ params }: Message): Json | undefined => params.get("_meta")?.get(META.version);
+const versionOf = ({ params }: Message): Json | undefined => params.get("_meta")?.get(META.version);
 
 /** Fetches the session's tools, for the sake of a call that lacked headers. */
 export type ListTools = (endpoint: AttachedDaemon, call: Message) => Promise<Json[] | undefined>;
@@ -28,7 +29,7 @@ export const listByMcp: ListTools = async (endpoint, call) => {
 };
 
 const headersOf = (message: Message, declared?: ParamHeader[]): Headers => ({
-  "mcp-protocol-version": versionOf(message)?.string ?? "",
+  "mcp-protocol-version": versionOf(message)?.string ?? (message.id ? "" : MODERN),
   ...requestHeaders(message.method ?? "", message.params, declared),
 });
 
@@ -37,6 +38,12 @@ export class ModernHeaders {
   #byTool = new Map<string | undefined, ParamHeader[]>();
 
   constructor(private readonly listTools: ListTools) {}
+
+  /** A modern client's notification names no version, and is known by there being no legacy session. */
+  isModern(message: Message, hasLegacySession: boolean): boolean {
+    const { id, method } = message;
+    return !!versionOf(message) || (!id && method !== undefined && !hasLegacySession);
+  }
 
   of(message: Message): Headers {
     const { method, params } = message;

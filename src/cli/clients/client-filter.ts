@@ -19,10 +19,15 @@ const warn = (message: string) => console.error(`patchbay: ${printable(message)}
 export async function clientFilter(
   id: string,
   folder: string,
-  flags: FilterFlags & { workspace?: string | false | undefined },
+  flags: FilterFlags & { workspace?: string | false | undefined; server?: string },
 ): Promise<Pick<FilterFlags, "exclude" | "direct">> {
   if (!Object.hasOwn(CLIENTS, id))
     throw new Fault("invalid_request", `--client must be one of ${Object.keys(CLIENTS).join(", ")}`);
+  if (flags.server !== undefined)
+    throw new Fault(
+      "invalid_request",
+      "--client is for the merged view; with --server the client applies its rules itself",
+    );
   // A client cannot apply a file that does not parse either.
   const draft = new Draft({ onUnreadable: (error) => warn(`its rules are not applied: ${messageOf(error)}`) });
   const file = await globalFile().catch(() => localSettings().config);

@@ -23,6 +23,7 @@ interface Flags extends FilterFlags {
   roots?: boolean;
   client?: string;
   session?: string;
+  server?: string;
   wait: number;
 }
 
@@ -31,6 +32,7 @@ const MAX_LINE = 256 * 1024 * 1024;
 const FIRST_REQUEST_MS = 1000;
 
 export default command("serve the gateway on stdio, for a client to run; starts the daemon if need be")
+  .option("--server <name>", "serve this one server as itself, with its own names")
   .toolFilterOptions()
   .option("--workspace <dir>", "the workspace; by default the nearest folder with a .mcp.json, or else this one")
   .option("--no-workspace", "name no workspace, for a client that runs in no project's folder")
@@ -38,11 +40,11 @@ export default command("serve the gateway on stdio, for a client to run; starts 
   .option("--client <name>", "apply this client's own permission rules, as they are in this folder")
   .option("--session <name>", "join this session, and leave it open at the end")
   .option("--wait <seconds>", "how long to wait for answers once the input has ended", parseSeconds, 10)
-  .examples("connect", "connect --readonly --tools 'github__*,docs__*'")
+  .examples("connect", "connect --readonly --tools 'github__*,docs__*'", "connect --server github")
   .action(run);
 
 async function run(flags: Flags): Promise<void> {
-  const { session } = flags;
+  const { session, server } = flags;
   const stdio = new StdioClient(process.stdin, process.stdout);
   const named = flags.workspace;
   const start = flags.roots && named === undefined ? await readStart() : undefined;
@@ -55,7 +57,7 @@ async function run(flags: Flags): Promise<void> {
   const startedIn = token && named === undefined ? workspace : undefined;
   const address = { workspace: startedIn ? undefined : workspace, session: sessionId };
   // The client's rules are read while the daemon starts.
-  const path = filterOf(flags).then((filter) => withQuery("/mcp", { ...address, ...filter }));
+  const path = filterOf(flags).then((filter) => withQuery("/mcp", { ...address, server, ...filter }));
   const hold = { awaitsRoot, keep: session !== undefined };
   const holder = token
     ? restrictedHolder(token, startedIn, hold)
@@ -64,7 +66,7 @@ async function run(flags: Flags): Promise<void> {
   // However this process ends, the daemon sees its request close, and ends the session.
   await Promise.all([link.reach(true), path]).catch((error: unknown) => refuseFirstRequest(stdio, start, error));
 
-  const bridge = new Bridge(link, token ? listByMcp : listByRest(sessionId), stdio);
+  const bridge = new Bridge(link, token || server !== undefined ? listByMcp : listByRest(sessionId), stdio);
   const tooLong = () =>
     stdio.write(response(Json.NULL, new Fault("too_large", `a line is longer than ${MAX_LINE} bytes`)));
   const lines = new Lines(MAX_LINE, (line) => bridge.receive(line), tooLong);

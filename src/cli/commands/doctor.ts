@@ -24,8 +24,8 @@ export default command("say why a tool is missing here, and how to fix it; exits
 async function run(asked: string | undefined, flags: SessionFlags & { wait: boolean }): Promise<void> {
   await ensureDaemon();
   const older = await olderDaemon();
-  // An agent's own session has the environment and the crashes that matter.
-  const agents = await agentSessions(flags);
+  // An agent's own session has the environment and the crashes that matter, unless it mounts only some servers.
+  const agents = await agentSessions(flags, () => false);
   const agent = agents.length === 1 ? agents[0] : undefined;
   const sessionId = agent ?? (await ownSession(flags));
   const first = await fetchListing(sessionId, flags.wait);

@@ -19,6 +19,7 @@ interface Flags {
   parent?: string;
   workspace?: string | false;
   mode?: string;
+  server?: string;
 }
 
 export default command(
@@ -28,6 +29,7 @@ export default command(
   .option("--parent <pid>", "the client's process, whose folder counts if this one is Claude Code's config folder")
   .option("--workspace <dir>", "the workspace; by default the nearest folder with a .mcp.json, or else this one")
   .option("--no-workspace", "name no workspace")
+  .option("--server <name>", "serve this one server as itself, with its own names")
   .choice("--mode <mode>", "the mode that the client's URL has", ["search"])
   .examples("headers")
   .action(async (flags: Flags) => {
@@ -45,7 +47,11 @@ export default command(
     const headers = {
       Authorization: `Bearer ${await tokenOf("agent")}`,
       "Patchbay-Session": OF_HELPER + randomId(6),
-      "Patchbay-Query": withQuery("", { workspace: startedIn ? undefined : workspace, ...filter }).slice(1),
+      "Patchbay-Query": withQuery("", {
+        workspace: startedIn ? undefined : workspace,
+        server: flags.server,
+        ...filter,
+      }).slice(1),
       ...startedInHeader(startedIn),
     };
     console.log(JSON.stringify(headers));

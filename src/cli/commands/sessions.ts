@@ -12,16 +12,18 @@ export default command("list the sessions with their clients and folders, or end
     if (end !== undefined)
       return print(await guardedWrite(guard, "DELETE", `/api/sessions/${encodeURIComponent(end)}`), `Ended ${end}.`);
     const answer = await get<{ sessions: SessionSummary[] }>("/api/sessions");
+    const hasNarrow = answer.sessions.some(({ servers }) => servers);
     const rows = answer.sessions.map(
-      ({ sessionId, state, running, calls, lastSeen, programs = [], workspace = "-" }) => [
+      ({ sessionId, state, running, calls, lastSeen, programs = [], workspace = "-", servers }) => [
         sessionId,
         running ? "running" : state,
         String(calls),
         lastSeen.replace(/\.\d+/, ""),
         programs.join(", ") || (sessionId.startsWith(OWN) ? "patchbay" : "-"),
         workspace,
+        ...(hasNarrow ? [servers?.join(", ") ?? "all"] : []),
       ],
     );
-    const head = ["SESSION", "STATE", "CALLS", "LAST SEEN", "CLIENT", "WORKSPACE"];
+    const head = ["SESSION", "STATE", "CALLS", "LAST SEEN", "CLIENT", "WORKSPACE", ...(hasNarrow ? ["SERVERS"] : [])];
     print(answer, rows.length ? table([head, ...rows]) : "No sessions.");
   });

@@ -90,16 +90,19 @@ export const allSessions = async (): Promise<SessionSummary[]> =>
 
 /**
  * Returns the sessions of the agents that work in this folder, or else in its workspace or at its repository's top. Those
- * of restricted tokens may lack servers, and count only if the flags name them.
+ * of restricted tokens may lack servers, and count only if the flags name them. Nor does one that mounts only some
+ * servers, unless they are `enough`.
  */
-export async function agentSessions(flags: SessionFlags): Promise<SessionId[]> {
+export async function agentSessions(flags: SessionFlags, enough = (_servers: string[]) => true): Promise<SessionId[]> {
   if (flags.session !== undefined || flags.global) return [flags.session];
   const sessions = await allSessions();
   // Nothing tells the daemon that an agent which connects by HTTP has exited.
   const isGone = ({ sessionId, lastSeen, running }: SessionSummary) =>
     sessionId.startsWith(OF_HELPER) && !running && Date.now() - Date.parse(lastSeen) > GONE_MS;
+  const mayHave = ({ servers }: SessionSummary) => !servers || enough(servers);
   const active = sessions.filter(
-    (each) => each.state !== "inactive" && !each.sessionId.startsWith(OWN) && !each.tokenName && !isGone(each),
+    (each) =>
+      each.state !== "inactive" && !each.sessionId.startsWith(OWN) && !each.tokenName && !isGone(each) && mayHave(each),
   );
   const at = (folder: string) => active.filter(({ workspace }) => workspace === folder).map((each) => each.sessionId);
   const here = realFolder(".");
@@ -116,7 +119,7 @@ export function onlyOne(ids: SessionId[]): SessionId {
 
 /** Chooses the session of the agent here, or of any of several that share the server. With no agent, opens one. */
 export async function sessionFor(flags: SessionFlags, server: string | undefined): Promise<SessionId> {
-  const ids = await agentSessions(flags);
+  const ids = await agentSessions(flags, (servers) => server === undefined || servers.includes(server));
   if (!ids.length) return ownSession();
   if (ids.length === 1) return ids[0];
   const servers = (await Promise.all(ids.map((id) => fetchListing(id)))).flatMap((listing) =>

@@ -140,6 +140,11 @@ export class Call implements MountedCall {
     return this.#target.route?.item.paramHeaders;
   }
 
+  /** It is a tool call, or has a method that the gateway does not know and that may do as much. */
+  get mayLeaveState(): boolean {
+    return this.method === "tools/call" || this.#target.isOpaque === true;
+  }
+
   get atServer(): boolean {
     return this.#state.pending?.isOpen ?? false;
   }
@@ -178,7 +183,7 @@ export class Call implements MountedCall {
     const { mount, route } = this.#target;
     this.#life = life;
     const called = this.set.session?.called;
-    const isTool = this.method === "tools/call";
+    const isTool = this.mayLeaveState;
     this.#isFirst = isTool && !called?.holdsState(mount);
     if (this.method !== "completion/complete")
       called?.calling(mount, isTool, isTool && !route?.item.readOnly ? life : undefined);
@@ -237,7 +242,7 @@ export class Call implements MountedCall {
     const { mount } = this.#target;
     const { life, holderCount } = mount.upstream;
     const hasGone = life !== this.#life || (code === "cancelled" && !holderCount);
-    if (this.#life && hasGone && this.method === "tools/call" && !this.caller.isUnheard)
+    if (this.#life && hasGone && this.mayLeaveState && !this.caller.isUnheard)
       this.set.session?.called.told(mount, this.#life);
   }
 
@@ -245,6 +250,8 @@ export class Call implements MountedCall {
     const { mount, route, name, exposed, present } = this.#target;
     const { view, sessionId } = this.set;
     if (present && !(outcome instanceof Fault)) return present(outcome);
+    if (this.caller.filter.server !== undefined)
+      return outcome instanceof Fault ? shownFault(outcome, mount.entry, sessionId) : outcome;
     if (!(outcome instanceof Fault))
       return mapUris(outcome, (uri) => (uri === name && !route ? exposed : view.resources.expose(mount.id, uri)));
     // The gateway advertises completions for all of its servers.
@@ -284,7 +291,7 @@ export class Call implements MountedCall {
       server: mount.entry.name,
       method: this.method,
       tool: isTool ? name : undefined,
-      name: isTool ? undefined : mount.entry.mask.text(name),
+      name: isTool || target.isOpaque ? undefined : mount.entry.mask.text(name),
       ms: msSince(runtime.clock, this.since),
       outcome: outcomeOf(outcome),
     };
@@ -295,7 +302,7 @@ export class Call implements MountedCall {
       asked: this,
       target,
       entry: mount.entry,
-      name,
+      name: target.isOpaque ? undefined : name,
       viaSearch: target.viaSearch ?? false,
       confirmed: this.confirmation?.allowed,
       stage: wasSent ? "sent" : began ? "begun" : "unchecked",

@@ -8,10 +8,11 @@ import type { Confirmations } from "../confirmation/confirmations.js";
 import { needsConfirmation } from "../confirmation/rule.js";
 import { explainWithheld, isDirectOnly, type Withheld } from "../policy/visibility.js";
 import { unknownResource } from "../view/resources.js";
-import { unknownPrompt, unknownTool } from "../view/unknown.js";
+import { unknownPrompt, unknownToOne, unknownTool } from "../view/unknown.js";
 import type { Call } from "./call.js";
 import { lostStateNow, stateWasNotLost } from "./lost-state.js";
 import { Refusal } from "./refusal.js";
+import { unknownMethodRefusal } from "./unknown-methods.js";
 
 /**
  * Returns the fault or the tool error that refuses a call, if there is one. A check that returns a promise holds the call in its `waiting`
@@ -29,12 +30,23 @@ function withheld({ set, target: { route, mount, viaSearch }, method, caller }: 
 }
 
 /** To a client, a hidden tool is an unknown tool. */
-const toolIsVisible: Check = (call) =>
-  withheld(call) && unknownTool(call.target.byOtherName ? call.target.name : call.target.exposed);
+const toolIsVisible: Check = (call) => {
+  if (!withheld(call)) return undefined;
+  const { set, target, caller } = call;
+  if (caller.filter.server === undefined) return unknownTool(target.byOtherName ? target.name : target.exposed);
+  return unknownToOne(set.view, caller.filter, "tools", target.name);
+};
+
+const unknownMethodIsUnguarded = ({ set, target, caller, method }: Call): Outcome | undefined =>
+  target.isOpaque
+    ? unknownMethodRefusal(set, set.mounts.get(target.mount.id) ?? target.mount, caller.filter, method)
+    : undefined;
 
 /** A client that is narrowed to none of a server's tools has none of its prompts and resources either. */
-function serverIsReached({ set, target: { mount, route, exposed }, method, caller }: Call): Outcome | undefined {
+function serverIsReached({ set, target: { mount, route, name, exposed }, method, caller }: Call): Outcome | undefined {
   if (method === "tools/call" || set.view.reaches(mount, caller.filter)) return undefined;
+  if (caller.filter.server !== undefined)
+    return unknownToOne(set.view, caller.filter, route ? "prompts" : "resources", name);
   return route ? unknownPrompt(exposed) : unknownResource(exposed);
 }
 
@@ -55,8 +67,8 @@ const headersMatchArguments: Check = ({ caller, target, params, paramHeaders }) 
     ? paramHeaderMismatch(caller.headers, params, paramHeaders)
     : undefined;
 
-const argumentsAreAnObject: Check = ({ params }) => {
-  const given = params.get("arguments");
+const argumentsAreAnObject: Check = ({ params, target }) => {
+  const given = target.isOpaque ? undefined : params.get("arguments");
   const isValid = !given || given.isObject || given.text === "null";
   return isValid ? undefined : new Fault("invalid_params", '"arguments" must be an object');
 };
@@ -64,7 +76,12 @@ const argumentsAreAnObject: Check = ({ params }) => {
 /** A legacy server would ignore the state, and run the call a second time. */
 const serverTakesRequestState: Check = ({ caller, params, target }) => {
   const { connection, catalog } = target.mount.upstream;
-  if (!caller.modern || !params.get("requestState") || (connection ?? catalog?.detected)?.era !== "legacy")
+  if (
+    !caller.modern ||
+    target.isOpaque ||
+    !params.get("requestState") ||
+    (connection ?? catalog?.detected)?.era !== "legacy"
+  )
     return undefined;
   return new Fault("invalid_params", "this requestState was not issued for this call");
 };
@@ -103,6 +120,7 @@ function wasConfirmed(call: Call): Outcome | undefined {
 /** The checks that a call must pass before it is sent, in order. Calls by MCP, REST and search mode all pass through this list. */
 export const CHECKS: Check[] = [
   toolIsVisible,
+  unknownMethodIsUnguarded,
   serverIsReached,
   clientSeesName,
   headersMatchArguments,
@@ -121,7 +139,7 @@ export const CHECKS: Check[] = [
  * may now define the tool in a way that hides it, or that needs a confirmation. The server may also have been replaced meanwhile.
  */
 export function recheck(call: Call): Outcome | undefined {
-  const refusal = call.set.token?.refusal();
+  const refusal = call.set.token?.refusal() ?? unknownMethodIsUnguarded(call);
   if (refusal) return refusal;
   const { mount, name } = call.target;
   const code = withheld(call);

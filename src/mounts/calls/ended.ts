@@ -49,7 +49,7 @@ export interface EndedCall {
   ms: number;
 }
 
-const UNKNOWN = new Set(["unknown_tool", "unknown_prompt", "unknown_resource"]);
+const UNKNOWN = new Set(["unknown_tool", "unknown_prompt", "unknown_resource", "unknown_server"]);
 
 export const msSince = (clock: Clock, since: number): number => Math.round((clock.now() - since) * 1000) / 1000;
 
@@ -96,18 +96,21 @@ function unknownVerdict(set: MountSet, owners: Resolved[], outcome: string): Ver
 export function endedUnrouted(given: Asked, reply: Outcome, ms: number): EndedCall {
   const { set, method, caller } = given;
   const isTool = method === "tools/call";
-  const inner = isTool && given.params.get("name")?.string === BUILTIN.call ? given.params.get("arguments") : undefined;
+  const { server } = caller.filter;
+  const hasBuiltins = isTool && server === undefined;
+  const inner =
+    hasBuiltins && given.params.get("name")?.string === BUILTIN.call ? given.params.get("arguments") : undefined;
   const viaSearch = inner?.get("name")?.string !== undefined;
   const asked = inner && viaSearch ? { ...given, params: inner } : given;
   const { subject, key } = subjectOf(method, asked.params);
   const name = subject.get(key)?.string;
   const ended = { asked, name, viaSearch, reply, ms, stage: "unchecked" as const, target: undefined, entry: undefined };
   const seen = outcomeOf(reply);
-  if (name === undefined || key === "uri" || (isTool && isBuiltin(name)))
+  if (name === undefined || key === "uri" || (hasBuiltins && isBuiltin(name)))
     return { ...ended, verdict: { outcome: seen } };
-  const target = findNamed(set, isTool ? "tools" : "prompts", name);
+  const target = findNamed(set, isTool ? "tools" : "prompts", name, caller.filter);
   if (!target) {
-    const owners = ownersOf(set, name);
+    const owners = server === undefined ? ownersOf(set, name) : [set.view.entryNamed(server) ?? []].flat();
     // Search mode answers a wrong name or wrong arguments with a tool error.
     const outcome = seen === "tool_error" ? "unknown_tool" : seen;
     return {

@@ -34,7 +34,7 @@ const contentOf = ({ target, params }: Call) => digest([target.exposed, params.g
 function noticeFor(call: Call): Notice | undefined {
   const { set, target, method } = call;
   if (!set.session || method === "completion/complete") return undefined;
-  const isTool = method === "tools/call";
+  const isTool = call.mayLeaveState;
   const notice = set.session.called.noticeFor(target.mount, isTool, set.mounts);
   const notices = notice || !isTool ? undefined : turnOf(set)?.notices;
   const given = notices?.get(target.mount.id);

@@ -5,8 +5,9 @@ import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
+import { servedMount } from "../view/one-server.js";
 import { unknownResource } from "../view/resources.js";
-import { lookAgain, unknownPrompt, unknownTool, type Wanted } from "../view/unknown.js";
+import { lookAgain, unknownPrompt, unknownToOne, unknownTool, type Wanted } from "../view/unknown.js";
 import { Call, type CallEvents, type CallRequest } from "./call.js";
 import { CHECKS, recheck } from "./checks.js";
 import { type Asked, endedUnrouted, msSince } from "./ended.js";
@@ -51,9 +52,12 @@ export class Router {
       const { subject, key } = subjectOf(method, params);
       const exposed = required(subject, key);
       const wanted = key === "uri" ? "resources" : method === "tools/call" ? "tools" : "prompts";
+      const { filter } = request;
       const find = () => {
-        const listed = wanted === "resources" ? findResource(set, exposed) : findNamed(set, wanted, exposed);
-        return this.redirector.redirect(set, wanted, exposed, listed, request);
+        const listed =
+          wanted === "resources" ? findResource(set, exposed, filter) : findNamed(set, wanted, exposed, filter);
+        // For a client of one server, no name or URI can mean another's.
+        return filter.server === undefined ? this.redirector.redirect(set, wanted, exposed, listed, request) : listed;
       };
       const callTo = (target: Target) => {
         const named = rename(subject, key, target.name);
@@ -65,10 +69,11 @@ export class Router {
       const target = find();
       if (target) return callTo(target);
       // A completion is asked for as the user types, and starts no server for a name that is not listed.
-      const looked = lookAgain(set.view, { wanted, exposed, filter: request.filter }, () => isCompletion || find());
+      const looked = lookAgain(set.view, { wanted, exposed, filter }, () => isCompletion || find());
       const routeAgain = () => {
         if (request.abandoned) return undefined;
         const found = find();
+        if (!found && filter.server !== undefined) throw unknownToOne(set.view, filter, wanted, exposed);
         if (!found && wanted === "resources") throw unknownResource(exposed);
         if (!found) throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
         callTo(found);
@@ -78,6 +83,21 @@ export class Router {
     } catch (error) {
       this.#endUnrouted(asked, Fault.from(error), 0);
     }
+  }
+
+  /** Takes a request whose method the gateway does not know to its client's one server. Never throws. */
+  pass(set: MountSet, method: string, params: Json, request: CallRequest): void {
+    const { view } = set;
+    const { filter } = request;
+    const send = () => {
+      const mount = servedMount(view, filter);
+      if (mount instanceof Fault) throw mount;
+      if (!request.abandoned)
+        this.call(set, { mount, name: "", exposed: method, isOpaque: true }, method, params, request);
+      return undefined;
+    };
+    if (!(servedMount(view, filter) instanceof Fault)) return send();
+    this.settleBy({ set, method, params, caller: request }, Promise.resolve(view.whenLoaded({ filter })).then(send));
   }
 
   /**

@@ -1,5 +1,6 @@
 import { Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
+import { ToolFilter } from "../policy/tool-filter.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import type { Mount } from "../upstreams/mount.js";
 import type { Route } from "../view/table.js";
@@ -9,6 +10,7 @@ export interface Target {
   mount: Mount;
   /** The server's own name for the tool or the prompt, or its URI. */
   name: string;
+  /** The name in the merged view, which guards go by, also for a client of one server. */
   exposed: string;
   /** Of a tool or a prompt. */
   route?: Route | undefined;
@@ -18,6 +20,8 @@ export interface Target {
   byOtherName?: boolean;
   /** Makes the client's answer of a result whose URIs the core cannot find. */
   present?: (result: Json) => Outcome;
+  /** The gateway does not know the request's method, so it reads nothing of its params and its result. */
+  isOpaque?: boolean;
 }
 
 const BY_URI = new Set(["resources/read", "resources/directory/read", "skills/get"]);
@@ -32,14 +36,15 @@ export function subjectOf(method: string, params: Json): { subject: Json; key: "
 export function findNamed(
   { view, mounts }: MountSet,
   kind: "tools" | "prompts",
-  exposed: string,
+  asked: string,
+  filter = ToolFilter.NONE,
 ): (Target & { route: Route }) | undefined {
-  const route = view.table(kind).routes.get(exposed);
+  const route = view.routeOf(kind, asked, filter);
   const mount = route && mounts.get(route.mountId);
-  return mount && { mount, name: route.item.name, exposed, route };
+  return mount && { mount, name: route.item.name, exposed: route.exposed, route };
 }
 
-export function findResource({ view }: MountSet, exposed: string): Target | undefined {
-  const found = view.resources.locate(exposed);
+export function findResource({ view }: MountSet, exposed: string, filter = ToolFilter.NONE): Target | undefined {
+  const found = view.locate(exposed, filter);
   return found && { mount: found.mount, name: found.uri, exposed };
 }

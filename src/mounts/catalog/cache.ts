@@ -45,7 +45,7 @@ const checkFile = checker(
 const checkLeftOut = checker(listOf(open({ name: text, reason: text }, "name", "reason")));
 
 /** The edition of the checks that a fetched list passes. Raise it with a new check, and older files are fetched anew. */
-const CHECKS = 1;
+const CHECKS = 2;
 
 /** The stamp of a registered server, which ends with its program. */
 const UNSTORED = "unstored";
@@ -151,7 +151,13 @@ export class CatalogCache {
       // An earlier version did not fetch every list.
       if (ALL_KINDS.some((kind) => !json.get(kind) && isDeclared(kind, capabilities))) return undefined;
       return {
-        catalog: { detected: found.verdict, capabilities, instructions: json.get("instructions")?.string, lists },
+        catalog: {
+          detected: found.verdict,
+          capabilities,
+          instructions: json.get("instructions")?.string,
+          serverInfo: json.get("serverInfo"),
+          lists,
+        },
         fetchedAt: onClock(found.fetchedAt),
       };
     } catch (error) {
@@ -171,7 +177,15 @@ export class CatalogCache {
     const lists = eachKind((kind) => Json.array(catalog.lists[kind].items.map((item) => new Json(item.text))));
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
     const leftOut = Json.of(catalog.lists.tools.leftOut);
-    const whole = toText(Json.object({ capabilities: catalog.capabilities, instructions, ...lists, leftOut }).text);
+    const whole = toText(
+      Json.object({
+        capabilities: catalog.capabilities,
+        instructions,
+        serverInfo: catalog.serverInfo,
+        ...lists,
+        leftOut,
+      }).text,
+    );
     if (mask.fetched.some((secret) => whole.includes(secret))) return;
     // A server may quote its own settings. The key covers them, so they can be put back when the file is read.
     const content = mask.long.reduce((rest, secret, index) => rest.replaceAll(secret, `\uF8FE${index}\uF8FF`), whole);

@@ -154,6 +154,7 @@ export interface Catalog {
   detected: DetectedEra;
   capabilities: Json;
   instructions: string | undefined;
+  serverInfo?: Json | undefined;
   lists: Record<Kind, List>;
   /** The server has yet to send one of the lists. */
   partial?: boolean;

@@ -1,8 +1,10 @@
 import { union } from "../../protocol/capabilities.js";
 import type { Json } from "../../protocol/json/json.js";
+import { foreignTo } from "../../protocol/methods.js";
 import type { CallRequest } from "../calls/call.js";
 import type { Redirector } from "../calls/router.js";
 import type { Target } from "../calls/target.js";
+import { ALL_KINDS, KINDS } from "../catalog/catalog.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import type { UriSpace } from "../view/resources.js";
 import type { Wanted } from "../view/unknown.js";
@@ -25,10 +27,13 @@ export interface Extension extends Partial<Redirector> {
 
 /** The extensions, as the edges use them. */
 export class Extensions implements Redirector {
+  /** Whether neither the core nor an extension has this method, or one that a server might take it for. */
+  readonly isForeign: (method: string) => boolean;
   readonly #methods: Map<string, MethodHandler>;
 
   constructor(private readonly all: Extension[]) {
     this.#methods = new Map(all.flatMap(({ methods = {} }) => Object.entries(methods)));
+    this.isForeign = foreignTo([...this.#methods.keys(), ...ALL_KINDS.map((kind) => KINDS[kind].method)]);
   }
 
   handlerOf(method: string): MethodHandler | undefined {

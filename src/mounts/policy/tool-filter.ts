@@ -23,13 +23,17 @@ export class ToolGlobs {
   }
 }
 
-export const FILTER_PARAMETERS = ["tools", "exclude", "without", "readonly", "mode", "direct"];
+const SERVER = /^[^\p{C}]{1,256}$/u;
+
+export const FILTER_PARAMETERS = ["server", "tools", "exclude", "without", "readonly", "mode", "direct"];
 
 /** What a client's URL says about its tools. A filter can hide tools, and never show one that is hidden. */
 export class ToolFilter {
   static readonly NONE = new ToolFilter("");
   /** The parameters that make this filter. */
   readonly query: string;
+  /** The one server that the client is served, as itself. */
+  readonly server: string | undefined;
   readonly tools: ToolGlobs | undefined;
   readonly exclude: ToolGlobs | undefined;
   readonly readOnly: boolean;
@@ -66,6 +70,12 @@ export class ToolFilter {
     this.#without = globs("without");
     this.readOnly = choice("readonly", /^(?:true|1|)$/i, /^(?:false|0)$/i, "true or false");
     this.search = choice("mode", /^search$/, /^list$/, "search or list");
+    this.server = params.get("server") ?? undefined;
+    if (this.server === undefined) return;
+    if (new Set(params.getAll("server")).size > 1 || !SERVER.test(this.server))
+      throw new Fault("invalid_request", "give ?server= once, with the name of one entry");
+    if (this.search)
+      throw new Fault("invalid_request", "?mode=search needs the gateway's own tools, which ?server= leaves out");
   }
 
   /** The client shows apps, and so keeps app-only tools from its model by itself. */
@@ -85,6 +95,7 @@ export class ToolFilter {
 
   /** Whether the client does without this server. A workspace's server of the same name still reaches it. */
   leavesOut(group: Group, server: string): boolean {
+    if (this.server !== undefined && server !== this.server) return true;
     return group === "global" && this.#without?.matches(server) === true;
   }
 }

@@ -56,7 +56,11 @@ export class Visibility {
     if (viewer.token?.allows(exposed, item.readOnly) === false) return "restricted";
     if (filter.leavesOut(group, name) || (filter.readOnly && !item.readOnly)) return "narrowed";
     if (filter.exclude && namesTool(filter.exclude, mount, tool)) return "narrowed";
-    if (filter.tools?.matches(exposed) === false || viewer.allowedTools?.matches(exposed) === false) return "narrowed";
+    // A client of one server sees the server's own names, so its filter may use those too.
+    const isOne = filter.server !== undefined;
+    if (isOne && filter.exclude?.matches(item.name)) return "narrowed";
+    if (filter.tools?.matches(exposed) === false && !(isOne && filter.tools.matches(item.name))) return "narrowed";
+    if (viewer.allowedTools?.matches(exposed) === false) return "narrowed";
     if (fields.pin && !this.pins.approves(viewer.config.workspace, mount, item)) return "unapproved";
     return item.appOnly && !filter.showsApps ? "app_only" : undefined;
   }

@@ -58,7 +58,7 @@ export class Reconciler {
   plan(set: MountSet, groups: Groups): Planned[] {
     const { workspace, off } = set.config;
     return plan(groups, [...this.switches.offIn(workspace), ...off], this.runtime.settings.toolNames).filter(
-      ({ entry }) => set.view.mayReach(entry),
+      ({ entry }) => set.view.mayReach(entry) && set.wants(entry, groups),
     );
   }
 

@@ -3,7 +3,7 @@ import type { Entry } from "../../config/entry.js";
 import { argumentPath } from "../../config/resolve/command.js";
 import { emptyFolder } from "../../config/resolve/own-folder.js";
 import type { Settings } from "../../config/settings.js";
-import { SHARED_CAPABILITIES } from "../../protocol/capabilities.js";
+import { SHARED_CAPABILITIES, union } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { isFolder, realPath, stampOf } from "../../util/paths.js";
 import type { MountSet } from "../sessions/mount-set.js";
@@ -32,7 +32,8 @@ function clientSideOf(set: MountSet, entry: Entry): Pick<UpstreamSpec, "clientCa
   const { workspace } = set.config;
   if (entry.scope !== "session") return { clientCapabilities: SHARED_CAPABILITIES, root: undefined };
   // A session that REST opened may get its client later, when its servers are in use and cannot be told of more.
-  const declared = set.clientCapabilities ?? (set.session ? SHARED_CAPABILITIES : Json.EMPTY);
+  const common = set.clientCapabilities ?? (set.session ? SHARED_CAPABILITIES : Json.EMPTY);
+  const declared = union(common, set.session?.wanted.offerTo(entry.name) ?? Json.EMPTY);
   if (workspace !== undefined && !hasOwnFolders.has(entry))
     hasOwnFolders.set(entry, namesOtherFolders(entry, workspace));
   const root = hasOwnFolders.get(entry) ? undefined : workspace;

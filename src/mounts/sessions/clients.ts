@@ -97,8 +97,9 @@ export class SessionClients {
     return () => this.#listeners.delete(listener);
   }
 
-  notifyAll(method: string): void {
-    for (const listener of this.#listeners) listener.notify(method, Json.EMPTY);
+  /** Notifies the clients of this one server, or else those of the merged view. */
+  notifyAll(method: string, server: string | undefined): void {
+    for (const listener of this.#listeners) if (listener.filter.server === server) listener.notify(method, Json.EMPTY);
   }
 
   closeAll(reason: string): void {
@@ -113,11 +114,14 @@ export class SessionClients {
 
   /**
    * The client that a server's message between calls is for: the only legacy client that can be reached, unless another
-   * client's call has ended in the last minute.
+   * client's call has ended in the last minute. A client of one other server does not count.
    */
-  sole(): Client | undefined {
-    const connected = [...this.#connected.values()];
-    const [client, ...others] = this.records.size === 1 ? connected : connected.filter(({ reachable }) => reachable);
+  sole(isServer: (name: string) => boolean): Client | undefined {
+    const uses = ({ filter: { server } }: ConnectedClient) => server === undefined || isServer(server);
+    const connected = [...this.#connected.values()].filter(uses);
+    const strangers = this.#connected.size - connected.length;
+    const [client, ...others] =
+      this.records.size - strangers === 1 ? connected : connected.filter(({ reachable }) => reachable);
     if (!client || others.length) return undefined;
     const hasCalled = this.#lastCalls.get(client) !== -Infinity;
     // A program that was restarted has been silent under its old id ever since.
@@ -126,7 +130,7 @@ export class SessionClients {
       other.info?.text === client.info?.text &&
       (other.hungUp || hasCalled);
     const isRival = ([other, at]: [ConnectedClient | "modern", number]) =>
-      other !== client && this.#isRecent(at) && (other === "modern" || !isEarlierRun(other, at));
+      other !== client && this.#isRecent(at) && (other === "modern" || (uses(other) && !isEarlierRun(other, at)));
     return [...this.#lastCalls].some(isRival) ? undefined : client;
   }
 

@@ -11,6 +11,7 @@ import { digest } from "../../util/hash.js";
 import { checker, flag, listOf, mapOf, number, oneOf, open, text, type Valid } from "../../util/schema.js";
 import { OFF, type Off } from "../policy/switches.js";
 import { CALLED } from "./called.js";
+import { WANTED } from "./wanted.js";
 
 /** `capabilities` and `info` are JSON text, so that they reach servers as the client wrote them. */
 const CLIENT = open(
@@ -52,6 +53,7 @@ const SESSION = open(
     off: OFF,
     /** The client capabilities. */
     offer: text,
+    wanted: WANTED,
     clients: mapOf(CLIENT),
     links: listOf(open({ uri: text, mount: text }, "uri", "mount")),
   },

@@ -17,13 +17,15 @@ import type { UpstreamCall } from "../upstreams/instance.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import type { Holder } from "../upstreams/spec.js";
 import { needsInstructionsTool } from "../view/instructions.js";
-import { suffixOf } from "../view/names.js";
+import { commonStart, suffixOf } from "../view/names.js";
 import { hiddenEntries } from "../view/namesakes.js";
 import { hasProblems } from "../view/problems.js";
 import { View, type ViewParts, type ViewSource } from "../view/view.js";
 import type { CalledServers } from "./called.js";
 import { programOf, type SessionClients } from "./clients.js";
 import type { MountConfig } from "./files.js";
+import { ServerWatch } from "./server-watch.js";
+import type { WantedServers } from "./wanted.js";
 
 /** How events, the audit log and refusals name a REST call that has no session. */
 export const NO_SESSION = "~daemon";
@@ -39,10 +41,11 @@ export interface MountOwner {
   readonly mark: { readonly since: number; readonly allowedTools: ToolGlobs | undefined } | undefined;
   readonly clients: SessionClients;
   readonly called: CalledServers;
+  readonly wanted: WantedServers;
   readonly silence: number | undefined;
   deactivate(why: string): void;
-  /** The mounts or their catalogs have changed, and these notifications are due. */
-  announce(notifications: Set<string>): void;
+  /** The mounts or their catalogs have changed, and these notifications are due: to the merged view, and by server. */
+  announce(notifications: Map<string | undefined, Set<string>>): void;
   seen(): void;
   saveSoon(): void;
 }
@@ -82,6 +85,9 @@ export class MountSet implements Holder, ViewSource {
   /** The notifications to send in the next turn of the event loop. */
   #due: Set<string> | undefined;
   #idle: Deferred | undefined;
+  #nextChange: Deferred | undefined;
+  /** One for each server that a client has asked for as itself. */
+  #watches = new Map<string, ServerWatch>();
 
   constructor(
     readonly config: Readonly<MountConfig>,
@@ -156,10 +162,33 @@ export class MountSet implements Holder, ViewSource {
     this.#groups = groups;
     this.#mounts = mounts;
     this.changed();
+    if (groups) this.#watchWanted();
     if (groups) this.#noteNamesakes(groups);
     if (!groups) this.view.release();
     // A resumed session's clients are told what changed while it was idle. For a new one, this records the lists as they are.
     else if (wasEmpty) for (const method of this.#changedLists()) this.changed(method);
+  }
+
+  /** Whether the session's clients have a use for an entry of these groups. */
+  wants(entry: Resolved, groups: Groups): boolean {
+    const only = this.session?.wanted.only;
+    if (!only || only.includes(entry.name)) return true;
+    if (!this.token?.tools) return false;
+    // A token's globs go by merged names, so a server that may contest one of those must be there to take it.
+    const startOf = (each: Resolved) => commonStart(this.view.namingOf(each));
+    const own = startOf(entry);
+    const wanted = GROUPS.flatMap((group) => groups[group].entries).filter(({ name }) => only.includes(name));
+    return wanted.map(startOf).some((start) => start.startsWith(own) || own.startsWith(start));
+  }
+
+  /** Whether clients have been served this server as itself, whether or not it is still mounted. */
+  hasServed(server: string): boolean {
+    return this.#watches.get(server)?.wasServed ?? false;
+  }
+
+  /** Resolves after the next change of the mounts, their catalogs or their states. */
+  whenChanged(): Promise<void> {
+    return (this.#nextChange ??= deferred()).promise;
   }
 
   /** The entries with this name or mount name, mounted or not. */
@@ -254,14 +283,16 @@ export class MountSet implements Holder, ViewSource {
 
   /** A server that only starts to show its catalog has nothing to say to a client whose token does not reach it. */
   soleClient(upstream: object): Client | undefined {
-    return this.#mayHear(upstream) ? this.session?.clients.sole() : undefined;
+    const isServer = (name: string) => this.#watches.get(name)?.mount?.upstream === upstream;
+    return this.#mayHear(upstream) ? this.session?.clients.sole(isServer) : undefined;
   }
 
   /** Raises the log level of the servers that are running. The others get it with their first call. */
-  setLogLevel(level: number): void {
-    this.#fork?.setLogLevel(level);
+  setLogLevel(level: number, server?: string): void {
+    this.#fork?.setLogLevel(level, server);
     for (const mount of this.#mounts.values())
-      if (!this.view.isBeyondToken(mount)) void mount.upstream.connection?.subscriptions.setLogLevel(level);
+      if (!this.view.isBeyondToken(mount) && (server ?? mount.entry.name) === mount.entry.name)
+        void mount.upstream.connection?.subscriptions.setLogLevel(level);
   }
 
   /** Tells the session's own legacy servers that its client's roots have changed. */
@@ -284,7 +315,9 @@ export class MountSet implements Holder, ViewSource {
     this.#fork?.changed();
     if (!this.#due) setImmediate(() => this.#announce());
     this.#due ??= new Set();
-    if (notification && (!upstream || this.#mayHear(upstream))) this.#due.add(notification);
+    if (!notification || (upstream && !this.#mayHear(upstream))) return;
+    this.#due.add(notification);
+    if (upstream) for (const watch of this.#watches.values()) watch.heard(notification, upstream);
   }
 
   /** Whether the session's token lets its clients get an upstream's messages. */
@@ -299,9 +332,21 @@ export class MountSet implements Holder, ViewSource {
       if (this.session?.called.expect(hidden, by)) this.session.saveSoon();
   }
 
+  #watchWanted(): void {
+    const names = this.session?.wanted.names ?? [];
+    if (names.length)
+      this.#watches = new Map(names.map((name) => [name, this.#watches.get(name) ?? new ServerWatch(this.view, name)]));
+  }
+
   #announce(): void {
-    const due = new Set(this.#groups ? [...this.#due!, ...this.#changedLists()] : []);
+    const due = new Map<string | undefined, Set<string>>();
+    if (this.#groups) {
+      due.set(undefined, new Set([...this.#due!, ...this.#changedLists()]));
+      for (const [server, watch] of this.#watches) due.set(server, watch.takeDue());
+    }
     this.#due = undefined;
+    this.#nextChange?.resolve();
+    this.#nextChange = undefined;
     this.session?.announce(due);
     if (this.#groups && !this.forked) this.parts.events.emit("mounts", { sessionId: this.sessionId });
   }

@@ -1,4 +1,4 @@
-import { relayed, union } from "../../protocol/capabilities.js";
+import { declaredToOne, relayed, union } from "../../protocol/capabilities.js";
 import { detached, toBytes, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, fromEpoch, toEpoch } from "../../util/clock.js";
@@ -14,9 +14,7 @@ import { type MountOwner, MountSet, type MountSetParts } from "./mount-set.js";
 import { type Place, SessionRoots } from "./roots.js";
 import type { Forgettable, SpareSessions } from "./spare.js";
 import { ResourceSubscriptions } from "./subscriptions.js";
-
-/** A session's client capabilities stop growing at this size. */
-const MAX_CAPABILITIES = 65_536;
+import { MAX_CAPABILITIES, WantedServers } from "./wanted.js";
 
 /** docs/architecture.md draws these states. */
 type SessionState =
@@ -46,10 +44,12 @@ export class Session implements MountOwner, Forgettable {
   readonly roots: SessionRoots;
   readonly clients: SessionClients;
   readonly subscriptions: ResourceSubscriptions;
+  readonly wanted: WantedServers;
   #state: SessionState;
   readonly #config: MountConfig;
   #clientCapabilities: Json | undefined;
   #lastDeclared = "";
+  #lastServer: string | undefined;
   #mark: { since: number; endsAt: number; allowedTools: ToolGlobs | undefined; cancelTimer: CancelTimer } | undefined;
   #lastSeen: number;
   #streams = 0;
@@ -77,6 +77,7 @@ export class Session implements MountOwner, Forgettable {
       record.offer === undefined ? undefined : Json.parse(toBytes(record.offer), Infinity, true);
     this.#lastSeen = Math.min(fromEpoch(clock, record.lastSeen), clock.now());
     this.#transient = record.transient ?? false;
+    this.wanted = new WantedServers(record.wanted);
     this.mountSet = new MountSet(this.#config, this, parts);
     this.roots = new SessionRoots(this, (folder) => parts.admits(folder));
     this.clients = new SessionClients(clock);
@@ -211,16 +212,36 @@ export class Session implements MountOwner, Forgettable {
     if (locates) this.#enter({ name: "idle", isNew: true });
   }
 
-  /** Adds a client's capabilities. They only grow, so that clients taking turns do not restart the session's servers. */
-  declare(capabilities: Json): void {
+  /**
+   * Adds a client's capabilities, and the one `server` that it asks for or else all. They only grow, so that clients
+   * taking turns do not restart the session's servers.
+   */
+  declare(capabilities: Json, server?: string): void {
     // A modern client repeats them with every request, and merging them each time costs 14% of its small calls.
-    if (capabilities.text === this.#lastDeclared) return;
+    if (capabilities.text === this.#lastDeclared && server === this.#lastServer) return;
     const own = new Json(detached(capabilities.text));
     const all = union(this.#clientCapabilities ?? Json.EMPTY, relayed(own));
     this.#lastDeclared = own.text;
-    if (all.text === this.#clientCapabilities?.text || all.text.length > MAX_CAPABILITIES) return;
-    this.#clientCapabilities = all;
+    this.#lastServer = server;
+    const state = this.#state;
+    const isUnused = state.name === "locating" || (state.name === "idle" && state.isNew);
+    const isEntry = (name: string) => this.mountSet.view.entryNamed(name) !== undefined;
+    const wantsMore =
+      server === undefined
+        ? this.wanted.addAll()
+        : this.wanted.add(server, declaredToOne(own), isUnused && !this.#clientCapabilities, isEntry);
+    const hasGrown = all.text !== this.#clientCapabilities?.text && all.text.length <= MAX_CAPABILITIES;
+    if (hasGrown) this.#clientCapabilities = all;
+    if (wantsMore) this.saveSoon();
+    if (!hasGrown && !wantsMore) return;
     this.parts.reconcile("client capabilities changed", this.mountSet);
+  }
+
+  /** Has the session mount every server, although its clients have asked for single ones. */
+  wantAll(): void {
+    if (!this.wanted.addAll()) return;
+    this.saveSoon();
+    this.parts.reconcile("every server was asked for", this.mountSet);
   }
 
   /**
@@ -267,9 +288,9 @@ export class Session implements MountOwner, Forgettable {
     };
   }
 
-  announce(notifications: Set<string>): void {
+  announce(notifications: Map<string | undefined, Set<string>>): void {
     this.subscriptions.rebind();
-    for (const method of notifications) this.clients.notifyAll(method);
+    for (const [server, methods] of notifications) for (const method of methods) this.clients.notifyAll(method, server);
   }
 
   save(): void {
@@ -297,6 +318,7 @@ export class Session implements MountOwner, Forgettable {
       lastSeen: this.lastSeen,
       transient: this.#transient || undefined,
       offer: this.#clientCapabilities && toText(this.#clientCapabilities.text),
+      wanted: this.wanted.toRecord(),
       clients: Object.fromEntries(this.clients.records),
       links: [...this.mountSet.view.resources.links].map(([uri, mount]) => ({ uri, mount })),
     };

@@ -6,7 +6,7 @@ import { shownFault } from "../upstreams/mount.js";
 import type { UpdateHandler } from "../upstreams/subscribers.js";
 import type { Upstream } from "../upstreams/upstream.js";
 import { unknownResource } from "../view/resources.js";
-import { lookAgain } from "../view/unknown.js";
+import { lookAgain, unknownToOne } from "../view/unknown.js";
 import type { View } from "../view/view.js";
 import type { Listener } from "./clients.js";
 
@@ -37,10 +37,12 @@ export class ResourceSubscriptions {
     this.#all.push(subscription);
     try {
       const view = this.viewOf(listener);
-      const locate = () => view.resources.locate(exposed);
+      const locate = () => view.locate(exposed, listener.filter);
       await lookAgain(view, { wanted: "resources", exposed, filter: listener.filter }, locate);
       const mount = locate()?.mount;
-      if (!mount || !view.reaches(mount, listener.filter)) throw unknownResource(exposed);
+      const { filter } = listener;
+      if (!mount || !view.reaches(mount, filter))
+        throw filter.server === undefined ? unknownResource(exposed) : unknownToOne(view, filter, "resources", exposed);
       if (this.#all.includes(subscription)) await this.#bind(subscription);
     } catch (error) {
       if (!keep) this.unsubscribe(listener, exposed);
@@ -66,7 +68,7 @@ export class ResourceSubscriptions {
       const { bound, exposed, listener } = subscription;
       const view = this.viewOf(listener);
       const isMounted = () => [...view.source.mounts.values()].some(({ upstream }) => upstream === bound?.upstream);
-      const upstream = view.resources.locate(exposed)?.mount.upstream;
+      const upstream = view.locate(exposed, listener.filter)?.mount.upstream;
       if (upstream ? upstream !== bound?.upstream : !isMounted())
         this.#bind(subscription).catch(logFailure(this.log, "a subscription was not moved"));
     }
@@ -75,7 +77,7 @@ export class ResourceSubscriptions {
   async #bind(subscription: Subscription): Promise<void> {
     const { listener, exposed } = subscription;
     const view = this.viewOf(listener);
-    const found = view.resources.locate(exposed);
+    const found = view.locate(exposed, listener.filter);
     if (found?.mount.upstream !== subscription.bound?.upstream) unbind(subscription);
     if (!found || !view.reaches(found.mount, listener.filter)) return;
     const { uri, mount } = found;

@@ -236,6 +236,12 @@ export class ServerInstance implements Evictable, ListHost {
     call.sent(connection.start(call));
   }
 
+  /** Sends a client's notification, which may leave state in the server as a call does. */
+  notify(method: string, params: Json): Promise<void> {
+    this.#servedCall = true;
+    return (this.#legacyConnection ?? this.#connection!).notify(method, params);
+  }
+
   callEnded({ caller, timeout }: UpstreamCall, end: CallEnd): void {
     if (end === "unsent" || !this.isReady) return;
     this.#lists.announcements.callEnded();
@@ -341,7 +347,7 @@ export class ServerInstance implements Evictable, ListHost {
       const known = owner.catalog?.detected;
       const prefersLegacy = known?.era === "modern" && owner.calls.some((call) => this.#prefersLegacy(call));
       const connection = (this.#connection = await this.#handshake().connect(known, prefersLegacy));
-      const { era, transport, serverCapabilities: capabilities, instructions, serverRequests } = connection;
+      const { era, transport, serverCapabilities: capabilities, instructions, serverInfo, serverRequests } = connection;
       log.debug({ era, transport: transport.kind }, "handshake done");
       await connection.subscriptions.watchLists();
       const lists = await this.#lists.fetchFirst(connection);
@@ -353,7 +359,7 @@ export class ServerInstance implements Evictable, ListHost {
       this.#state = { name: "ready" };
       this.#listedAt = clock.now();
       const detected = { era: this.fellBack || prefersLegacy ? ("modern" as const) : era, transport: transport.kind };
-      this.#publish({ detected, capabilities, instructions, lists, partial: !this.#lists.complete });
+      this.#publish({ detected, capabilities, instructions, serverInfo, lists, partial: !this.#lists.complete });
       owner.started(this);
       return connection;
     } finally {

@@ -24,6 +24,9 @@ const LINGER_MS = 2000;
 const LONGEST_WAIT_MS = 2000;
 /** A server that lived this long was not crashing in a loop. */
 const STABLE_MS = 30_000;
+/** Nothing answers a notification, so no client waits before its next. These bound what is held for a slow server. */
+const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
+const NOTIFICATION_OVERHEAD = 4096;
 
 /** docs/architecture.md draws these states. */
 type UpstreamState =
@@ -56,6 +59,8 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   #spec: UpstreamSpec;
   #inUse = false;
   #wasStarted = false;
+  /** Of the clients' notifications that the server has yet to take. */
+  #unsentBytes = 0;
   /** The log's cursor when the server was last started. */
   #logAtLaunch = 0;
   /** The timer of the current state: a ready server's idle stop, or a failed server's retry. */
@@ -238,6 +243,22 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     const instance = this.readyInstance;
     if (instance?.servedCall) instance.send(call);
     else this.#sendOnceStarted(call).catch((error: unknown) => call.settle(Fault.from(error)));
+  }
+
+  /** Sends a client's notification, after starting the server if need be, unless `isStillAllowed` then denies it. */
+  async notify(method: string, params: Json, isStillAllowed: () => boolean): Promise<void> {
+    const size = params.text.length + NOTIFICATION_OVERHEAD;
+    if (this.#unsentBytes && this.#unsentBytes + size > MAX_UNSENT_BYTES)
+      throw new Fault("limit_reached", "too many notifications wait for the server");
+    this.#unsentBytes += size;
+    this.#inUse = true;
+    try {
+      const instance = this.readyInstance ?? (await this.#start(true));
+      this.#scheduleStop();
+      if (isStillAllowed()) await instance.notify(method, params);
+    } finally {
+      this.#unsentBytes -= size;
+    }
   }
 
   /** Lists the tools again, and sends a call once more. */

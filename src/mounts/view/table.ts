@@ -45,6 +45,18 @@ export interface Table {
   lists: Map<string, Prepared>;
 }
 
+const byOwnName = new WeakMap<Table, Map<string, Route>>();
+
+/** Finds an item by its mount, and the name that its server gives it. */
+export function routeByOwnName(table: Table, mountId: string, name: string): Route | undefined {
+  let index = byOwnName.get(table);
+  if (!index) {
+    const routes = [...table.routes.values()].toReversed();
+    byOwnName.set(table, (index = new Map(routes.map((route) => [`${route.mountId}\0${route.item.name}`, route]))));
+  }
+  return index.get(`${mountId}\0${name}`);
+}
+
 /** The gateway's own tools. No server's tool gets these names. */
 export const BUILTIN = {
   status: "patchbay__status",

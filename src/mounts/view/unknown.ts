@@ -4,8 +4,10 @@ import { Fault } from "../../util/fault.js";
 import { RESOURCE_KINDS } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
-import { likelyOwners, LONGEST_NAME } from "./names.js";
+import { exposedName, likelyOwners, LONGEST_NAME } from "./names.js";
+import { servedMount } from "./one-server.js";
 import { malformedProblems, problemsOf, reasonForAgent } from "./problems.js";
+import { unknownResource } from "./resources.js";
 import { BUILTIN } from "./table.js";
 import type { View } from "./view.js";
 
@@ -16,6 +18,16 @@ const schemeOf = (uri: string) => uri.slice(0, uri.indexOf(":") + 1);
 
 function likelyMounts(view: View, wanted: Wanted, exposed: string, filter: ToolFilter): Mount[] {
   const all = [...view.source.mounts.values()];
+  if (filter.server !== undefined) {
+    const mount = view.mountFor(filter);
+    // A name that a token's globs hide starts no server.
+    const isAllowed = (own: Mount) =>
+      wanted === "tools"
+        ? !view.isBeyondToken(own) &&
+          view.source.token?.tools?.matches(exposedName(view.namingOf(own.entry), exposed)) !== false
+        : view.reaches(own, filter);
+    return mount && isAllowed(mount) ? [mount] : [];
+  }
   if (wanted === "tools" && (exposed.length > LONGEST_NAME || filter.tools?.matches(exposed) === false)) return [];
   if (wanted === "tools" && view.source.token?.tools?.matches(exposed) === false) return [];
   const mounts = all.filter((mount) => (wanted === "tools" ? !view.isBeyondToken(mount) : view.reaches(mount, filter)));
@@ -37,7 +49,7 @@ export async function lookAgain(
   isKnown: () => unknown,
 ): Promise<void> {
   const { settings, clock } = view.runtime;
-  await view.whenLoaded();
+  await view.whenLoaded(filter.server === undefined ? undefined : { filter });
   if (isKnown()) return;
   const kinds = wanted === "resources" ? RESOURCE_KINDS : [wanted];
   const mounts = likelyMounts(view, wanted, exposed, filter).filter(({ upstream }) => upstream.status !== "starting");
@@ -89,6 +101,15 @@ export function unknownTool(name: string, view?: View): Fault {
   const why = view && (whyUnavailable(view, name) ?? whyLeftOut(view, name));
   const advice = why?.reason ?? `list the tools again, or call ${BUILTIN.status} to see what is not mounted`;
   return new Fault("unknown_tool", `unknown tool ${quoted(name)}; ${advice}`, why?.details);
+}
+
+/** What a client of one server is told of a name or a URI that is unknown, or hidden from it. */
+export function unknownToOne(view: View, filter: ToolFilter, wanted: Wanted, name: string): Fault {
+  const mount = servedMount(view, filter);
+  if (mount instanceof Fault) return mount;
+  if (wanted === "resources") return unknownResource(name);
+  if (wanted === "prompts") return unknownPrompt(name);
+  return new Fault("unknown_tool", `unknown tool ${quoted(name)}; list the tools again`);
 }
 
 export function unknownPrompt(name: string, view?: View): Fault {

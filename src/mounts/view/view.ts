@@ -1,5 +1,5 @@
 import type { Groups } from "../../config/config.js";
-import type { Resolved } from "../../config/entry.js";
+import { GROUPS, type Resolved } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import { listChangedMethod } from "../../protocol/capabilities.js";
 import { editString, mapAppUri } from "../../protocol/content.js";
@@ -12,8 +12,8 @@ import { ToolFilter } from "../policy/tool-filter.js";
 import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
 import { type Mount, mountIdOf, toolsOf } from "../upstreams/mount.js";
 import { commonStart, exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
-import { ResourceRoutes, type UriSpace } from "./resources.js";
-import type { Part, Route, Table, Tables } from "./table.js";
+import { type Located, ResourceRoutes, type UriSpace } from "./resources.js";
+import { type Part, type Route, routeByOwnName, type Table, type Tables } from "./table.js";
 
 /** The mounts that a view shows. */
 export interface ViewSource extends Viewer {
@@ -31,6 +31,8 @@ export interface ViewParts {
   readonly runtime: Runtime;
   uriSpaceOf(view: View): UriSpace | undefined;
 }
+
+const UPPERMOST_FIRST = GROUPS.toReversed();
 
 const listOf = (mount: Mount, kind: Kind) => (kind === "tools" ? toolsOf(mount) : mount.upstream.lists.list(kind));
 
@@ -102,6 +104,38 @@ export class View {
     return [...this.table("tools").routes.values()].filter((route) => route.mountId === mountId);
   }
 
+  /** The uppermost entry of this name, mounted or not. An entry for the gateway itself hides no other. */
+  entryNamed(server: string): Resolved | undefined {
+    let self: Resolved | undefined;
+    for (const group of UPPERMOST_FIRST) {
+      const entry = this.source.groups?.[group].entries.find(({ name }) => name === server);
+      if (entry && !("skip" in entry && entry.skip.code === "self")) return entry;
+      self ??= entry;
+    }
+    return self;
+  }
+
+  /** The mount of a client that is served one server as itself. It has none in the merged view. */
+  mountFor(filter: ToolFilter): Mount | undefined {
+    const entry = filter.server === undefined ? undefined : this.entryNamed(filter.server);
+    return entry && !filter.leavesOut(entry.group, entry.name) ? this.source.mounts.get(mountIdOf(entry)) : undefined;
+  }
+
+  /** The tool or the prompt that a client with this filter means by a name. */
+  routeOf(kind: "tools" | "prompts", name: string, filter: ToolFilter): Route | undefined {
+    const table = this.table(kind);
+    if (filter.server === undefined) return table.routes.get(name);
+    const mount = this.mountFor(filter);
+    return mount && routeByOwnName(table, mount.id, name);
+  }
+
+  /** The resource that a client with this filter means by a URI. A client of one server may ask it for any. */
+  locate(uri: string, filter: ToolFilter): Located | undefined {
+    if (filter.server === undefined) return this.resources.locate(uri);
+    const mount = this.mountFor(filter);
+    return mount && { mount, uri };
+  }
+
   withheld(route: Route, filter: ToolFilter, mount = this.source.mounts.get(route.mountId)): Withheld | undefined {
     return mount ? this.parts.visibility.withheld(this.source, mount, route, filter) : "excluded";
   }
@@ -109,7 +143,7 @@ export class View {
   /** False if a client is narrowed to none of a server's tools. It then gets nothing else of that server either. */
   reaches(mount: Mount, filter: ToolFilter): boolean {
     const { allowedTools, token } = this.source;
-    if (filter.leavesOut(mount.entry.group, mount.entry.name)) return false;
+    if (filter.leavesOut(mount.entry.group, mount.entry.name) || this.#isNamesake(mount.id, filter)) return false;
     if (!filter.tools && !filter.exclude && !filter.readOnly && !allowedTools && !token?.limitsTools) return true;
     const tools = this.toolsOf(mount.id);
     if (tools.length) return tools.some((route) => !this.withheld(route, filter));
@@ -156,7 +190,8 @@ export class View {
   /** What a client with this filter may see. */
   visible(kind: Kind, filter: ToolFilter): Route[] {
     const routes = [...this.table(kind).routes.values()];
-    if (kind === "tools") return routes.filter((route) => !this.withheld(route, filter));
+    if (kind === "tools")
+      return routes.filter((route) => !this.withheld(route, filter) && !this.#isNamesake(route.mountId, filter));
     const hidden = new Set(this.hiddenMounts(kind, filter));
     return routes.filter(({ mountId }) => !hidden.has(mountId));
   }
@@ -170,9 +205,9 @@ export class View {
    * Changes whenever clients should list again, and builds no table unless a token limits tools. Of resources only the
    * URIs count: a size or a time may differ in every list, which would then announce itself.
    */
-  signature(kind: Kind): string {
+  signature(kind: Kind, mounts: Iterable<Mount> = this.source.mounts.values()): string {
     let signature = "";
-    for (const mount of this.source.mounts.values()) {
+    for (const mount of mounts) {
       const { id, entry } = mount;
       const list = listOf(mount, kind);
       if (!list?.items.length || this.isBeyondToken(mount)) continue;
@@ -183,10 +218,11 @@ export class View {
     return signature;
   }
 
-  /** A definition as clients get it. */
-  define(kind: Kind, { item, exposed, mountId, takenId }: Route): Json {
+  /** A definition as clients with this filter get it. */
+  define(kind: Kind, { item, exposed, mountId, takenId }: Route, filter = ToolFilter.NONE): Json {
     const written = new Json(item.text);
     const own = item.schemaFlaw || takenId ? written.with({ outputSchema: undefined }) : written;
+    if (filter.server !== undefined) return own;
     const { key, rename } = KINDS[kind];
     const named = exposed === item.name ? own : (rename?.(own, exposed) ?? own.with({ [key]: Json.of(exposed) }));
     const entry = this.source.mounts.get(mountId)?.entry;
@@ -234,7 +270,7 @@ export class View {
    * Resolves once the catalogs have loaded, or after `patience` or `--list-timeout`. Returns no promise if there is nothing to wait for. Give
    * `listing` when a client is listing.
    */
-  whenLoaded(listing?: { kind: Kind; filter: ToolFilter }, patience = Infinity): Promise<unknown> | undefined {
+  whenLoaded(listing?: { kind?: Kind; filter: ToolFilter }, patience = Infinity): Promise<unknown> | undefined {
     const { mounts } = this.source;
     const { clock, settings } = this.parts.runtime;
     const limit = Math.min(patience, settings.listTimeout);
@@ -250,7 +286,7 @@ export class View {
     }
     if (!pending.size || limit <= 0) return undefined;
     const deadline = clock.now() + limit;
-    const ofResources = listing && isResourceKind(listing.kind) ? listing : undefined;
+    const ofResources = listing?.kind && isResourceKind(listing.kind) ? { ...listing, kind: listing.kind } : undefined;
     const unreached = ofResources ? [...pending.keys()].filter((mount) => !kindFor(mount)) : [];
     return withTimeout(Promise.all(pending.values()), limit, clock).then(() => {
       if (ofResources) this.#announceLate(ofResources.kind, pending);
@@ -270,6 +306,11 @@ export class View {
 
   get #space(): UriSpace | undefined {
     return (this.#uris ??= { space: this.parts.uriSpaceOf(this) }).space;
+  }
+
+  /** Whether a mount is not the one that a client of one server gets. With `{mount}` in names, namesakes are all mounted. */
+  #isNamesake(mountId: string, filter: ToolFilter): boolean {
+    return filter.server !== undefined && this.mountFor(filter)?.id !== mountId;
   }
 
   #partsOf(kind: Kind): Part[] {

@@ -4,6 +4,7 @@ import { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { ConnectedClient } from "../../mounts/sessions/clients.js";
 import type { ClientRecord } from "../../mounts/sessions/files.js";
 import type { Session } from "../../mounts/sessions/session.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { type Bytes, detached, toBytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { meetsLevel } from "../../protocol/log-levels.js";
@@ -23,6 +24,8 @@ const GONE_MS = 3000;
 /** How much is queued for a client that has no stream open. */
 const QUEUED_MESSAGES = 64;
 const QUEUED_BYTES = 16_384;
+
+const LIST_CHANGES = new Set(LISTS.map(listChangedMethod));
 
 /** A request that the client is waiting on. */
 interface OpenRequest {
@@ -89,7 +92,7 @@ export class LegacyClient implements ConnectedClient {
     const hasRoom = this.#queued.size < QUEUED_MESSAGES && text.length < QUEUED_BYTES;
     if (via?.open) via.event(text);
     else if (this.#stream) this.#stream.send(text);
-    else if (method.endsWith("/list_changed") || (hasRoom && method !== "notifications/progress"))
+    else if ((LIST_CHANGES.has(method) && params === Json.EMPTY) || (hasRoom && method !== "notifications/progress"))
       this.#queued.add(detached(text));
   }
 

@@ -44,15 +44,24 @@ export class LegacyEdge {
       info: info && info.text.length < MAX_STORED ? toText(info.text) : undefined,
     };
     const session = this.mounts.sessionFor(address);
-    session.declare(capabilities);
+    session.declare(capabilities, filter.server);
     if (!capabilities.get("roots")) session.locate();
     const clientId = sessions.addClient(session, record);
     session.clients.connect(clientId, new LegacyClient(session, record, this.runtime));
     if (session.state !== "locating") session.activate();
     reply.headers = { "mcp-session-id": clientId };
-    const result = await initializeResult(this.mounts, session, { filter, info, capabilities, modern: false });
+    const client = { filter, info, capabilities, modern: false };
+    const result = await initializeResult(this.mounts, session, client).catch((error: unknown) => {
+      // A client that is refused sends no DELETE.
+      reply.headers = undefined;
+      sessions.removeClient(session, clientId);
+      return Fault.from(error);
+    });
     bearer.token?.check();
-    reply.answer(id, result.with({ protocolVersion: Json.of(record.version), serverInfo: GATEWAY }));
+    // With an error status, a client would try another transport or a login, and not show the reason.
+    if (result instanceof Fault) return reply.answer(id, result);
+    const serverInfo = result.get("serverInfo") ?? GATEWAY;
+    reply.answer(id, result.with({ protocolVersion: Json.of(record.version), serverInfo }));
   }
 
   post(messages: Message[], isBatch: boolean, headers: IncomingHttpHeaders, bearer: Bearer, reply: Reply): void {
@@ -70,6 +79,7 @@ export class LegacyEdge {
           params,
           new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply, bearer.name),
         );
+      else if (method !== undefined && this.mounts.passes(method, client.filter)) this.#pass(client, method, params);
       else handleNotification(client, method, params);
     }
     if (!requests) reply.accept();
@@ -115,12 +125,24 @@ export class LegacyEdge {
     return client;
   }
 
+  #pass(client: LegacyClient, method: string, params: Json): void {
+    const { session } = client;
+    const pass = () => {
+      if (session.state === "ended" || this.mounts.isClosing) return;
+      session.activate();
+      this.mounts.notify(session.mountSet, method, params, client);
+    };
+    client.seen();
+    void (client.locate("call")?.then(pass) ?? pass());
+  }
+
   #request(method: string, params: Json, request: LegacyRequest): void {
     const { identity: client, sink } = request;
     client.seen();
     if (method === "ping") return request.settle(Json.EMPTY);
     client.sendServerRequests(sink);
-    const locating = client.locate(CALL_METHODS.has(method) ? "call" : "list", sink);
+    const isCall = CALL_METHODS.has(method) || this.mounts.passes(method, client.filter);
+    const locating = client.locate(isCall ? "call" : "list", sink);
     if (locating) void locating.then(() => request.abandoned || this.#serve(method, params, request));
     else this.#serve(method, params, request);
   }
@@ -145,7 +167,7 @@ async function configure(client: LegacyClient, method: string, params: Json): Pr
   const { session, record } = client;
   if (method === "resources/subscribe") await session.subscriptions.subscribe(client, required(params, "uri"));
   else if (method === "resources/unsubscribe") session.subscriptions.unsubscribe(client, required(params, "uri"));
-  else session.mountSet.setLogLevel((record.level = readLevel(params.get("level"))));
+  else session.mountSet.setLogLevel((record.level = readLevel(params.get("level"))), client.filter.server);
   record.subscriptions = session.subscriptions.urisOf(client);
   session.save();
 }

@@ -59,7 +59,7 @@ export class LegacyRequest implements CallRequest {
 
   settle(outcome: Outcome, item?: Item): void {
     const { requests, record } = this.identity;
-    const asIs = outcome instanceof Fault || outcome instanceof Prepared;
+    const asIs = outcome instanceof Fault || outcome instanceof Prepared || this.call?.target.isOpaque;
     const answer = asIs ? outcome : legacyResult(outcome, record.version, item?.wrapped ?? false);
     if (requests.take(this.#number)) this.sink.answer(this.id, answer);
   }

@@ -75,6 +75,22 @@ export class ModernEdge {
     this.#parking = new Parking(runtime);
   }
 
+  /** Takes a notification. One that the gateway does not know goes to its client's one server, and any other is dropped. */
+  notified(method: string, params: Json, address: Address): void {
+    const { mounts } = this;
+    const { filter } = address;
+    if (!mounts.passes(method, filter)) return;
+    mounts.checkRunning();
+    const meta = params.get("_meta");
+    const declared = meta?.get(META.capabilities);
+    const session = mounts.sessionFor(address, meta?.get(META.client)?.get("name")?.string ?? "");
+    // A notification need not repeat its client's capabilities.
+    const capabilities = declared?.isObject ? declared : (session.clientCapabilities ?? Json.EMPTY);
+    session.declare(capabilities, filter.server);
+    session.activate();
+    mounts.notify(session.mountSet, method, params, { capabilities, filter });
+  }
+
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {
     const { mounts } = this;
     const { bearer } = address;
@@ -85,7 +101,7 @@ export class ModernEdge {
     const filter = address.filter.forClient(envelope.capabilities);
     const program = envelope.info?.get("name")?.string ?? "";
     const session = mounts.sessionFor(address, program);
-    session.declare(envelope.capabilities);
+    session.declare(envelope.capabilities, filter.server);
     session.activate();
     const params = bearer.isAdmin
       ? given
@@ -99,7 +115,10 @@ export class ModernEdge {
     else if (method === "server/discover") {
       endWithToken(request, reply);
       const result = initializeResult(mounts, session, request);
-      void result.then((common) => request.settle(common.with({ supportedVersions: Json.of(SUPPORTED) })));
+      void result.then(
+        (common) => request.settle(common.with({ supportedVersions: Json.of(SUPPORTED) })),
+        (error: unknown) => request.settle(Fault.from(error)),
+      );
     } else {
       request.cancelOnHangUp();
       endWithToken(request, reply);

@@ -1,3 +1,4 @@
+import { serverInfoFor } from "../../mounts/one-server.js";
 import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { Listener } from "../../mounts/sessions/clients.js";
 import type { Session } from "../../mounts/sessions/session.js";
@@ -28,7 +29,11 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
       if (early) early.add(text);
       else reply.event(text);
     },
-    close: () => reply.answer(id, stamp(tagged(Json.EMPTY), "subscriptions/listen")),
+    close: () =>
+      reply.answer(
+        id,
+        stamp(tagged(Json.EMPTY), "subscriptions/listen", serverInfoFor(session.mountSet.view, toolFilter)),
+      ),
   };
   reply.response
     .once("close", session.clients.listen(listener))

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Call, CallRequest } from "../../mounts/calls/call.js";
+import { serverInfoFor } from "../../mounts/one-server.js";
 import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { Session } from "../../mounts/sessions/session.js";
 import { ASKING_METHODS, INPUT_METHODS, missingCapability } from "../../protocol/capabilities.js";
@@ -7,7 +8,7 @@ import { errorData, PeerError, recode, RpcCode, rpcCodeOf } from "../../protocol
 import { Json, Prepared } from "../../protocol/json/json.js";
 import { meetsLevel } from "../../protocol/log-levels.js";
 import { notification, type Outcome } from "../../protocol/messages.js";
-import { stamp } from "../../protocol/translation.js";
+import { stamp, stampOpaque } from "../../protocol/translation.js";
 import { Fault } from "../../util/fault.js";
 import type { Reply } from "../reply.js";
 import { escapeState, type Parkable, type Parking } from "./parking.js";
@@ -143,10 +144,7 @@ export class ModernRequest implements CallRequest, Parkable {
     if (this.#state.name === "parked") this.#state.outcome = outcome;
     else if (outcome instanceof Fault) this.#fail(outcome);
     else
-      this.round.reply.answer(
-        this.round.id,
-        outcome instanceof Prepared ? outcome : stamp(escapeState(outcome), this.method),
-      );
+      this.round.reply.answer(this.round.id, outcome instanceof Prepared ? outcome : this.#stamp(escapeState(outcome)));
   }
 
   /** Goes on in the round of a retry. Answers that are missing are asked for again. */
@@ -163,6 +161,11 @@ export class ModernRequest implements CallRequest, Parkable {
     }
     if (outcome) this.settle(outcome);
     else this.#park();
+  }
+
+  #stamp(result: Json): Json {
+    if (this.call?.target.isOpaque) return stampOpaque(result);
+    return stamp(result, this.method, serverInfoFor(this.session.mountSet.view, this.filter));
   }
 
   /** Parks the request if it has server requests to deliver. */
@@ -182,7 +185,7 @@ export class ModernRequest implements CallRequest, Parkable {
       inputRequests: Json.object(Object.fromEntries(requests)),
       requestState,
     });
-    this.round.reply.answer(this.round.id, stamp(result, this.method));
+    this.round.reply.answer(this.round.id, this.#stamp(result));
   }
 
   #fail(fault: Fault): void {

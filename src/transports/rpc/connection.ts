@@ -1,5 +1,6 @@
 import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
+import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { errorData } from "../../protocol/errors.js";
 import { type Bytes, bytesOf, concat, jsonStart } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
@@ -38,6 +39,9 @@ export interface ConnectionHost extends ServerRequestHost {
 const DRAIN_MS = 50;
 /** For this long after a notification, an error without an id may be the server's answer to that. */
 const NOTIFICATION_ERROR_MS = 1000;
+
+/** The notifications that say what a server has changed. They concern each of its clients. */
+const CHANGES = new Set([...LISTS.map(listChangedMethod), "notifications/resources/updated"]);
 
 const VERSION = /^\d{4}-\d\d-\d\d$/;
 
@@ -85,6 +89,14 @@ export class Connection implements Receiver, RequestChannel {
 
   get serverCapabilities(): Json {
     return this.#initializeResult.get("capabilities") ?? Json.EMPTY;
+  }
+
+  /** `undefined` unless it has the members that clients insist on. */
+  get serverInfo(): Json | undefined {
+    const result = this.#initializeResult;
+    const info = result.get("_meta")?.get(META.server) ?? result.get("serverInfo");
+    const isWhole = info?.get("name")?.string !== undefined && info.get("version")?.string !== undefined;
+    return isWhole ? info.map((value) => (value.text === "null" ? undefined : value)) : undefined;
   }
 
   get instructions(): string | undefined {
@@ -161,9 +173,9 @@ export class Connection implements Receiver, RequestChannel {
     });
   }
 
-  async notify(method: string): Promise<void> {
+  async notify(method: string, params?: Json): Promise<void> {
     this.#notifiedAt = this.runtime.clock.now();
-    if (!this.#fault) await this.transport.send({ text: notification(method), method });
+    if (!this.#fault) await this.transport.send({ text: notification(method, params), method });
   }
 
   awaits(id: number): boolean {
@@ -331,7 +343,7 @@ export class Connection implements Receiver, RequestChannel {
       else this.#answer(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
     } else if (method === "notifications/subscriptions/acknowledged") {
       this.subscriptions.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? viaRequest ?? 0);
-    } else if (method.endsWith("/list_changed") || method === "notifications/resources/updated") {
+    } else if (CHANGES.has(method)) {
       this.host.notification(method, withMeta(params, { [META.subscription]: undefined }));
     } else if (!this.serverRequests.notification(method, params, viaRequest)) {
       this.host.serverLog.push(concat`${params.text}\n`);

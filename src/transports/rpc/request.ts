@@ -23,6 +23,8 @@ export interface ClientRequest extends Client {
   /** The least severe log level that the client asked for. */
   readonly level?: number | undefined;
   readonly headers: IncomingHttpHeaders;
+  /** `server` is set for a client of one server as itself. */
+  readonly filter?: { readonly server: string | undefined };
 }
 
 /** A request to a server, in a form that belongs to neither era. Without a caller it is the gateway's own. */

@@ -20,7 +20,7 @@ export const modernParams = (
   withMeta(params, {
     progressToken,
     [META.version]: MODERN_VERSION,
-    [META.capabilities]: caller ? relayed(caller.capabilities) : capabilities,
+    [META.capabilities]: caller ? relayed(caller.capabilities, caller.filter?.server !== undefined) : capabilities,
     [META.client]: caller ? caller.info : GATEWAY,
     [META.level]: caller?.level === undefined ? undefined : Json.of(LEVELS[caller.level]),
   });

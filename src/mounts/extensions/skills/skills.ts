@@ -68,7 +68,11 @@ export class Skills implements Extension {
     method: string,
     serve: (set: MountSet, params: Json, request: CallRequest) => Promise<Json | undefined>,
   ): MethodHandler {
-    return (set, params, caller) => this.router().settleBy({ set, method, params, caller }, serve(set, params, caller));
+    return (set, params, caller) => {
+      // For a client of one server, every URI is that server's own.
+      if (caller.filter.server !== undefined) return this.router().route(set, method, params, caller);
+      this.router().settleBy({ set, method, params, caller }, serve(set, params, caller));
+    };
   }
 
   async #get(set: MountSet, params: Json, request: CallRequest): Promise<undefined> {

@@ -1,0 +1,333 @@
+// `/mcp?server=NAME` serves one server as itself.
+import { describe, expect, test } from "vitest";
+import { bridge } from "../support/bridge.js";
+import { key, lostState, methodsOf } from "../support/client.js";
+import { eventually, shareSetup } from "../support/setup.js";
+import {
+  daemon,
+  ERAS,
+  fixture,
+  gateway,
+  journal,
+  killDaemon,
+  listen,
+  namesOf,
+  patchbay,
+  restartDaemon,
+  scratch,
+  tool,
+  workspace,
+} from "../support/world.js";
+
+const PAIRS = ERAS.flatMap((client) => ERAS.map((server) => ({ client, server })));
+const TOOLS_CHANGED = "notifications/tools/list_changed";
+const ACME = { extensions: { "com.acme/jobs": { level: 2 } }, experimental: { acme: {} } };
+const one = (bay, era, server, { query, ...options } = {}) =>
+  bay.connect(era, { query: { server, ...query }, ...options });
+const handshake = (client) => client.firstReply("server/discover");
+const infoOf = (result) => result.serverInfo ?? result._meta[key("serverInfo")];
+const seenBy = async (client, method) => (await client.ask("seen")).filter((each) => each.method === method);
+
+describe.for(PAIRS)("a $client client of a $server server", ({ client: era, server }) => {
+  shareSetup(async () => {
+    const extra = {
+      tools: [tool("look up.v2", "", { title: "Look up" }), tool("patchbay__status", "")],
+      capabilities: ACME,
+    };
+    // `first` has the same URIs, and keeps them in the merged view.
+    const bay = await gateway({ first: fixture({ tag: "first" }), s: fixture({ era: server, tag: "s", extra }) });
+    // A client of the merged view shares the session, so both servers are mounted.
+    const query = { session: "both" };
+    const client = await one(bay, era, "s", { query, capabilities: ACME });
+    const merged = await bay.connect(era, { query, capabilities: ACME });
+    await merged.request("resources/list");
+    return { bay, client, merged };
+  });
+
+  test("is told the server's own identity, instructions and capabilities", async ({ client }) => {
+    const { result } = await handshake(client);
+    expect(infoOf(result)).toEqual({ name: "fixture", version: "1" });
+    expect(result).toMatchObject({ instructions: "Use s with care.", capabilities: ACME });
+  });
+
+  test("lists and calls tools by their own names, with no built-in tool", async ({ client }) => {
+    const { tools } = (await client.request("tools/list")).result;
+    expect(tools.slice(-2)).toEqual([tool("look up.v2", "", { title: "Look up" }), tool("patchbay__status", "")]);
+    for (const name of ["look up.v2", "patchbay__status"])
+      expect(JSON.parse((await client.ask(name)).line).params.name).toBe(name);
+    for (const name of ["s__echo", "first__echo", "patchbay__search"])
+      expect((await client.call(name)).error.message).toBe(`unknown tool "${name}"; list the tools again`);
+  });
+
+  test("keeps the server's prompts and URIs, though another server has them too", async ({ client, merged }) => {
+    expect(namesOf((await client.request("prompts/list")).result.prompts)).toEqual(["greet"]);
+    expect((await client.request("resources/list")).result.resources).toEqual([{ uri: "note://one", name: "one" }]);
+    const read = async (reader, uri) => (await reader.request("resources/read", { uri })).result.contents;
+    expect(await read(client, "note://one")).toEqual([{ uri: "note://one", text: "s note://one" }]);
+    expect(await read(client, "never://listed")).toEqual([{ uri: "never://listed", text: "s never://listed" }]);
+    expect(await read(merged, "note://one")).toMatchObject([{ text: "first note://one" }]);
+  });
+
+  test("shares the process with the session's other clients", async ({ client, merged }) => {
+    expect((await client.ask("whoami")).pid).toBe((await merged.ask("s__whoami")).pid);
+  });
+
+  test("has its extensions declared to its server, and to no other", async ({ client, merged }) => {
+    const declared = async (caller, prefix) =>
+      (await caller.ask(`${prefix}whoami`)).greeting?.capabilities ??
+      JSON.parse((await caller.ask(`${prefix}echo`)).line).params._meta[key("clientCapabilities")];
+    expect(await declared(client, "")).toMatchObject(ACME);
+    expect(JSON.stringify(await declared(merged, "first__"))).not.toContain("acme");
+  });
+
+  test("passes an unknown method with its bytes, and records it", async ({ bay, client, merged }) => {
+    const raw = '{"n":9007199254740993,"arguments":1.50,"structuredContent":[1],"resultType":"complete"}';
+    const { text } = await client.request(
+      "acme/raw",
+      { result: raw, arguments: "RAW" },
+      { raw: "1.50", answers: false },
+    );
+    expect(text).toContain(era === "legacy" && server === "modern" ? raw.replace(',"resultType":"complete"', "") : raw);
+    expect(await seenBy(client, "acme/raw")).toMatchObject([{ params: { arguments: 1.5 } }]);
+    const { calls } = (await bay.api("get", "/api/calls")).body;
+    expect(calls.find(({ method }) => method === "acme/raw")).toMatchObject({ server: "s", outcome: "ok", sent: true });
+    expect((await merged.request("acme/raw", { result: raw })).error.code).toBe(-32601);
+  });
+
+  test("relays an unknown method's progress and errors", async ({ client }) => {
+    const { events } = await client.request(
+      "acme/progress",
+      { steps: 2 },
+      { meta: { progressToken: "p" }, answers: false },
+    );
+    expect(events.map(({ params }) => params)).toMatchObject([{ progressToken: "p", progress: 1 }, { progress: 2 }]);
+    const error = { code: 7, message: "no", data: { why: 1 } };
+    expect((await client.request("acme/fail", error)).error).toEqual(error);
+  });
+
+  test("counts an unknown method as running, and cancels it", async ({ bay, client }) => {
+    const abort = new AbortController();
+    void client.request("acme/hold", {}, { id: "held", signal: abort.signal }).catch(() => {});
+    await client.call("holding", { count: 1 });
+    await bay.api("delete", "/api/sessions/both").expect(409);
+    if (era === "modern") abort.abort();
+    else await client.notify("notifications/cancelled", { requestId: "held" });
+    await expect.poll(async () => (await client.ask("seen")).some((each) => "stopped" in each)).toBe(true);
+  });
+
+  test("passes unknown notifications both ways", async ({ client }) => {
+    await client.notify("notifications/acme/hello", { n: 1 });
+    await expect.poll(() => seenBy(client, "notifications/acme/hello")).toMatchObject([{ params: { n: 1 } }]);
+    const message = { method: "notifications/acme/list_changed", params: { n: 2 } };
+    const call = { name: "run", arguments: { code: `context.send(${JSON.stringify(message)})` } };
+    expect((await client.request("tools/call", call, { answers: false })).events).toMatchObject([message]);
+  });
+
+  test("passes nothing that a server could take for a known method", async ({ client }) => {
+    const methods = [
+      "Tools/Call",
+      "tools/call/",
+      "tools.call",
+      "tools_call",
+      "TASKS/get",
+      "tasks/other",
+      "Initialize",
+      "notifications/cancelled",
+    ];
+    for (const method of methods) {
+      expect((await client.request(method, { name: "echo", mark: "smuggled" })).error?.code, method).toBe(-32601);
+      await client.notify(method, { name: "echo", mark: "smuggled" });
+    }
+    for (const method of ["tools/call", "tool\u017F/call"])
+      await client.notify(method, { name: "echo", mark: "smuggled" });
+    expect(JSON.stringify(await client.ask("seen"))).not.toContain("smuggled");
+  });
+});
+
+test.for(ERAS)("a %s client's handshake and lists start no process, and its call starts only its own", async (era) => {
+  const [own, other] = [journal(), journal()];
+  const servers = { s: fixture({}, { env: own.env }), other: fixture({}, { env: other.env, eager: true }) };
+  const first = await gateway(servers);
+  await first.api("get", "/api/tools").expect(200);
+  await first.close();
+  const bay = await gateway(undefined, { home: first.home });
+  const before = [own.starts(), other.starts()];
+  const client = await one(bay, era, "s");
+  expect(infoOf((await handshake(client)).result).name).toBe("fixture");
+  expect(await client.tools()).toContain("echo");
+  expect([own.starts(), other.starts()]).toEqual(before);
+  await client.ask("echo");
+  expect([own.starts(), other.starts()]).toEqual([before[0] + 1, before[1]]);
+  expect(await bay.sessions()).toMatchObject([{ servers: ["s"] }]);
+});
+
+test("a handshake waits for a server that is slower than a list may be", async () => {
+  const bay = await gateway({ s: fixture({ delay: 400 }) }, { listTimeout: 20 });
+  expect((await one(bay, "legacy", "s")).greeting.result.instructions).toBe("Use this server with care.");
+});
+
+test.for(ERAS)("%s clients of two servers in one session hear only their own", async (era) => {
+  const bay = await gateway({ a: fixture(), b: fixture() });
+  const [a, b] = await Promise.all(["a", "b"].map((name) => one(bay, era, name, { query: { session: "host" } })));
+  for (const client of [a, b]) await client.ask("echo");
+  await Promise.all([a.listen(), b.listen(["note://one"])]);
+  [a.heard.length, b.heard.length] = [0, 0];
+  await Promise.all([a.next(TOOLS_CHANGED), a.call("grow", { item: tool("new", "") })]);
+  await Promise.all([b.next("notifications/resources/updated"), b.call("touch", { uri: "note://one" })]);
+  expect(methodsOf(b.heard)).toEqual(["notifications/resources/updated"]);
+  if (era === "modern") return;
+  const message = { method: "notifications/message", params: { level: "info", data: "between calls" } };
+  await Promise.all([a.next(message.method), a.call("later", { message })]);
+  expect(methodsOf(b.heard)).not.toContain(message.method);
+});
+
+test("a shared server's unknown message goes to no client while two may have caused it", async () => {
+  const bay = await gateway({ s: fixture({}, { scope: "shared" }) });
+  const [a, b] = [await one(bay, "legacy", "s"), await one(bay, "legacy", "s")];
+  const held = a.request("acme/hold", {}, { answers: false });
+  await b.call("holding", { count: 1 });
+  const code = 'context.send({ method: "notifications/acme" }); return context.ask({ method: "acme/question" })';
+  expect((await b.ask("run", { code })).error.message).toContain("cannot tell which client");
+  await b.call("release");
+  await held;
+  expect([...a.heard, ...b.heard]).toEqual([]);
+});
+
+test("a server's unknown request reaches its legacy client, and an unknown method times out", async () => {
+  const bay = await gateway({ s: fixture({}, { timeout: "500ms" }) });
+  const client = await one(bay, "legacy", "s", { answer: ({ params }) => ({ got: params }) });
+  const code = 'return context.ask({ method: "acme/question", params: { n: 1 } })';
+  expect(await client.ask("run", { code }, { answers: false })).toEqual({ got: { n: 1 } });
+  expect((await client.request("acme/hold")).error.message).toContain("acme/hold timed out");
+});
+
+describe("a server that cannot be served", () => {
+  shareSetup(async () => {
+    const locked = await listen((_, response) => response.writeHead(401, { "www-authenticate": "Bearer" }).end());
+    const bay = await gateway({
+      s: fixture(),
+      off: fixture(),
+      disabled: fixture({}, { disabled: true }),
+      broken: fixture({ quirk: "crash-at-start" }),
+      locked: { url: locked },
+    });
+    await bay.post("toggle", { server: "off", enabled: false }).expect(200);
+    const { token } = (await bay.post("tokens", { name: "ci", tools: ["s__echo"] })).body;
+    return { bay, token, folder: workspace({ mine: fixture() }) };
+  });
+  const WHY = {
+    typo: /no server "typo".*there are: s, off/,
+    mine: /mine is not available.*run: patchbay trust/,
+    off: /switched off; run: patchbay enable off/,
+    disabled: /"disabled": true/,
+    broken: /broken is not available.*run: patchbay restart broken/,
+    locked: /run: patchbay login locked/,
+  };
+
+  test.for(Object.keys(WHY))("gives the cause and the fix: %s", async (name, { bay, folder }) => {
+    const [legacy, modern] = await Promise.all(
+      ERAS.map((era) => one(bay, era, name, { query: { workspace: folder } })),
+    );
+    const replies = [
+      legacy.greeting,
+      await handshake(modern),
+      await modern.request("tools/list"),
+      await modern.call("echo"),
+      await modern.request("acme/echo"),
+    ];
+    for (const { error } of replies) expect(error?.message).toMatch(WHY[name]);
+    expect((await bay.sessions()).filter(({ kind }) => kind === "private")).toEqual([]);
+  });
+
+  test("is unknown to a token that does not reach it", async ({ bay, token, folder }) => {
+    const told = new Set();
+    for (const name of Object.keys(WHY)) {
+      const { greeting } = await one(bay, "legacy", name, { token, query: { workspace: folder } });
+      told.add(greeting.error.message.replace(name, "NAME"));
+    }
+    expect([...told]).toEqual(['there is no server "NAME" for this client; run: patchbay token list']);
+  });
+
+  test.for(["server=", "server=s&server=off", "server=s&mode=search"])("refuses ?%s", async (query, { bay }) => {
+    expect((await bay.connect("legacy", { query })).greeting).toMatchObject({
+      status: 400,
+      error: { message: expect.stringContaining("?server=") },
+    });
+  });
+
+  test.for([
+    [{ tools: "echo,s__raw" }, ["echo", "raw"]],
+    [{ tools: "r*", exclude: "run,s__release" }, ["raw"]],
+  ])("a filter such as %j takes both kinds of name", async ([query, tools], { bay }) => {
+    expect(await (await one(bay, "modern", "s", { query })).tools()).toEqual(tools);
+  });
+});
+
+test("a token's glob means the tool that it means in the merged view, also without prefixes", async () => {
+  const bay = await gateway({ a: fixture({}, { prefix: "" }), b: fixture({}, { prefix: "" }) });
+  await bay.api("get", "/api/tools").expect(200);
+  const { token } = (await bay.post("tokens", { name: "ci", tools: ["echo"] })).body;
+  expect(await (await one(bay, "legacy", "a", { token })).tools()).toEqual(["echo"]);
+  expect((await one(bay, "legacy", "b", { token })).greeting.error.message).toContain('no server "b"');
+});
+
+test("a pinned server's client is told what waits for approval, and of no extension", async () => {
+  const bay = await gateway({ s: fixture({ extra: { capabilities: ACME } }, { pin: true }) });
+  const { result } = (await one(bay, "legacy", "s")).greeting;
+  expect(result.instructions).toMatch(/^s: it has \d+ new or changed[^]*patchbay approve s[^\n]*$/);
+  expect(JSON.stringify(result.capabilities)).not.toContain("acme");
+});
+
+test("a client whose root gives the workspace gets that workspace's server", async () => {
+  const bay = await gateway({});
+  const folder = workspace({ mine: fixture({ tag: "mine" }) });
+  await bay.post("trust", { path: folder, trusted: true }).expect(200);
+  const answer = () => ({ roots: [{ uri: `file://${folder}` }] });
+  const client = await one(bay, "legacy", "mine", { capabilities: { roots: {} }, answer });
+  expect(await client.ask("whoami")).toMatchObject({ tag: "mine" });
+});
+
+test.for(ERAS)("a %s client follows an edit, a removal and the entry's return", async (era) => {
+  const bay = await gateway({ s: fixture({ tag: "old" }) });
+  const client = await one(bay, era, "s");
+  await client.listen();
+  await client.request("acme/echo", {}, { answers: false });
+  bay.configure({ s: fixture({ tag: "new", extra: { tools: [tool("added", "")] } }) });
+  await client.toolsOnceChanged((tools) => tools.includes("added"));
+  expect(lostState(await client.call("whoami"))).toContain("was replaced");
+  bay.configure({});
+  await client.toolsOnceChanged((tools) => !tools.length);
+  expect((await client.call("echo")).error.message).toContain('no server "s"');
+  bay.configure({ s: fixture() });
+  await client.toolsOnceChanged((tools) => tools.includes("echo"));
+});
+
+test("a host's bridges each hold one server, also across a restart of the daemon", async () => {
+  const bay = await daemon({
+    a: fixture({ tag: "a" }, { stateless: true }),
+    b: fixture({ tag: "b", era: "modern" }, { stateless: true }),
+  });
+  const cwd = scratch();
+  const clients = await Promise.all([
+    bridge(bay.home, "legacy", { args: ["--server", "a"], cwd }),
+    bridge(bay.home, "modern", { args: ["--server", "b"], cwd }),
+  ]);
+  const tags = () => Promise.all(clients.map(async (client) => (await client.ask("whoami")).tag));
+  expect(await tags()).toEqual(["a", "b"]);
+  expect((await clients[1].ask("mirrored", { region: "eu" })).line).toContain("eu");
+  clients[1].send({ method: "notifications/acme" });
+  await expect.poll(() => seenBy(clients[1], "notifications/acme")).toHaveLength(1);
+  const run = (...args) => patchbay(bay.home, args, { cwd });
+  expect((await run("sessions")).stdout).toMatch(/SERVERS[^]* a\n/);
+  const { pid } = await clients[0].ask("whoami");
+  expect(await run("restart", "a")).toMatchObject({ code: 0 });
+  expect((await clients[0].ask("whoami")).pid).not.toBe(pid);
+
+  await killDaemon(bay);
+  const next = await restartDaemon(bay);
+  await eventually(async () => expect(await tags()).toEqual(["a", "b"]));
+  expect(
+    (await next.sessions()).flatMap(({ servers }) => servers ?? []).toSorted((x, y) => x.localeCompare(y)),
+  ).toEqual(["a", "b"]);
+  expect(JSON.parse((await run("headers", "--server", "a")).stdout)["Patchbay-Query"]).toContain("server=a");
+});
