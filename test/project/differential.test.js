@@ -6,7 +6,7 @@ import { mkdirSync } from "node:fs";
 import sqlite3 from "node-sqlite3-wasm";
 import { beforeEach, describe, expect, test } from "vitest";
 import { playTwice, sqlite } from "../support/differential.js";
-import { namesOf, official, readText, write } from "../support/world.js";
+import { fixture, namesOf, official, readText, write } from "../support/world.js";
 
 const APP = "home/app";
 const SHOP = "home/shop";
@@ -394,5 +394,71 @@ describe("in a git repository", () => {
     test("each run a global server in their own folder", ({ same }) => {
       expect(same("notes").map(valueOf)).toMatchObject([{ cwd: `/ROOT/${APP}` }, { cwd: `/ROOT/${LINKED}` }]);
     });
+  });
+});
+
+/** Tasks are the gateway's, in whichever form its client has. */
+const isServersOwn = (capability) => capability !== "tasks";
+
+describe("servers that each have a `connect --server` of their own", () => {
+  const capabilities = { extensions: { "com.acme/jobs": {} }, experimental: { acme: {} } };
+  const global = {
+    everything: official("everything"),
+    files: official("filesystem", "${HOME}"),
+    one: fixture({ tag: "one", extra: { capabilities } }),
+  };
+  const projects = { [APP]: { two: fixture({ tag: "two" }) } };
+  playTwice({ global, projects, prepare: prepareFiles, oneByOne: true }, async ({ agent, path }) => {
+    const client = await agent(APP, { roots: [APP], asks: true });
+    const { everything, files, one } = client.handshakes;
+    return {
+      handshake: one,
+      serverInfo: [everything.serverInfo, files.serverInfo],
+      offered: [everything, files].map((each) => Object.keys(each.capabilities).filter(isServersOwn).toSorted()),
+      instructions: client.instructions,
+      tools: await client.tools(),
+      prompts: await client.prompts(),
+      resources: await client.resources(),
+      templates: await client.templates(),
+      namesakes: [await client.read("one", "note://one"), await client.read("two", "note://one")],
+      missing: await client.read("two", "note://missing"),
+      links: await client.call("everything", "get-resource-links", { count: 2 }),
+      sampled: await client.call("everything", "trigger-sampling-request", { prompt: "hi" }),
+      outside: await client.call("files", "read_text_file", { path: path("home/diary.txt") }),
+      unknown: await client.send("one", "acme/raw", { result: { jobs: [1] } }),
+      unserved: await client.send("files", "acme/raw", {}),
+    };
+  });
+
+  test("give their own identities, capabilities and instructions", ({ same }) => {
+    expect(same("handshake")).toMatchObject({ serverInfo: { name: "fixture" }, capabilities });
+    expect(same("serverInfo")[1].name).toContain("filesystem");
+    expect(same("offered")[1]).toEqual(["tools"]);
+    expect(same("instructions").two).toBe("Use two with care.");
+  });
+
+  test("list the same definitions, with their own names and titles", ({ same }) => {
+    expect(same("tools").files).toContainEqual(
+      expect.objectContaining({ name: "read_text_file", title: "Read Text File" }),
+    );
+    expect(namesOf(same("prompts").two)).toEqual(["greet"]);
+    expect(same("resources").filter(({ uri }) => uri === "note://one")).toHaveLength(2);
+    expect(same("templates").length).toBeGreaterThan(2);
+  });
+
+  test("keep their URIs, also where two have the same", ({ same }) => {
+    expect(same("namesakes").map(({ contents }) => contents[0].text)).toEqual(["one note://one", "two note://one"]);
+    expect(same("missing").error.code).toBe(-32002);
+    expect(same("links").content.at(-1).type).toBe("resource_link");
+  });
+
+  test("get the agent's roots and sampling", ({ same }) => {
+    expect(textOf(same("outside"))).toContain("Access denied");
+    expect(textOf(same("sampled"))).toContain("sampled");
+  });
+
+  test("answer a method that the gateway does not know", ({ same }) => {
+    expect(same("unknown")).toEqual({ jobs: [1] });
+    expect(same("unserved").error.code).toBe(-32601);
   });
 });

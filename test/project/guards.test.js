@@ -5,8 +5,9 @@ import { Client, key } from "../support/client.js";
 import { eventually, shareSetup } from "../support/setup.js";
 import { gateway, patchbay, scratch, served, tool } from "../support/world.js";
 
-const TOOL = ["call"];
-const SERVER = ["call", "prompt", "completion", "expansion", "read", "skill", "directory", "subscription"];
+/** A method that the gateway does not know may do what a tool does, so whatever stops a tool stops it too. */
+const TOOL = ["call", "unknownRequest", "unknownNotification"];
+const SERVER = [...TOOL, "prompt", "completion", "expansion", "read", "skill", "directory", "subscription"];
 
 /**
  * `stops`: the requests that must not reach the server `s`; all others must. `only`: the roads that can carry the guard.
@@ -34,13 +35,13 @@ const GUARDS = {
 const uriOf = (mark) => `item://${mark}/data`;
 
 /** What an MCP client can ask for. Each request carries its `mark` to the server. */
-const mcpRequests = (client, subscribe) => ({
+const mcpRequests = (client, subscribe, prefix = "s__") => ({
   list: async () => JSON.stringify((await client.request("tools/list")).result),
-  call: (mark) => client.call("s__echo", { mark }),
-  prompt: (mark) => client.request("prompts/get", { name: "s__greet", arguments: { who: mark } }),
+  call: (mark) => client.call(`${prefix}echo`, { mark }),
+  prompt: (mark) => client.request("prompts/get", { name: `${prefix}greet`, arguments: { who: mark } }),
   completion: (value) =>
     client.request("completion/complete", {
-      ref: { type: "ref/prompt", name: "s__greet" },
+      ref: { type: "ref/prompt", name: `${prefix}greet` },
       argument: { name: "who", value },
     }),
   expansion: (value) =>
@@ -54,20 +55,37 @@ const mcpRequests = (client, subscribe) => ({
   subscription: (mark) => subscribe(uriOf(mark)),
 });
 
+/** What a client of the one server `s` can ask for. A legacy one may be refused at `initialize` already. */
+const requestsToOne = (client, subscribe, notify) => ({
+  ...mcpRequests(client, subscribe, ""),
+  list: async () => JSON.stringify((await client.request("tools/list")).result ?? {}).replace('"echo"', "s__echo"),
+  unknownRequest: (mark) => client.request("acme/echo", { mark }),
+  async unknownNotification(mark) {
+    await notify("notifications/acme", { mark });
+    // Nothing answers a notification. One that is passed on has arrived after two more round trips.
+    await client.request("acme/echo", {});
+    await client.request("acme/echo", {});
+  },
+});
+
 /** These clients can be asked, and decline. The others' confirmations wait in the queue. */
-const overHttp = (era, mode) => async (world, session) => {
-  const { bay, token, tools } = world;
-  const query = { session, ...(tools && { tools }), ...(mode && { mode }) };
-  const asks = { capabilities: { elicitation: { form: {} } }, answer: () => ({ action: "decline" }) };
-  const client = await bay.connect(era, { token, query, ...asks });
-  const requests = mcpRequests(client, (uri) => client.listen([uri]));
-  if (!mode) return requests;
-  return {
-    ...requests,
-    list: async () => JSON.stringify((await client.call("patchbay__search", { query: "echo" })).result),
-    call: (mark) => client.call("patchbay__call", { name: "s__echo", arguments: { mark } }),
+const overHttp =
+  (era, { mode, server } = {}) =>
+  async (world, session) => {
+    const { bay, token, tools } = world;
+    const query = { session, ...(tools && { tools }), ...(mode && { mode }), ...(server && { server }) };
+    const asks = { capabilities: { elicitation: { form: {} } }, answer: () => ({ action: "decline" }) };
+    const client = await bay.connect(era, { token, query, ...asks });
+    const subscribe = (uri) => client.listen([uri]);
+    if (server) return requestsToOne(client, subscribe, (...message) => client.notify(...message));
+    const requests = mcpRequests(client, subscribe);
+    if (!mode) return requests;
+    return {
+      ...requests,
+      list: async () => JSON.stringify((await client.call("patchbay__search", { query: "echo" })).result),
+      call: (mark) => client.call("patchbay__call", { name: "s__echo", arguments: { mark } }),
+    };
   };
-};
 
 const APP = tool("app", "Has an app", { _meta: { ui: { resourceUri: "ui://s/app" } } });
 
@@ -115,11 +133,13 @@ function overCli({ bay }, session) {
 const ROADS = {
   legacy: { kind: "mcp", open: overHttp("legacy") },
   modern: { kind: "mcp", open: overHttp("modern") },
-  "legacy-search": { kind: "mcp", open: overHttp("legacy", "search") },
-  "modern-search": { kind: "mcp", open: overHttp("modern", "search") },
+  "legacy-search": { kind: "mcp", open: overHttp("legacy", { mode: "search" }) },
+  "modern-search": { kind: "mcp", open: overHttp("modern", { mode: "search" }) },
   "legacy-bridge": { kind: "mcp", open: overBridge("legacy"), queues: true },
   "modern-bridge": { kind: "mcp", open: overBridge("modern"), queues: true },
   app: { kind: "mcp", open: fromApp },
+  "legacy-one-server": { kind: "mcp", open: overHttp("legacy", { server: "s" }) },
+  "modern-one-server": { kind: "mcp", open: overHttp("modern", { server: "s" }) },
   rest: { kind: "admin", open: overRest, queues: true },
   cli: { kind: "admin", open: overCli, queues: true },
 };

@@ -108,14 +108,31 @@ async function startEntry(entry, agent) {
   return client;
 }
 
-/** An agent that starts every server itself. */
-async function directAgent(bay, agent) {
+function startBridge(bay, agent, ...args) {
+  const transport = new StdioClientTransport({
+    command: process.execPath,
+    args: [CLI, "connect", "--home", bay, ...args],
+    cwd: agent.cwd,
+    env: { ...agent.env, PATCHBAY_PORT: "0" },
+  });
+  return connect(transport, agent);
+}
+
+/** An agent that starts every server itself, or with `bridged` a `connect --server` for each. Its answers are left as they are. */
+async function directAgent(bay, agent, bridged = false) {
+  const start = (name, entry) => (bridged ? startBridge(bay, agent, "--server", name) : startEntry(entry, agent));
   const servers = await Promise.all(
-    Object.entries(entriesFor(bay, agent.cwd)).map(async ([name, entry]) => [name, await startEntry(entry, agent)]),
+    Object.entries(entriesFor(bay, agent.cwd)).map(async ([name, entry]) => [name, await start(name, entry)]),
   );
   const clients = Object.fromEntries(servers);
   return {
     instructions: Object.fromEntries(servers.map(([name, client]) => [name, client.getInstructions()])),
+    handshakes: Object.fromEntries(
+      servers.map(([name, client]) => [
+        name,
+        { serverInfo: client.getServerVersion(), capabilities: client.getServerCapabilities() },
+      ]),
+    ),
     send: (server, method, params) => request(clients[server], method, params),
     exposed: (_server, name) => name,
     async byServer(kind) {
@@ -138,13 +155,7 @@ function sectionsOf(text, servers) {
 
 /** An agent whose only server is the bridge. */
 async function bridgedAgent(bay, agent) {
-  const transport = new StdioClientTransport({
-    command: process.execPath,
-    args: [CLI, "connect", "--home", bay],
-    cwd: agent.cwd,
-    env: { ...agent.env, PATCHBAY_PORT: "0" },
-  });
-  const client = await connect(transport, agent);
+  const client = await startBridge(bay, agent);
   return {
     instructions: sectionsOf(client.getInstructions() ?? "", Object.keys(entriesFor(bay, agent.cwd))),
     send: (_server, method, params) => request(client, method, params),
@@ -163,11 +174,14 @@ async function bridgedAgent(bay, agent) {
 }
 
 /** What a scenario can do with an agent of either kind. */
-function methodsOf({ instructions, send, exposed, byServer, merged }, asked) {
+function methodsOf({ instructions, handshakes, send, exposed, byServer, merged }, asked) {
   const call = (server, name, given = {}) =>
     send(server, "tools/call", { name: exposed(server, name), arguments: given });
   return {
     instructions,
+    /** Of an agent with a connection to each server. */
+    handshakes,
+    send,
     /** The sampling and elicitation requests that the agent has answered. */
     asked,
     tools: () => byServer("tools"),
@@ -193,7 +207,7 @@ function comparable(transcript, root) {
 }
 
 /** Builds a world, plays the scenario in it, and returns the transcript. Its agents have exited by then. */
-async function play({ global = {}, projects = {}, prepare }, scenario, bridged) {
+async function play({ global = {}, projects = {}, prepare, oneByOne }, scenario, bridged) {
   const root = scratch();
   const path = (...parts) => join(root, ...parts);
   const bay = path("bay");
@@ -227,7 +241,10 @@ async function play({ global = {}, projects = {}, prepare }, scenario, bridged) 
         asked: [],
         clients,
       };
-      return methodsOf(await (bridged ? bridgedAgent : directAgent)(bay, agent), agent.asked);
+      return methodsOf(
+        await (bridged && !oneByOne ? bridgedAgent(bay, agent) : directAgent(bay, agent, bridged)),
+        agent.asked,
+      );
     },
     /** The database files in the home folder and the config folder. */
     databases: () =>
@@ -247,7 +264,8 @@ async function play({ global = {}, projects = {}, prepare }, scenario, bridged) 
  *
  * `layout.global` has the global entries. `layout.projects` maps each trusted folder to its entries, or to null for no
  * `.mcp.json`. `layout.prepare(path)` makes other files first. Folders are relative to the world's root, which
- * transcripts call /ROOT, and every agent's HOME is `home`.
+ * transcripts call /ROOT, and every agent's HOME is `home`. With `layout.oneByOne`, the bridged agent runs
+ * `connect --server` for each server.
  */
 export function playTwice(layout, scenario) {
   shareSetup(async () => {
