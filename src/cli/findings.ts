@@ -58,6 +58,8 @@ export function findingsOf(
   }: Diagnosis["problems"][number]): Finding[] {
     // The listing says more about a server that is starting, and each withheld tool has a problem of its own.
     if (code === "starting" || (code === "unapproved" && tool === undefined)) return [];
+    // Nothing is wrong with a tool that its server keeps for its app.
+    if (code === "app_only") return [];
     const { missingProgram, sandboxProblem } = diagnosed(server, group) ?? {};
     if (code === "failed" && (missingProgram ?? sandboxProblem)) return [];
     const added = variables?.filter((variable) => secrets.includes(variable));

@@ -109,8 +109,7 @@ function diagnose(
   const entries = GROUPS.flatMap((group) => groups[group].entries.flatMap((each) => ("skip" in each ? [] : [each])));
   const problems = [
     ...problemsOf(view, groups),
-    // Nothing is wrong with a tool that its server keeps for its app.
-    ...routes.flatMap((route) => withheldProblem(view, route) ?? []).filter(({ code }) => code !== "app_only"),
+    ...routes.flatMap((route) => withheldProblem(view, route) ?? []),
     ...visible.flatMap((route) => [...schemaProblems(view, route)]),
     ...[...mounts.values()].flatMap((mount) => [...malformedProblems(view, mount), ...unmatchedProblems(view, mount)]),
   ];

@@ -20,7 +20,10 @@ export async function bridge(home, era, { args = [], cwd = scratch(), env, capab
   const next = async (name) => (await once(events, name))[0];
   const send = (message, raw) =>
     child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message }).replace('"RAW"', raw)}\r\n`);
-  const envelope = era === "modern" && { [key("protocolVersion")]: "2026-07-28", [key("clientCapabilities")]: {} };
+  const envelope = era === "modern" && {
+    [key("protocolVersion")]: "2026-07-28",
+    [key("clientCapabilities")]: capabilities,
+  };
   let last = 0;
   const request = (method, params, { id = ++last, raw, meta } = {}) => {
     send({ id, method, params: { ...params, _meta: { ...envelope, ...meta } } }, raw);

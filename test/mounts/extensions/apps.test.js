@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { bridge } from "../../support/bridge.js";
 import { key, said } from "../../support/client.js";
 import { shareSetup } from "../../support/setup.js";
-import { ERAS, gateway, gone, inRepo, namesOf, scratch, write } from "../../support/world.js";
+import { ERAS, gateway, gone, inRepo, namesOf, patchbay, scratch, write } from "../../support/world.js";
 
 const capabilities = { extensions: { [key("ui")]: { mimeTypes: ["text/html;profile=mcp-app"] } } };
 const server = (tag, { era = "legacy", when = "always", ...fields } = {}) => ({
@@ -148,7 +149,18 @@ describe("two servers with the same app", () => {
     expect((await bay.server("a")).withheld).toContainEqual(
       expect.objectContaining({ name: "refresh", code: "app_only" }),
     );
-    expect((await bay.api("get", "/api/diagnosis")).body.problems).toEqual([]);
+  });
+
+  test("the CLI says why an app-only tool cannot be called, and doctor finds no fault in it", async ({ bay }) => {
+    const run = (...args) => patchbay(bay.home, args, { cwd: scratch() });
+    const [call, doctor] = await Promise.all([run("call", "a__refresh"), run("doctor")]);
+    expect(call.stderr).toContain("offers it only to its own app");
+    expect(doctor.stdout).toContain("0 findings");
+  });
+
+  test.for(ERAS)("an app calls its tool through the %s bridge", async (era, { bay }) => {
+    const client = await bridge(bay.home, era, { args: ["--no-workspace"], capabilities });
+    expect(said(await client.call("b_save"))).toMatchObject({ tag: "b", told: true });
   });
 
   test("search mode lists a host's app tools, and keeps app-only ones from the model", async ({ bay }) => {
