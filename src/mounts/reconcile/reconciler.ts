@@ -20,7 +20,7 @@ export interface EntrySource {
 /** May have a set use other upstreams than its entries call for. */
 export interface SpecChooser {
   /** Called at each reconcile, with no specs for a set that is not active. `release` is called once the set holds them. */
-  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(): void };
+  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(why: string): void };
 }
 
 interface ReconcileOptions {
@@ -108,7 +108,7 @@ export class Reconciler {
       : `this session was ${set.session?.state}`;
     const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
     for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set, given ?? why);
-    chosen.release();
+    chosen.release(given ?? why);
     for (const spec of specs) mounts.get(mountIdOf(spec.entry))?.upstream.update(spec);
   }
 

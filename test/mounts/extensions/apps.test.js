@@ -38,6 +38,15 @@ describe("a server that offers its app only to clients with apps", () => {
     }
   });
 
+  test("gives each kind of client its own when it is served as itself", async () => {
+    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+    const query = { session: "both", server: "a" };
+    expect(said(await (await host(bay, query)).call("draw"))).toMatchObject({ told: true });
+    const plain = await bay.connect("legacy", { query });
+    expect(await listed(plain)).not.toContain("draw");
+    expect(said(await plain.call("draw_as_text"))).toMatchObject({ told: false });
+  });
+
   test("has a cached catalog for each kind", async () => {
     const first = await gateway({ a: server("a", { when: "if-told" }) });
     await listed(await host(first));
@@ -118,6 +127,16 @@ describe("two servers with the same app", () => {
 
   test("a server that the client does without makes no name ambiguous", async ({ bay }) => {
     expect(said(await (await host(bay, { without: "a" })).call("refresh"))).toMatchObject({ tag: "b" });
+  });
+
+  test("a host of one server gets that server's app under its own names", async ({ bay }) => {
+    const client = await host(bay, { server: "b" });
+    expect(await toolsOf(client)).toContainEqual(
+      expect.objectContaining({ name: "show", _meta: { ui: { resourceUri: "ui://board/main" } } }),
+    );
+    expect(await read(client, "ui://board/main")).toMatchObject({ tag: "b" });
+    expect(said(await client.call("refresh"))).toMatchObject({ tag: "b" });
+    expect(await listed(await bay.connect("legacy", { query: { server: "b" } }))).not.toContain("refresh");
   });
 
   test("an own name is unknown without apps, in patchbay__call, and for a model-only tool", async ({ bay }) => {

@@ -67,16 +67,16 @@ export class Variants implements SpecChooser {
     private readonly reconcile: (cause: string, set: MountSet) => void,
   ) {}
 
-  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(): void } {
+  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(why: string): void } {
     const before = this.#pairs.get(set);
     const pairs = new Map<string, Pair>();
     this.#pairs.set(set, pairs);
     const chosen = specs.map((spec) => this.#chooseOne(set, spec, pairs, before?.get(mountIdOf(spec.entry))?.holder));
-    const release = () => {
+    const release = (why: string) => {
       for (const [id, { holder, told, untold, choice }] of before ?? []) {
         const now = pairs.get(id);
         for (const upstream of [told, untold])
-          if (upstream !== now?.told && upstream !== now?.untold) upstream?.release(holder);
+          if (upstream !== now?.told && upstream !== now?.untold) upstream?.release(holder, why);
         // The server that was only asked for its catalog may hold a port or a file that the other needs.
         const left = choice === "told" ? told : untold;
         if (now && now.choice !== choice && left?.state === "ready" && !left.needed) void left.stop();
