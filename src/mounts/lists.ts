@@ -6,6 +6,7 @@ import { searchTools } from "./builtin/search/tools.js";
 import { problemsFor, STATUS_TOOL } from "./builtin/status.js";
 import { type Kind, KINDS } from "./catalog/catalog.js";
 import { serverInfoFor } from "./one-server.js";
+import { pageOf } from "./pages.js";
 import type { ToolFilter } from "./policy/tool-filter.js";
 import { isDirectOnly } from "./policy/visibility.js";
 import { needsInstructionsTool } from "./view/instructions.js";
@@ -15,7 +16,7 @@ import type { View } from "./view/view.js";
 const LISTS_KEPT = 16;
 
 /** The result of a list request, with the gateway's own tools. It is serialised once for all clients that see the same. */
-export function listResult(view: View, kind: Kind, modern: boolean, filter: ToolFilter): Prepared {
+export function listResult(view: View, kind: Kind, modern: boolean, filter: ToolFilter, cursor?: string): Prepared {
   const table = view.table(kind);
   const hasBuiltins = kind === "tools" && filter.server === undefined;
   const serverInfo = serverInfoFor(view, filter);
@@ -29,10 +30,10 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
     kind === "tools"
       ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${filter.showsApps} ${apps.join()}`
       : `${modern} ${view.hiddenMounts(kind, filter).join("\0")}`;
-  const key = ofOne + shown;
+  const key = JSON.stringify([ofOne, shown, cursor]);
   let list = table.lists.get(key);
   if (list) return list;
-  const routes = view.visible(kind, filter);
+  const { routes, next } = pageOf(kind, view.visible(kind, filter), cursor);
   const isSearch = kind === "tools" && filter.search;
   // A host renders an app from its tool's definition.
   const isDirect = (route: Route) =>
@@ -49,6 +50,7 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
   if (showsInstructions) definitions.push(INSTRUCTIONS_TOOL);
   const result = Json.object({
     [kind]: Json.array(kind === "tools" && !modern ? definitions.map(legacyTool) : definitions),
+    nextCursor: next === undefined ? undefined : Json.of(next),
   });
   list = new Prepared((modern ? stamp(result, KINDS[kind].method, serverInfo) : result).text);
   if (table.lists.size === LISTS_KEPT) table.lists.delete(table.lists.keys().next().value!);

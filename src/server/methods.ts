@@ -4,6 +4,7 @@ import { ALL_KINDS, isResourceKind, type Kind, KINDS } from "../mounts/catalog/c
 import { listResult } from "../mounts/lists.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { introduce, whenIntroduced } from "../mounts/one-server.js";
+import { canContinue } from "../mounts/pages.js";
 import type { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import type { Session } from "../mounts/sessions/session.js";
@@ -66,11 +67,19 @@ export function serveShared(
     if (mounts.passes(method, request.filter)) return mounts.pass(set, method, params, request);
     return request.settle(unknownMethod(method));
   }
-  if (params.get("cursor")?.string)
+  const cursor = params.get("cursor")?.string;
+  if (cursor && !KINDS[kind].pageBytes)
     return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
   const { view } = set;
   const { filter } = request;
-  const answer = () => request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter));
+  const answer = () => {
+    try {
+      request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter, cursor));
+    } catch (error) {
+      request.settle(Fault.from(error));
+    }
+  };
+  if (cursor && canContinue(view, kind, filter)) return answer();
   // A client of one server has no other server to lose by waiting.
   const loading =
     filter.server === undefined

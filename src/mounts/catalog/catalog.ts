@@ -40,6 +40,8 @@ interface ListKind {
   rename?: (definition: Json, name: string) => Json;
   /** The list may change without a notification, whatever its server declares. */
   changesSilently?: boolean;
+  /** Clients get the list in pages of about this size. Without it they get one page. */
+  pageBytes?: number;
 }
 
 export const KINDS: Readonly<Record<Kind, ListKind>> = {
@@ -88,6 +90,8 @@ export const KINDS: Readonly<Record<Kind, ListKind>> = {
     normal: normalUri,
     rename: moveSkill,
     changesSilently: true,
+    // An entry names every file of its skill, and the SDK takes 10 MiB in one message over stdio.
+    pageBytes: 4 * 2 ** 20,
   },
 };
 

@@ -56,7 +56,8 @@ export class Skills implements Extension {
     const isAwaited = ({ upstream, entry }: Mount) =>
       !upstream.catalog && !upstream.fault && !filter.leavesOut(entry.group, entry.name);
     const isLocating = view.source.sessionId === undefined;
-    if (!servers.length && !isLocating && ![...view.source.mounts.values()].some(isAwaited)) return undefined;
+    const mayCome = filter.server === undefined && (isLocating || [...view.source.mounts.values()].some(isAwaited));
+    if (!servers.length && !mayCome) return undefined;
     return Json.of({ extensions: { [SKILLS]: servers.some(readsDirectories) ? { directoryRead: true } : {} } });
   }
 

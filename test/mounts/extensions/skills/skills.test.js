@@ -92,6 +92,17 @@ describe("a legacy and a modern server with the same URIs", () => {
       expect(new Set(await filesIn(uri.replace("/SKILL.md", "")))).toEqual(new Set(resources.map((file) => file.uri)));
   });
 
+  test.for(ERAS)("a %s host of one server gets that server's own URIs", async (era, { bay, young }) => {
+    const { skills, list } = await host(bay, era, { query: { server: "young" } });
+    expect(await list()).toEqual(young.entries());
+    const { skill } = await skills.get(REFUNDS);
+    expect(await skills.read(skill, GUIDE)).toMatchObject({ verified: true, text: young.files[`refunds/${GUIDE}`] });
+    expect((await skills.readDirectory("skill://refunds/references")).resources).toMatchObject([
+      { uri: `skill://refunds/${encodeURI(GUIDE)}` },
+    ]);
+    await expect(skills.get("skill://team/only-old/SKILL.md")).rejects.toMatchObject(INVALID);
+  });
+
   test("lists fetch no file, and name a skill alike", async ({ bay, old, young }) => {
     const reads = () => [old, young].map(({ asked }) => asked("resources/read").length);
     const before = reads();
@@ -304,4 +315,23 @@ test("a cached catalog that was fetched without skills is fetched anew", async (
   const before = own.asked("skills/list").length;
   await (await gateway(undefined, { home: earlier.home })).api("get", "/api/tools");
   expect(own.asked("skills/list")).toHaveLength(before + 1);
+});
+
+test("a long list comes in pages, for which its server is asked once", async () => {
+  const skills = ["a", "b", "c"].map((name) => ({
+    uri: `skill://${name}/SKILL.md`,
+    frontmatter: { name, description: "d", license: "x".repeat(1_500_000) },
+    resources: "dynamic",
+  }));
+  const own = await server("own", ["a"], { era: "legacy", script: { "skills/list": () => ({ skills }) } });
+  const client = await (await gateway({ own: own.entry })).connect("modern");
+  const first = (await client.request("skills/list")).result;
+  const asked = own.asked("skills/list").length;
+  const second = (await client.request("skills/list", { cursor: first.nextCursor })).result;
+  expect([first, second].map((page) => page.skills.map(({ frontmatter }) => frontmatter.name))).toEqual([
+    ["a", "b"],
+    ["c"],
+  ]);
+  expect(second.nextCursor).toBeUndefined();
+  expect(own.asked("skills/list")).toHaveLength(asked);
 });
