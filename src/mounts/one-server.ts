@@ -20,10 +20,9 @@ export interface Introduction {
 
 /**
  * Resolves once the server that `filter` names has a catalog, has failed, or is not mounted. A handshake cannot be
- * corrected later, so it waits for as long as the server may take to start.
+ * corrected later, so it waits for as long as the server may take to start. `view` is what the client may see of `set`.
  */
-export async function whenIntroduced(set: MountSet, filter: ToolFilter): Promise<void> {
-  const { view } = set;
+export async function whenIntroduced(set: MountSet, filter: ToolFilter, view = set.view): Promise<void> {
   const { clock, settings } = view.runtime;
   const since = clock.now();
   await view.whenLoaded({ kind: "tools", filter });

@@ -33,6 +33,7 @@ const CORE = [
 
 /** A server's task ids never reach a client, and on a shared server they may be another client's. */
 const OF_TASKS = /^\W*(?:notifications\W+)?tasks(?:\W|$)/i;
+const TASK_METHODS = ["get", "result", "list", "cancel", "update"].map((name) => `tasks/${name}`);
 /** Outside ASCII, a server may fold or normalise a name into any other. */
 const PLAIN = /^[!-~]{1,200}$/;
 
@@ -41,6 +42,6 @@ const skeletonOf = (method: string) => method.toLowerCase().replace(/[^a-z\d]/g,
 
 /** Returns a test for the methods that no server could take for one of the core's, or for one of `others`. */
 export function foreignTo(others: string[]): (method: string) => boolean {
-  const known = new Set([...CORE, ...others].map(skeletonOf));
+  const known = new Set([...CORE, ...TASK_METHODS, ...others].map(skeletonOf));
   return (method) => PLAIN.test(method) && !OF_TASKS.test(method) && !known.has(skeletonOf(method));
 }

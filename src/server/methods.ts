@@ -104,7 +104,7 @@ export async function initializeResult(
     return token ? mounts.global.view.seenWith(token) : mounts.global.view;
   };
   if (filter.server !== undefined) {
-    await whenIntroduced(state === "active" ? mountSet : mounts.global, filter);
+    await whenIntroduced(state === "active" ? mountSet : mounts.global, filter, current());
     const shown = current();
     const own = introduce(shown, filter, state === "locating");
     return Json.object({

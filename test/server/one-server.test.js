@@ -1,13 +1,17 @@
 // `/mcp?server=NAME` serves one server as itself.
 import { describe, expect, test } from "vitest";
+import { protectedServer } from "../fixtures/issuer.js";
+import { skillFiles, skillServer } from "../fixtures/skills.js";
 import { bridge } from "../support/bridge.js";
 import { key, lostState, methodsOf } from "../support/client.js";
+import { logIn } from "../support/login.js";
 import { eventually, shareSetup } from "../support/setup.js";
 import {
   daemon,
   ERAS,
   fixture,
   gateway,
+  inRepo,
   journal,
   killDaemon,
   listen,
@@ -330,4 +334,57 @@ test("a host's bridges each hold one server, also across a restart of the daemon
     (await next.sessions()).flatMap(({ servers }) => servers ?? []).toSorted((x, y) => x.localeCompare(y)),
   ).toEqual(["a", "b"]);
   expect(JSON.parse((await run("headers", "--server", "a")).stdout)["Patchbay-Query"]).toContain("server=a");
+});
+
+test.for(ERAS)("a %s client gets apps and skills under their own names and URIs, beside namesakes", async (era) => {
+  const app = (tag) => ({
+    command: process.execPath,
+    args: [inRepo("test/fixtures/apps.js"), tag, "legacy", "always"],
+  });
+  const skills = async (mark) => ({ url: await listen((await skillServer(skillFiles("refunds", mark))).handler) });
+  const bay = await gateway({ a: app("a"), b: app("b"), x: await skills("x"), y: await skills("y") });
+  const query = { session: "both" };
+  await (await bay.connect(era, { query })).request("skills/list");
+
+  const host = await one(bay, era, "b", { query, capabilities: { extensions: { [key("ui")]: {} } } });
+  const { tools } = (await host.request("tools/list")).result;
+  expect(tools.find(({ name }) => name === "show")._meta.ui.resourceUri).toBe("ui://board/main");
+  expect(await host.ask("refresh")).toMatchObject({ tag: "b", told: true });
+  const plain = await one(bay, era, "b", { query });
+  expect(await plain.tools()).not.toContain("refresh");
+  expect((await plain.call("refresh")).error.message).toContain("unknown tool");
+
+  const reader = await one(bay, era, "y", { query });
+  const uri = "skill://refunds/SKILL.md";
+  const skill = { uri, frontmatter: { description: "By y" } };
+  expect((await handshake(reader)).result.capabilities.extensions).toHaveProperty([key("skills")]);
+  expect((await reader.request("skills/list")).result.skills).toMatchObject([skill]);
+  expect((await reader.request("skills/get", { uri })).result.skill).toMatchObject(skill);
+  expect((await reader.request("resources/read", { uri })).result.contents).toMatchObject([
+    { uri, text: expect.stringContaining("By y") },
+  ]);
+  expect((await reader.request("Skills/List")).error.message).toBe('unknown method "Skills/List"');
+});
+
+test("a project's own `connect --server` entry does not hide the server that it stands for", async () => {
+  const bay = await gateway({ s: fixture({ tag: "global" }) });
+  const folder = workspace({ s: { command: "patchbay", args: ["connect", "--server", "s"] } });
+  const client = await one(bay, "modern", "s", { query: { workspace: folder } });
+  expect(await client.ask("whoami")).toMatchObject({ tag: "global" });
+});
+
+test("with mount names, a client gets the uppermost of namesakes alone", async () => {
+  const bay = await gateway({ s: fixture({ tag: "global" }) }, { toolNames: "{mount}__{tool}" });
+  const folder = workspace({ s: fixture({ tag: "mine" }) });
+  await bay.post("trust", { path: folder, trusted: true }).expect(200);
+  const client = await one(bay, "modern", "s", { query: { workspace: folder } });
+  expect((await client.tools()).filter((name) => name === "whoami")).toHaveLength(1);
+  expect(await client.ask("whoami")).toMatchObject({ tag: "mine" });
+});
+
+test("a client that was refused for want of a login is served after it", async () => {
+  const bay = await gateway({ s: { url: (await protectedServer()).url } });
+  expect((await one(bay, "legacy", "s")).greeting.error.message).toContain("patchbay login s");
+  await logIn(bay);
+  expect(await (await one(bay, "legacy", "s")).tools()).not.toEqual([]);
 });

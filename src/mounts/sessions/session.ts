@@ -225,7 +225,7 @@ export class Session implements MountOwner, Forgettable {
     this.#lastServer = server;
     const state = this.#state;
     const isUnused = state.name === "locating" || (state.name === "idle" && state.isNew);
-    const isEntry = (name: string) => this.mountSet.view.entryNamed(name) !== undefined;
+    const isEntry = (name: string) => !this.mountSet.groups || this.mountSet.view.entryNamed(name) !== undefined;
     const wantsMore =
       server === undefined
         ? this.wanted.addAll()
