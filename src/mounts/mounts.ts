@@ -6,6 +6,7 @@ import type { Json } from "../protocol/json/json.js";
 import { removeDrafts } from "../state/drafts.js";
 import type { LoginUsers } from "../transports/oauth/flow.js";
 import { loginKey } from "../transports/oauth/logins.js";
+import type { ClientNotification } from "../transports/rpc/request.js";
 import type { OpenTransport } from "../transports/transport.js";
 import { withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
@@ -211,8 +212,8 @@ export class Mounts {
   }
 
   /** Hands on a notification that `passes`. `set` is that of the client's session, which must be active. */
-  notify(set: MountSet, method: string, params: Json, client: Pick<CallRequest, "capabilities" | "filter">): void {
-    passNotification(this.extensions.setFor(set, client), method, params, client.filter);
+  notify(set: MountSet, sent: ClientNotification, client: Pick<CallRequest, "capabilities" | "filter">): void {
+    passNotification(this.extensions.setFor(set, client), sent, client.filter);
   }
 
   /** A set's config as the files have it now. */

@@ -38,7 +38,7 @@ const TASK_METHODS = ["get", "result", "list", "cancel", "update"].map((name) =>
 const PLAIN = /^[!-~]{1,200}$/;
 
 /** What is left of a method's name to a server that ignores case and punctuation. */
-const skeletonOf = (method: string) => method.toLowerCase().replace(/[^a-z\d]/g, "");
+export const skeletonOf = (method: string): string => method.toLowerCase().replace(/[^a-z\d]/g, "");
 
 /** Returns a test for the methods that no server could take for one of the core's, or for one of `others`. */
 export function foreignTo(others: string[]): (method: string) => boolean {

@@ -19,6 +19,7 @@ import {
   patchbay,
   restartDaemon,
   scratch,
+  served,
   tool,
   workspace,
 } from "../support/world.js";
@@ -387,4 +388,37 @@ test("a client that was refused for want of a login is served after it", async (
   expect((await one(bay, "legacy", "s")).greeting.error.message).toContain("patchbay login s");
   await logIn(bay);
   expect(await (await one(bay, "legacy", "s")).tools()).not.toEqual([]);
+});
+
+test("a shared server's message goes to no client while another's notification may have caused it", async () => {
+  const bay = await gateway({ s: fixture({}, { scope: "shared" }) });
+  const [a, b] = [await one(bay, "legacy", "s"), await one(bay, "legacy", "s", { answer: () => ({}) })];
+  const ask = () => b.ask("run", { code: 'return context.ask({ method: "acme/question" })' }, { answers: false });
+  await b.notify("notifications/acme/own");
+  expect(await ask()).toEqual({});
+  await a.notify("notifications/acme/other");
+  await expect.poll(() => seenBy(b, "notifications/acme/other")).toHaveLength(1);
+  expect((await ask()).error.message).toContain("cannot tell which client");
+});
+
+test.for(["stdio", "http"])("a modern client listens for what only its shared %s server knows", async (via) => {
+  const bay = await gateway({ s: await served({ era: "modern", via }, { scope: "shared" }) });
+  const hears = async (notifications, query) => {
+    const client = await one(bay, "modern", "s", { query });
+    const { events } = await client.round(
+      "subscriptions/listen",
+      { notifications },
+      { id: "mine", until: () => true, answers: false },
+    );
+    return Object.assign(client, { acknowledged: events[0].params.notifications });
+  };
+  const wanted = { toolsListChanged: true, acmeJobs: [1], ResourceSubscriptions: ["note://one"] };
+  const [client, other, narrowed] = [await hears(wanted), await hears({}), await hears(wanted, { tools: "echo" })];
+  expect(client.acknowledged).toEqual({ toolsListChanged: true, acmeJobs: [1] });
+  expect(narrowed.acknowledged).toEqual({ toolsListChanged: true });
+  const method = "notifications/acme/job";
+  const code = `context.broadcast("${method}", {}, (filter) => filter.acmeJobs)`;
+  const [heard] = await Promise.all([client.next(method), other.call("run", { code })]);
+  expect(heard.params).toEqual({ _meta: { [key("subscriptionId")]: "mine" } });
+  expect(methodsOf([...other.heard, ...narrowed.heard])).not.toContain(method);
 });

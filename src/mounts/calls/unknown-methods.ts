@@ -1,10 +1,11 @@
-import type { Json } from "../../protocol/json/json.js";
+import type { ClientNotification } from "../../transports/rpc/request.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import type { Viewer } from "../policy/visibility.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import type { Mount } from "../upstreams/mount.js";
+import type { Upstream } from "../upstreams/upstream.js";
 
 const ENTRY_GUARDS = ["includeTools", "excludeTools", "pin", "confirm"] as const;
 
@@ -40,16 +41,17 @@ export function unknownMethodRefusal(
   return new Fault("unknown_method", `${JSON.stringify(method)} was not passed on: ${why}`);
 }
 
+/** Whether `upstream` is the one server of a client that may exchange unknown messages with it. Ask again after a wait. */
+export function stillPasses(set: MountSet, filter: ToolFilter, upstream: Upstream): boolean {
+  const mount = set.view.mountFor(filter);
+  return mount?.upstream === upstream && !set.token?.refusal() && !restrictionOn(set, mount, filter);
+}
+
 /** Passes a client's notification that the gateway does not know to its one server, which is started for it. */
-export function passNotification(set: MountSet, method: string, params: Json, filter: ToolFilter): void {
-  const { view } = set;
-  const { log } = view.runtime;
-  const mount = view.mountFor(filter);
-  const mayPass = () => {
-    const now = view.mountFor(filter);
-    return now?.upstream === mount?.upstream && !!now && !set.token?.refusal() && !restrictionOn(set, now, filter);
-  };
-  if (mount && mayPass())
-    mount.upstream.notify(method, params, mayPass).catch(logFailure(log, "a notification was not passed on"));
-  else log.debug({ sessionId: set.sessionId, method }, "a notification was not passed on");
+export function passNotification(set: MountSet, sent: ClientNotification, filter: ToolFilter): void {
+  const { log } = set.view.runtime;
+  const upstream = set.view.mountFor(filter)?.upstream;
+  const mayPass = () => upstream !== undefined && stillPasses(set, filter, upstream);
+  if (mayPass()) upstream?.notify(sent, mayPass).catch(logFailure(log, "a notification was not passed on"));
+  else log.debug({ sessionId: set.sessionId, method: sent.method }, "a notification was not passed on");
 }

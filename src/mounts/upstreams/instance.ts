@@ -7,7 +7,7 @@ import type { Json } from "../../protocol/json/json.js";
 import type { Connection, ConnectionHost } from "../../transports/rpc/connection.js";
 import { Handshake } from "../../transports/rpc/handshake.js";
 import type { PendingRequest } from "../../transports/rpc/pending-request.js";
-import type { ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
+import type { ClientNotification, ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
 import type { ServerRequestHost } from "../../transports/rpc/server-requests.js";
 import { entryLog, type ServerLog } from "../../transports/server-log.js";
 import { type OpenTransport, startTimeout } from "../../transports/transport.js";
@@ -237,9 +237,11 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   /** Sends a client's notification, which may leave state in the server as a call does. */
-  notify(method: string, params: Json): Promise<void> {
+  notify(sent: ClientNotification): Promise<void> {
+    const connection = this.#legacyConnection ?? this.#connection!;
     this.#servedCall = true;
-    return (this.#legacyConnection ?? this.#connection!).notify(method, params);
+    connection.serverRequests.notifiedBy(sent);
+    return connection.notify(sent.method, sent.params);
   }
 
   callEnded({ caller, timeout }: UpstreamCall, end: CallEnd): void {

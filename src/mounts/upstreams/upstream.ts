@@ -2,7 +2,7 @@ import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Connection } from "../../transports/rpc/connection.js";
-import type { Client } from "../../transports/rpc/request.js";
+import type { Client, ClientNotification } from "../../transports/rpc/request.js";
 import { ServerLog } from "../../transports/server-log.js";
 import { sleep } from "../../util/async.js";
 import { Backoff } from "../../util/backoff.js";
@@ -246,8 +246,8 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   }
 
   /** Sends a client's notification, after starting the server if need be, unless `isStillAllowed` then denies it. */
-  async notify(method: string, params: Json, isStillAllowed: () => boolean): Promise<void> {
-    const size = params.text.length + NOTIFICATION_OVERHEAD;
+  async notify(sent: ClientNotification, isStillAllowed: () => boolean): Promise<void> {
+    const size = sent.params.text.length + NOTIFICATION_OVERHEAD;
     if (this.#unsentBytes && this.#unsentBytes + size > MAX_UNSENT_BYTES)
       throw new Fault("limit_reached", "too many notifications wait for the server");
     this.#unsentBytes += size;
@@ -255,7 +255,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     try {
       const instance = this.readyInstance ?? (await this.#start(true));
       this.#scheduleStop();
-      if (isStillAllowed()) await instance.notify(method, params);
+      if (isStillAllowed()) await instance.notify(sent);
     } finally {
       this.#unsentBytes -= size;
     }

@@ -130,7 +130,11 @@ export class LegacyEdge {
     const pass = () => {
       if (session.state === "ended" || this.mounts.isClosing) return;
       session.activate();
-      this.mounts.notify(session.mountSet, method, params, client);
+      this.mounts.notify(
+        session.mountSet,
+        { method, params, sender: client, isFrom: (each) => each === client },
+        client,
+      );
     };
     client.seen();
     void (client.locate("call")?.then(pass) ?? pass());

@@ -88,7 +88,12 @@ export class ModernEdge {
     const capabilities = declared?.isObject ? declared : (session.clientCapabilities ?? Json.EMPTY);
     session.declare(capabilities, filter.server);
     session.activate();
-    mounts.notify(session.mountSet, method, params, { capabilities, filter });
+    // A notification names no program, so it is known whose it is only in a named session that has had one.
+    const isFrom = (identity: object | string) =>
+      typeof identity === "string" &&
+      identity.startsWith(`${session.id}\0`) &&
+      session.clients.modernPrograms.size <= 1;
+    mounts.notify(session.mountSet, { method, params, sender: session, isFrom }, { capabilities, filter });
   }
 
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {

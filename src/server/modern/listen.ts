@@ -1,8 +1,9 @@
+import { passListen } from "../../mounts/calls/unknown-listen.js";
 import { serverInfoFor } from "../../mounts/one-server.js";
 import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { Listener } from "../../mounts/sessions/clients.js";
 import type { Session } from "../../mounts/sessions/session.js";
-import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
+import { listChangedMethod, LISTS, union } from "../../protocol/capabilities.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { notification } from "../../protocol/messages.js";
@@ -20,14 +21,16 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
   const uris = new Set(filter.get("resourceSubscriptions")?.items.flatMap((uri) => uri.string ?? []));
   const tagged = (owner: Json) => withMeta(owner, { [META.subscription]: id });
   let early: Set<Bytes> | undefined = new Set();
+  const send = (method: string, body: Json) => {
+    const text = notification(method, tagged(body));
+    if (early) early.add(text);
+    else reply.event(text);
+  };
 
   const listener: Listener = {
     filter: toolFilter,
     notify(method, body) {
-      if (!wanted.has(method)) return;
-      const text = notification(method, tagged(body));
-      if (early) early.add(text);
-      else reply.event(text);
+      if (wanted.has(method)) send(method, body);
     },
     close: () =>
       reply.answer(
@@ -40,12 +43,20 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
     .once("close", session.openStream())
     .once("close", () => session.subscriptions.unsubscribe(listener));
 
+  const passed = passListen(session.mountSet, filter, toolFilter, {
+    notify: send,
+    lost: () => listener.close("its server ended it"),
+  });
+  if (passed) reply.response.once("close", () => passed.end());
+
   // A refused subscription shows by its absence from the acknowledgement.
-  void Promise.allSettled([...uris].map((uri) => session.subscriptions.subscribe(listener, uri))).then(() => {
-    const notifications = Json.of({
+  const subscribed = Promise.allSettled([...uris].map((uri) => session.subscriptions.subscribe(listener, uri)));
+  void Promise.all([passed?.acknowledged, subscribed]).then(([ofServer = Json.EMPTY]) => {
+    const ofCore = Json.of({
       ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
       resourceSubscriptions: filter.get("resourceSubscriptions") && session.subscriptions.urisOf(listener),
     });
+    const notifications = union(ofCore, ofServer);
     reply.event(notification("notifications/subscriptions/acknowledged", tagged(Json.object({ notifications }))));
     for (const text of early ?? []) reply.event(text);
     early = undefined;

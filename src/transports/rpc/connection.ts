@@ -335,17 +335,22 @@ export class Connection implements Receiver, RequestChannel {
   }
 
   #notification(method: string, params: Json, viaRequest: number | undefined): void {
+    const stream = params.get("_meta")?.get(META.subscription)?.number;
+    const listen = this.#era === "modern" ? this.pending.get(stream ?? viaRequest ?? 0)?.request : undefined;
     if (method === "notifications/progress") {
       this.pending.get(requestIdOf(params.get("progressToken")))?.progress(params);
     } else if (method === "notifications/cancelled") {
       const id = params.get("requestId") ?? Json.NULL;
       if (this.#era === "legacy") this.serverRequests.withdraw(id);
       else this.#answer(id.number ?? 0, new Fault("upstream_failed", "the server cancelled the request"));
+    } else if (listen?.hear) {
+      listen.hear(method, params);
     } else if (method === "notifications/subscriptions/acknowledged") {
-      this.subscriptions.acknowledged(params.get("_meta")?.get(META.subscription)?.number ?? viaRequest ?? 0);
+      this.subscriptions.acknowledged(stream ?? viaRequest ?? 0);
     } else if (CHANGES.has(method)) {
       this.host.notification(method, withMeta(params, { [META.subscription]: undefined }));
-    } else if (!this.serverRequests.notification(method, params, viaRequest)) {
+    } else if (stream !== undefined || !this.serverRequests.notification(method, params, viaRequest)) {
+      // What comes late for a stream that has ended is no other client's.
       this.host.serverLog.push(concat`${params.text}\n`);
     }
   }

@@ -6,6 +6,8 @@ import { Fault } from "../../util/fault.js";
 
 /** A client, as the messages of a server reach it. */
 export interface Client {
+  /** Of a request, its client. A client that has none is its own. */
+  readonly identity?: object | string;
   readonly capabilities: Json;
   /** The client drops the notifications that it did not ask for. */
   notify(method: string, params: Json): void;
@@ -27,6 +29,16 @@ export interface ClientRequest extends Client {
   readonly filter?: { readonly server: string | undefined };
 }
 
+/** A client's notification for a server. */
+export interface ClientNotification {
+  readonly method: string;
+  readonly params: Json;
+  /** Equal for all notifications of one client. */
+  readonly sender: object;
+  /** Whether requests with this `identity` are surely the sender's. */
+  readonly isFrom: (identity: object | string) => boolean;
+}
+
 /** A request to a server, in a form that belongs to neither era. Without a caller it is the gateway's own. */
 export interface UpstreamRequest {
   readonly method: string;
@@ -41,6 +53,8 @@ export interface UpstreamRequest {
   mayResend?(): boolean;
   /** If present, called instead of `settle` when the server refused the `Mcp-Param-*` headers and ran nothing. */
   headersRefused?(fault: Fault): void;
+  /** Of a `subscriptions/listen`: takes the notifications of its stream, which then go nowhere else. */
+  hear?(method: string, params: Json): void;
 }
 
 /**

@@ -6,8 +6,8 @@ import { type Outcome, response } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
-import type { PendingRequest, RequestChannel } from "./pending-request.js";
-import type { Client } from "./request.js";
+import { LATE_MESSAGES_MS, type PendingRequest, type RequestChannel } from "./pending-request.js";
+import type { Client, ClientNotification } from "./request.js";
 
 const MAX_OPEN = 1024;
 const ROOTS_MS = 2000;
@@ -37,6 +37,8 @@ export class ServerRequests {
   readonly #open = new Map<string, AbortController>();
   /** By elicitation id: the client that was sent to a URL, which is told when that elicitation completes. */
   readonly #elicited = new Map<string, Client>();
+  /** By sender, oldest first: the clients whose notifications the server may still be acting on. */
+  readonly #notifiers = new Map<object, { isFrom: ClientNotification["isFrom"]; at: number }>();
 
   constructor(
     private readonly host: ServerRequestHost,
@@ -87,6 +89,13 @@ export class ServerRequests {
     if (this.#elicited.size > MAX_OPEN) this.#elicited.delete(this.#elicited.keys().next().value!);
   }
 
+  /** Nothing tells when a server has dealt with a notification, so for a while its sender may have caused any message. */
+  notifiedBy({ sender, isFrom }: ClientNotification): void {
+    this.#notifiers.delete(sender);
+    this.#notifiers.set(sender, { isFrom, at: this.runtime.clock.now() });
+    this.#forgetOldNotifiers();
+  }
+
   withdraw(id: Json): void {
     this.#open.get(id.text)?.abort();
   }
@@ -118,13 +127,31 @@ export class ServerRequests {
     return Json.of({ roots: [{ uri: pathToFileURL(root).href }] });
   }
 
+  #forgetOldNotifiers(): void {
+    const since = this.runtime.clock.now() - LATE_MESSAGES_MS;
+    for (const [sender, { at }] of this.#notifiers) {
+      if (at > since) return;
+      this.#notifiers.delete(sender);
+    }
+  }
+
+  #hasOtherNotifier(identity: object | string): boolean {
+    if (!this.#notifiers.size) return false;
+    this.#forgetOldNotifiers();
+    return [...this.#notifiers.values()].some(({ isFrom }) => !isFrom(identity));
+  }
+
   #causeOf(viaRequest: number | undefined): Cause {
     const { pending } = this.channel;
     const carried = viaRequest === undefined ? undefined : pending.get(viaRequest);
     const calls = (carried ? [carried] : pending.all()).filter(({ request }) => request.caller);
     const call = calls.findLast(({ isOpen }) => isOpen) ?? calls[0];
     const client = call?.request.caller;
-    if (!client) return { client: this.host.soleClient() };
+    if (!client) {
+      const sole = this.host.soleClient();
+      return sole && !this.#hasOtherNotifier(sole.identity ?? sole) ? { client: sole } : {};
+    }
+    if (!carried && this.#hasOtherNotifier(client.identity)) return {};
     const isOneClient = calls.every(({ request }) => request.caller?.identity === client.identity);
     return isOneClient ? { client, call, several: calls.length > 1 } : {};
   }
