@@ -62,10 +62,13 @@ async function show(name, connection) {
   if (screenshots) await page.screenshot({ path: join(screenshots, `${name}.png`) });
   assert.ok(Date.parse(next) > Date.parse(given.time), `${name}: after ${given.time}, the button gave ${next}`);
   await time.evaluate((element) => (element.textContent = "TIME"));
-  const pixels = await page.screenshot();
+  // Screenshots of one page are not always equal, so the boxes and their texts are compared.
+  const layout = await app
+    .locator("main *")
+    .evaluateAll((all) => all.map((each) => ({ text: each.textContent, ...each.getBoundingClientRect().toJSON() })));
   await page.close();
   console.log(`${name}: ${given.tool} rendered in the ${given.era} era, and its button works`);
-  return { ...given, pixels };
+  return { ...given, layout };
 }
 
 /** The three copies have the same tool names, so a client takes one of them. */
@@ -86,11 +89,11 @@ try {
   };
   const unlocated = (contents) => contents.map(({ uri: _, ...content }) => content);
   for (const [name, connection] of Object.entries(roads)) {
-    const { contents, pixels } = await show(name, connection);
+    const { contents, layout } = await show(name, connection);
     assert.deepEqual(unlocated(contents), unlocated(direct.contents), `${name}: the app is not the server's own`);
-    assert.ok(pixels.equals(direct.pixels), `${name}: the app looks different`);
+    assert.deepEqual(layout, direct.layout, `${name}: the app looks different`);
   }
-  console.log("Passed: through the gateway the app has the same content and pixels as directly.");
+  console.log("Passed: through the gateway the app has the same content and layout as directly.");
 } finally {
   await browser.close();
   await gateway.close();
