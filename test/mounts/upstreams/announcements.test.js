@@ -24,7 +24,7 @@ async function announcing(habit) {
   server.answer("first");
   await bay.clock.advance();
   const told = [];
-  session.clients.listen({ notify: (method) => told.push(method), close() {} });
+  session.clients.listen({ filter: ToolFilter.NONE, notify: (method) => told.push(method), close() {} });
   HABITS[habit]?.({ ...bay, server });
   server.notify(CHANGED);
   const fetches = () => server.methods.filter((method) => method === "tools/list").length - 1;
