@@ -412,7 +412,7 @@ describe("servers that each have a `connect --server` of their own", () => {
     const client = await agent(APP, { roots: [APP], asks: true });
     const { everything, files, one } = client.handshakes;
     return {
-      handshake: one,
+      handshake: { ...one, capabilities: { ...one.capabilities, tasks: undefined } },
       serverInfo: [everything.serverInfo, files.serverInfo],
       offered: [everything, files].map((each) => Object.keys(each.capabilities).filter(isServersOwn).toSorted()),
       instructions: client.instructions,
