@@ -18,7 +18,7 @@ import { passNotification } from "./calls/unknown-methods.js";
 import { Confirmations } from "./confirmation/confirmations.js";
 import type { Events } from "./events.js";
 import { Apps } from "./extensions/apps/apps.js";
-import { Variants } from "./extensions/apps/variants.js";
+import { SharedServers } from "./extensions/apps/shared-servers.js";
 import { Extensions } from "./extensions/extension.js";
 import { Skills } from "./extensions/skills/skills.js";
 import { type Listing, listingOf } from "./listing.js";
@@ -77,16 +77,15 @@ export class Mounts {
     const parts = { tables: new Tables(), visibility, runtime, events, reconcile, admits, uriSpaceOf };
     this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
     this.#registry = new Registry(config);
-    const variants = new Variants(this.#pool, reconcile);
     const reconciler = (this.#reconciler = new Reconciler(
       this.#registry,
       visibility.switches,
       this.#pool,
-      variants,
+      new SharedServers(this.#pool),
       runtime,
     ));
     this.confirmations = new Confirmations(events, runtime);
-    this.extensions = new Extensions([new Apps(reconcile), new Skills(() => this.#router)]);
+    this.extensions = new Extensions([new Apps(), new Skills(() => this.#router)]);
     this.#router = new Router(events, runtime, this.confirmations, this.extensions);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);
@@ -212,8 +211,8 @@ export class Mounts {
   }
 
   /** Hands on a notification that `passes`. `set` is that of the client's session, which must be active. */
-  notify(set: MountSet, sent: ClientNotification, client: Pick<CallRequest, "capabilities" | "filter">): void {
-    passNotification(this.extensions.setFor(set, client), sent, client.filter);
+  notify(set: MountSet, sent: ClientNotification, filter: ToolFilter): void {
+    passNotification(set, sent, filter);
   }
 
   /** A set's config as the files have it now. */

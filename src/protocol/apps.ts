@@ -10,11 +10,6 @@ export const showsApps = (capabilities: Json | undefined): boolean =>
 export const withApps = (capabilities: Json): Json =>
   capabilities.with({ extensions: (capabilities.get("extensions") ?? Json.EMPTY).with({ [APPS]: HTML_APPS }) });
 
-export function withoutApps(capabilities: Json): Json {
-  const others = capabilities.get("extensions")?.with({ [APPS]: undefined });
-  return capabilities.with({ extensions: others?.entries.length ? others : undefined });
-}
-
 export const isAppUri = (uri: string): boolean => uri.startsWith("ui://");
 
 /** The URI of a tool's app, under its present key or its deprecated one. */

@@ -58,7 +58,7 @@ export function serveShared(
   params: Json,
   request: CallRequest,
 ): void {
-  const set = mounts.extensions.setFor(session.mountSet, request);
+  const set = session.mountSet;
   if (CALL_METHODS.has(method)) return mounts.call(set, method, params, request);
   const kind = LIST_METHODS.get(method);
   if (!kind) {
@@ -97,8 +97,7 @@ export async function initializeResult(
 ): Promise<Json> {
   const { filter, info } = client;
   // Until a session's workspace is known, only the global servers have instructions.
-  const { token, state } = session;
-  const mountSet = mounts.extensions.setFor(session.mountSet, client);
+  const { token, state, mountSet } = session;
   const current = () => {
     if (state === "active") return mountSet.view;
     return token ? mounts.global.view.seenWith(token) : mounts.global.view;

@@ -15,8 +15,6 @@ export type MethodHandler = (set: MountSet, params: Json, request: CallRequest) 
 
 /** A part of the protocol that the core does not know. Each has a folder here, and `Mounts` lists them. */
 export interface Extension extends Partial<Redirector> {
-  /** The fork of a session's mounts that serves this client, if the session's own set does not. */
-  forkFor?(set: MountSet, client: Pick<CallRequest, "capabilities">): MountSet | undefined;
   /** What it adds to the capabilities that this client is told of. */
   capabilities?(view: View, client: Pick<CallRequest, "modern" | "capabilities" | "filter">): Json | undefined;
   /** Where URIs of its own lead in this view, if it has any. It is asked again after each change of the view. */
@@ -38,12 +36,6 @@ export class Extensions implements Redirector {
 
   handlerOf(method: string): MethodHandler | undefined {
     return this.#methods.get(method);
-  }
-
-  /** The mounts that serve a client of the session that has `set`. */
-  setFor(set: MountSet, client: Pick<CallRequest, "capabilities">): MountSet {
-    for (const each of this.all) set = each.forkFor?.(set, client) ?? set;
-    return set;
   }
 
   redirect(

@@ -6,6 +6,7 @@ import type { MountSet } from "../sessions/mount-set.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import type { Pool } from "../upstreams/pool.js";
 import type { UpstreamSpec } from "../upstreams/spec.js";
+import type { Upstream } from "../upstreams/upstream.js";
 import { suffixOf } from "../view/names.js";
 import { plan, type Planned } from "./plan.js";
 import { specOf } from "./specs.js";
@@ -17,10 +18,10 @@ export interface EntrySource {
   unwatch(config: SessionConfig): void;
 }
 
-/** May have a set use other upstreams than its entries call for. */
+/** May give a server other client capabilities than its entry calls for. */
 export interface SpecChooser {
-  /** Called at each reconcile, with no specs for a set that is not active. `release` is called once the set holds them. */
-  choose(set: MountSet, specs: UpstreamSpec[]): { specs: UpstreamSpec[]; release(why: string): void };
+  /** Returns `spec`, or one in its place. Every set that holds the upstream of `spec` is then asked again. */
+  choose(set: MountSet, spec: UpstreamSpec): UpstreamSpec;
 }
 
 interface ReconcileOptions {
@@ -76,8 +77,10 @@ export class Reconciler {
     }
     const held = set.session?.mark && !force && set.groups;
     const groups = isActive ? (held ? without(held, revoked) : this.entries.groups(set.config)) : undefined;
-    this.#move(cause, set, groups, given);
-    if (set.fork) this.#move(cause, set.fork, groups, given);
+    // The sets that share a server move together, or it would run twice.
+    const replaced = this.#move(cause, set, groups, given);
+    for (const other of replaced.length ? this.active : [])
+      if (replaced.some((upstream) => upstream.isHeldBy(other))) this.#move(cause, other, other.groups, undefined);
   }
 
   /** Unmounts everything, and stops every server. */
@@ -87,13 +90,13 @@ export class Reconciler {
     return this.pool.close();
   }
 
-  #move(cause: string, set: MountSet, groups: Groups | undefined, given: string | undefined): void {
+  /** Returns the upstreams in whose place the chooser has put others. */
+  #move(cause: string, set: MountSet, groups: Groups | undefined, given: string | undefined): Upstream[] {
     const old = set.mounts;
     const planned = (groups ? this.plan(set, groups) : []).flatMap(({ entry, off }) =>
       off ? [] : [specOf(set, entry, groups?.workspace.trusted ?? false, this.runtime.settings)],
     );
-    const chosen = this.chooser.choose(set, planned);
-    const { specs } = chosen;
+    const specs = planned.map((spec) => this.chooser.choose(set, spec));
     const mounts = new Map(specs.map((spec) => [mountIdOf(spec.entry), this.#mount(set, spec)]));
     set.replace(groups, mounts);
     const { log } = this.runtime;
@@ -108,8 +111,8 @@ export class Reconciler {
       : `this session was ${set.session?.state}`;
     const kept = new Set([...mounts.values()].map(({ upstream }) => upstream));
     for (const { upstream } of old.values()) if (!kept.has(upstream)) upstream.release(set, given ?? why);
-    chosen.release(given ?? why);
     for (const spec of specs) mounts.get(mountIdOf(spec.entry))?.upstream.update(spec);
+    return planned.flatMap((spec, index) => (spec !== specs[index] && this.pool.find(spec)) || []);
   }
 
   #mount(set: MountSet, spec: UpstreamSpec): Mount {
@@ -119,8 +122,7 @@ export class Reconciler {
     // A server that may hold state is not restarted only to be told of more client capabilities.
     const keeps = old?.upstream.inUse && old.entry.key === entry.key && old.upstream.spec.serverKey === spec.serverKey;
     const upstream = keeps ? old.upstream : this.pool.hold(spec, set, old?.upstream);
-    const stateId = set.parent && set.parent.mounts.get(id)?.upstream !== upstream ? `${id} fork` : undefined;
-    return { id, entry, upstream, stateId, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
+    return { id, entry, upstream, suffix: old?.suffix ?? suffixOf(entry.group, set.sessionId) };
   }
 }
 

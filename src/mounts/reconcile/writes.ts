@@ -37,9 +37,7 @@ export class GuardedWrites {
       for (const set of targets()) reconciler.reconcile("refresh", set, { force: true });
       if (id !== undefined) sessions.get(id).activate();
       const upstreams = new Set(
-        targets().flatMap(({ mounts, fork }) =>
-          [...mounts.values(), ...(fork?.mounts.values() ?? [])].map(({ upstream }) => upstream),
-        ),
+        targets().flatMap(({ mounts }) => [...mounts.values()].map(({ upstream }) => upstream)),
       );
       return [...upstreams].map((upstream) => upstream.refresh());
     });
@@ -88,23 +86,20 @@ export class GuardedWrites {
   ): Promise<void> {
     const { clock, settings } = this.runtime;
     // Without a session, a global server is also stopped in the sessions that have their own.
-    const sessionsOwn = (each: MountSet, { id, upstream }: Mount) => {
-      if (action === "connect" || (set.session && each !== set)) return [];
-      return [each, each.fork].flatMap((one) => one?.mounts.get(id)?.upstream ?? []).filter((own) => own !== upstream);
+    const sessionsOwn = ({ mounts }: MountSet, { id, upstream }: Mount) => {
+      const own = set.session || action === "connect" ? undefined : mounts.get(id)?.upstream;
+      return own === upstream ? undefined : own;
     };
     const users = () => {
       const mount = set.requireMount(server);
-      return this.reconciler.active.filter(
-        (each) =>
-          [each, each.fork].some((one) => one && mount.upstream.isHeldBy(one)) || sessionsOwn(each, mount).length > 0,
-      );
+      return this.reconciler.active.filter((each) => mount.upstream.isHeldBy(each) || sessionsOwn(each, mount));
     };
     const steps = await guarded(clock, users, options, (): Promise<unknown>[] => {
       const mount = set.requireMount(server);
       const { upstream } = mount;
       const stopped = new Fault("cancelled", `the server was stopped by a ${action}`);
       if (action !== "connect" && !options.announce) set.session?.called.told(mount);
-      const others = this.reconciler.active.flatMap((each) => sessionsOwn(each, mount));
+      const others = this.reconciler.active.flatMap((each) => sessionsOwn(each, mount) ?? []);
       for (const each of [upstream, ...others]) each.forgetFailures();
       // Their processes may hold a port or a file that the new one needs.
       const othersGone = Promise.all(others.map((each) => each.stop(stopped)));

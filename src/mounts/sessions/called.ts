@@ -22,8 +22,6 @@ export interface Notice {
 /** Reads and prompts are told of a move apart from tools. An agent's program may make one unseen by its model. */
 const keyOf = (entry: Resolved, isTool: boolean) => `${isTool ? "tools" : "reads"} ${namespaceOf(entry)}`;
 
-const stateIdOf = ({ id, stateId }: Mount) => stateId ?? id;
-
 /**
  * The servers that a session has called, so that it is told when one is replaced. An agent that ran a server itself
  * would have seen it go, and would not send DELETE in the belief that its BEGIN still stands.
@@ -49,19 +47,18 @@ export class CalledServers {
   }
 
   holdsState(mount: Mount): boolean {
-    return this.#lives.has(stateIdOf(mount));
+    return this.#lives.has(mount.id);
   }
 
   /**
    * Call this before a call is sent, so that it is on the disk if the daemon is killed. `life` is given if the call may
    * leave state in the server.
    */
-  calling(mount: Mount, isTool: boolean, life: ServerLife | undefined): void {
-    const { id, entry } = mount;
-    const known = this.#lives.get(stateIdOf(mount));
+  calling({ id, entry }: Mount, isTool: boolean, life: ServerLife | undefined): void {
+    const known = this.#lives.get(id);
     // A call that waited through an edit leaves its state in a server that is about to stop.
     const leavesState = life && !entry.fields.stateless && life !== known && (!known || life.endedBy);
-    if (leavesState) this.#lives.set(stateIdOf(mount), life);
+    if (leavesState) this.#lives.set(id, life);
     if (this.#noteOwner(keyOf(entry, isTool), id) || leavesState) this.save();
   }
 
@@ -71,8 +68,7 @@ export class CalledServers {
   }
 
   /** The session knows that this life is over, or without one the current life: its call failed, or it asked for that. */
-  told(mount: Mount, life = this.#lives.get(stateIdOf(mount))): void {
-    const id = stateIdOf(mount);
+  told({ id }: Mount, life = this.#lives.get(id)): void {
     if (life && life === this.#lives.get(id) && this.#lives.delete(id)) this.save();
   }
 
@@ -82,14 +78,14 @@ export class CalledServers {
     const { holderCount, life: current } = mount.upstream;
     const key = keyOf(mount.entry, isTool);
     const before = this.#owners.get(key) ?? mount.id;
-    const life = isTool ? this.#lives.get(stateIdOf(mount)) : undefined;
+    const life = isTool ? this.#lives.get(mount.id) : undefined;
     // A call that was made before an edit finishes on the server that it was made for.
     if (before !== mount.id && !mounts.has(before) && holderCount) {
       const earlier = before.replace(":", " server ");
       const text = `This call was not sent: ${namespaceOf(mount.entry)} now means the ${group} server ${name} in place of the ${earlier}, and may work on other data. Whatever the earlier one held, ${GONE}. Call again if you mean the new one.`;
       const delivered = () => {
         this.#owners.set(key, mount.id);
-        if (life && life === this.#lives.get(stateIdOf(mount))) this.#lives.delete(stateIdOf(mount));
+        if (life && life === this.#lives.get(mount.id)) this.#lives.delete(mount.id);
         this.save();
       };
       return { text, delivered };

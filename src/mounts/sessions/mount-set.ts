@@ -76,8 +76,7 @@ export interface MountSetParts extends ViewParts {
  */
 export class MountSet implements Holder, ViewSource {
   readonly view: View;
-  readonly #calls: InFlight<MountedCall>;
-  #fork: MountSet | undefined;
+  readonly #calls = new InFlight<MountedCall>();
   #groups: Groups | undefined;
   #mounts: ReadonlyMap<string, Mount> = new Map();
   /** The state of each list when clients were last told. */
@@ -93,28 +92,8 @@ export class MountSet implements Holder, ViewSource {
     readonly config: Readonly<MountConfig>,
     readonly session: MountOwner | undefined,
     private readonly parts: MountSetParts,
-    /** Of a fork: the session's own set, and what the fork's clients have of the session's client capabilities. */
-    private readonly forked?: { parent: MountSet; narrow(capabilities: Json): Json },
   ) {
-    this.view = new View(this, parts, forked?.parent.view.resources.links);
-    this.#calls = forked ? forked.parent.#calls : new InFlight();
-  }
-
-  get parent(): MountSet | undefined {
-    return this.forked?.parent;
-  }
-
-  /**
-   * A second set of the same session, for clients that must not get what servers offer to the others. It has the same
-   * entries, is reconciled with this set, and its calls count as this set's.
-   */
-  get fork(): MountSet | undefined {
-    return this.#fork;
-  }
-
-  /** The caller must reconcile this set afterwards. */
-  makeFork(narrow: (capabilities: Json) => Json): MountSet {
-    return (this.#fork = new MountSet(this.config, this.session, this.parts, { parent: this, narrow }));
+    this.view = new View(this, parts);
   }
 
   get sessionId(): string | undefined {
@@ -126,8 +105,7 @@ export class MountSet implements Holder, ViewSource {
   }
 
   get clientCapabilities(): Json | undefined {
-    const all = this.session?.clientCapabilities;
-    return all && this.forked ? this.forked.narrow(all) : all;
+    return this.session?.clientCapabilities;
   }
 
   get allowedTools(): ToolGlobs | undefined {
@@ -275,7 +253,6 @@ export class MountSet implements Holder, ViewSource {
   }
 
   blockerEnded(): void {
-    if (this.forked) return this.forked.parent.blockerEnded();
     this.session?.seen();
     this.#idle?.resolve();
     this.#idle = undefined;
@@ -289,7 +266,6 @@ export class MountSet implements Holder, ViewSource {
 
   /** Raises the log level of the servers that are running. The others get it with their first call. */
   setLogLevel(level: number, server?: string): void {
-    this.#fork?.setLogLevel(level, server);
     for (const mount of this.#mounts.values())
       if (!this.view.isBeyondToken(mount) && (server ?? mount.entry.name) === mount.entry.name)
         void mount.upstream.connection?.subscriptions.setLogLevel(level);
@@ -297,8 +273,7 @@ export class MountSet implements Holder, ViewSource {
 
   /** Tells the session's own legacy servers that its client's roots have changed. */
   rootsChanged(): void {
-    const ofFork = [...(this.#fork?.mounts.values() ?? [])].filter(({ stateId }) => stateId);
-    for (const { entry, upstream } of [...this.#mounts.values(), ...ofFork]) {
+    for (const { entry, upstream } of this.#mounts.values()) {
       const { connection } = upstream;
       if (entry.scope === "session" && connection?.era === "legacy")
         void connection.notify("notifications/roots/list_changed");
@@ -312,7 +287,6 @@ export class MountSet implements Holder, ViewSource {
   /** The changes of one turn of the event loop are announced together. */
   changed(notification?: string, upstream?: object): void {
     this.view.invalidate();
-    this.#fork?.changed();
     if (!this.#due) setImmediate(() => this.#announce());
     this.#due ??= new Set();
     if (!notification || (upstream && !this.#mayHear(upstream))) return;
@@ -348,7 +322,7 @@ export class MountSet implements Holder, ViewSource {
     this.#nextChange?.resolve();
     this.#nextChange = undefined;
     this.session?.announce(due);
-    if (this.#groups && !this.forked) this.parts.events.emit("mounts", { sessionId: this.sessionId });
+    if (this.#groups) this.parts.events.emit("mounts", { sessionId: this.sessionId });
   }
 
   #changedLists(): string[] {

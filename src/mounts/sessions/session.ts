@@ -81,10 +81,7 @@ export class Session implements MountOwner, Forgettable {
     this.mountSet = new MountSet(this.#config, this, parts);
     this.roots = new SessionRoots(this, (folder) => parts.admits(folder));
     this.clients = new SessionClients(clock);
-    this.subscriptions = new ResourceSubscriptions(
-      ({ filter }) => ((!filter.showsApps && this.mountSet.fork) || this.mountSet).view,
-      log,
-    );
+    this.subscriptions = new ResourceSubscriptions(this.mountSet.view, log);
     for (const [id, client] of Object.entries(record.clients)) this.clients.records.set(id, client);
     for (const name of record.programs ?? [record.program]) if (name) this.clients.noteProgram(name);
     for (const { uri, mount } of record.links) this.mountSet.view.resources.links.set(uri, mount);

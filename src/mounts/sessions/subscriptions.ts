@@ -24,7 +24,7 @@ export class ResourceSubscriptions {
   #all: Subscription[] = [];
 
   constructor(
-    private readonly viewOf: (listener: Listener) => View,
+    private readonly view: View,
     private readonly log: Logger,
   ) {}
 
@@ -36,7 +36,7 @@ export class ResourceSubscriptions {
     const subscription = { listener, exposed };
     this.#all.push(subscription);
     try {
-      const view = this.viewOf(listener);
+      const { view } = this;
       const locate = () => view.locate(exposed, listener.filter);
       await lookAgain(view, { wanted: "resources", exposed, filter: listener.filter }, locate);
       const mount = locate()?.mount;
@@ -66,7 +66,7 @@ export class ResourceSubscriptions {
   rebind(): void {
     for (const subscription of this.#all) {
       const { bound, exposed, listener } = subscription;
-      const view = this.viewOf(listener);
+      const { view } = this;
       const isMounted = () => [...view.source.mounts.values()].some(({ upstream }) => upstream === bound?.upstream);
       const upstream = view.locate(exposed, listener.filter)?.mount.upstream;
       if (upstream ? upstream !== bound?.upstream : !isMounted())
@@ -76,7 +76,7 @@ export class ResourceSubscriptions {
 
   async #bind(subscription: Subscription): Promise<void> {
     const { listener, exposed } = subscription;
-    const view = this.viewOf(listener);
+    const { view } = this;
     const found = view.locate(exposed, listener.filter);
     if (found?.mount.upstream !== subscription.bound?.upstream) unbind(subscription);
     if (!found || !view.reaches(found.mount, listener.filter)) return;

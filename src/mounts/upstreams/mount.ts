@@ -13,8 +13,6 @@ export interface Mount {
   suffix: string;
   entry: Entry;
   upstream: Upstream;
-  /** Set in a fork whose server is not its parent's. The session keeps track of that server's state under this id. */
-  stateId?: string | undefined;
 }
 
 export const mountIdOf = ({ group, name }: Resolved): string => `${group}:${name}`;

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Runtime } from "../../config/runtime.js";
-import { showsApps } from "../../protocol/apps.js";
 import type { OpenTransport } from "../../transports/transport.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
@@ -27,10 +26,6 @@ const appearanceOf = ({ catalog, lists, isOverdue }: Upstream) => [
 
 const keyOf = ({ serverKey, entry, clientCapabilities, preview }: UpstreamSpec) =>
   `${serverKey}\0${entry.key}\0${clientCapabilities.text}\0${preview?.entry.key}`;
-
-/** A server may offer apps only to clients that show them, so neither kind of catalog stands in for the other. */
-const mayStandIn = ({ spec }: Upstream, { clientCapabilities }: UpstreamSpec) =>
-  showsApps(spec.clientCapabilities) === showsApps(clientCapabilities);
 
 /** Every upstream, by its spec. A change that leaves a spec alone therefore leaves its process running. */
 export class Pool implements UpstreamOwner {
@@ -59,9 +54,13 @@ export class Pool implements UpstreamOwner {
     return [...this.#upstreams.values()];
   }
 
+  find(spec: UpstreamSpec): Upstream | undefined {
+    return this.#upstreams.get(keyOf(spec));
+  }
+
   /** The holder must release the upstream. A new one shows its predecessor's catalog until it has its own. */
   hold(spec: UpstreamSpec, holder: Holder, predecessor: Upstream | undefined): Upstream {
-    const upstream = this.#upstreams.get(keyOf(spec)) ?? this.#create(spec, predecessor);
+    const upstream = this.find(spec) ?? this.#create(spec, predecessor);
     upstream.hold(holder);
     return upstream;
   }
@@ -105,7 +104,7 @@ export class Pool implements UpstreamOwner {
     const preview = spec.preview && (this.#upstreams.get(keyOf(spec.preview)) ?? this.#createPreview(spec.preview));
     const upstream = new Upstream(spec, preview, this, this.runtime);
     this.#upstreams.set(keyOf(spec), upstream);
-    this.catalogs.add(upstream, predecessor && mayStandIn(predecessor, spec) ? predecessor.lists.cached : undefined);
+    this.catalogs.add(upstream, predecessor?.lists.cached);
     if (!preview) return upstream;
     let seen: unknown[] = [];
     const changed = () => {
@@ -131,9 +130,7 @@ export class Pool implements UpstreamOwner {
 
   #createPreview(spec: UpstreamSpec): Upstream {
     // What the server showed a client of other capabilities is better than nothing, once a list stops waiting.
-    const alike = [...this.#previews].find(
-      (each) => each.entry.key === spec.entry.key && each.catalog && mayStandIn(each, spec),
-    );
+    const alike = [...this.#previews].find(({ entry, catalog }) => entry.key === spec.entry.key && catalog);
     const preview = this.#create(spec, alike);
     this.#previews.add(preview);
     return preview;

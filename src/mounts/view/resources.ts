@@ -29,12 +29,13 @@ export interface UriSpace {
 
 /** Which mount a resource URI belongs to. */
 export class ResourceRoutes {
+  /** By URI, the mount of each link that a result handed out and that no list or template explains. */
+  readonly links = new Map<string, string>();
+
   constructor(
     private readonly source: { readonly mounts: ReadonlyMap<string, Mount>; linksChanged(): void },
     private readonly table: (kind: Kind) => Table,
     private readonly space: () => UriSpace | undefined,
-    /** By URI, the mount of each link that a result handed out and that no list or template explains. */
-    readonly links = new Map<string, string>(),
   ) {}
 
   /** Routes by alias, space, list, link and template, in that order. */

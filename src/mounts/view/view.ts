@@ -51,13 +51,11 @@ export class View {
   constructor(
     readonly source: ViewSource,
     private readonly parts: ViewParts,
-    links?: Map<string, string>,
   ) {
     this.resources = new ResourceRoutes(
       source,
       (kind) => this.table(kind),
       () => this.#space,
-      links,
     );
   }
 

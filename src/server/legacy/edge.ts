@@ -133,7 +133,7 @@ export class LegacyEdge {
       this.mounts.notify(
         session.mountSet,
         { method, params, sender: client, isFrom: (each) => each === client },
-        client,
+        client.filter,
       );
     };
     client.seen();

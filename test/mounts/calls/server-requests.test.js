@@ -72,12 +72,8 @@ describe("client capabilities", () => {
     return { here, client, toShared: await offered("shared"), toOwn: await offered("s") };
   });
 
-  test("a shared server is offered sampling, elicitation and apps, but no roots", ({ toShared }) => {
-    expect(toShared).toEqual({
-      sampling: {},
-      elicitation: { form: {}, url: {} },
-      extensions: { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } },
-    });
+  test("a shared server is offered sampling and elicitation but no roots", ({ toShared }) => {
+    expect(toShared).toEqual({ sampling: {}, elicitation: { form: {}, url: {} } });
   });
 
   test("a session's server is offered roots and what its client declared, except tasks", ({ toOwn }) => {

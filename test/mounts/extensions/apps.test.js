@@ -1,9 +1,10 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { bridge } from "../../support/bridge.js";
 import { key, said } from "../../support/client.js";
 import { shareSetup } from "../../support/setup.js";
-import { ERAS, gateway, gone, inRepo, namesOf, patchbay, scratch, write } from "../../support/world.js";
+import { ERAS, gateway, inRepo, namesOf, patchbay, scratch } from "../../support/world.js";
 
 const capabilities = { extensions: { [key("ui")]: { mimeTypes: ["text/html;profile=mcp-app"] } } };
 const server = (tag, { era = "legacy", when = "always", ...fields } = {}) => ({
@@ -20,31 +21,48 @@ const UNKNOWN = { error: { message: expect.stringContaining("unknown tool") } };
 
 describe("a server that offers its app only to clients with apps", () => {
   const cases = ["session", "workspace", "shared"].flatMap((scope) => ERAS.map((era) => ({ scope, era })));
-  test.for(cases)("gives each kind of client its own: $scope, $era", async ({ scope, era }) => {
+  test.for(cases)("is told once a host comes: $scope, $era", async ({ scope, era }) => {
     const bay = await gateway({ a: server("a", { era, scope, when: "if-told" }) });
-    const workspace = scratch();
-    const app = await host(bay, { workspace, session: "both" }, era);
+    const query = { workspace: scratch(), session: "both" };
+    const plain = await bay.connect("legacy", { query });
+    expect(await listed(plain)).toEqual(["a__plain", "a__a_plain", "a__show", "a__draw_as_text"]);
+    const app = await host(bay, query, era);
     expect(await listed(app)).toEqual(expect.arrayContaining(["a__draw", "a__refresh"]));
-    expect(said(await app.call("a__show"))).toMatchObject({ told: true });
-    for (const session of ["both", "other"]) {
-      const plain = await bay.connect("legacy", { query: { workspace, session } });
-      const tools = await toolsOf(plain);
-      expect(namesOf(tools)).toEqual(["a__plain", "a__a_plain", "a__show", "a__draw_as_text"]);
-      expect(JSON.stringify([tools, await plain.request("resources/list")])).not.toContain("ui://");
-      expect(plain.greeting.result.instructions).toContain("Describe the board.");
-      expect(said(await plain.call("a__draw_as_text"))).toMatchObject({ told: false });
-      expect(await plain.call("a__draw")).toMatchObject(UNKNOWN);
-      expect(said(await app.call("a__draw"))).toMatchObject({ told: true });
-    }
+    const { pid, told } = said(await app.call("a__show"));
+    expect(told).toBe(true);
+    expect(await listed(plain)).not.toContain("a__refresh");
+    expect(said(await plain.call("a__show"))).toMatchObject({ pid });
   });
 
-  test("gives each kind of client its own when it is served as itself", async () => {
+  test.for(["workspace", "shared"])("is one process for all sessions as a %s server", async (scope) => {
+    const bay = await gateway({ a: server("a", { scope, when: "if-told" }) });
+    const workspace = scratch();
+    const early = await bay.connect("legacy", { query: { workspace } });
+    await listed(early);
+    const { pid } = said(await (await host(bay, { workspace })).call("a__draw"));
+    const late = await bay.connect("modern", { query: { workspace } });
+    for (const client of [early, late]) expect(said(await client.call("a__plain"))).toMatchObject({ pid });
+  });
+
+  test("has ended as a shared server before the one that is told starts", async () => {
+    const LIVES = join(scratch(), "lives");
+    const bay = await gateway({ a: server("a", { scope: "shared", eager: true, when: "if-told", env: { LIVES } }) });
+    await listed(await bay.connect("legacy"));
+    said(await (await host(bay)).call("a__draw"));
+    expect(readFileSync(LIVES, "utf8")).toBe("start\nend\nstart\n");
+  });
+
+  test("is started once, and is not told, while no host has come", async () => {
+    const LIVES = join(scratch(), "lives");
+    const bay = await gateway({ a: server("a", { scope: "shared", when: "if-told", env: { LIVES } }) });
+    expect(said(await (await bay.connect("legacy")).call("a__draw_as_text"))).toMatchObject({ told: false });
+    expect(readFileSync(LIVES, "utf8")).toBe("start\n");
+  });
+
+  test("is not told of a host in another session", async () => {
     const bay = await gateway({ a: server("a", { when: "if-told" }) });
-    const query = { session: "both", server: "a" };
-    expect(said(await (await host(bay, query)).call("draw"))).toMatchObject({ told: true });
-    const plain = await bay.connect("legacy", { query });
-    expect(await listed(plain)).not.toContain("draw");
-    expect(said(await plain.call("draw_as_text"))).toMatchObject({ told: false });
+    expect(said(await (await host(bay, { server: "a" })).call("draw"))).toMatchObject({ told: true });
+    expect(said(await (await bay.connect("legacy")).call("a__draw_as_text"))).toMatchObject({ told: false });
   });
 
   test("has a cached catalog for each kind", async () => {
@@ -56,54 +74,15 @@ describe("a server that offers its app only to clients with apps", () => {
     expect(await listed(await host(bay))).toContain("a__draw");
   });
 
-  test("is disconnected for both kinds in a session", async () => {
-    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+  test.for(["session", "shared"])("keeps its state for a late host until it is switched off: %s", async (scope) => {
+    const bay = await gateway({ a: server("a", { scope, when: "if-told" }) });
     const query = { session: "both" };
-    const clients = [await host(bay, query), await bay.connect("modern", { query })];
-    const replies = await Promise.all(clients.map((client) => client.call("a__plain")));
-    await bay.post("disconnect", { sessionId: "both", server: "a" }).expect(200);
-    for (const reply of replies) await gone(said(reply).pid);
-  });
-
-  test("is told of a late host after a disconnect and a refresh", async () => {
-    const bay = await gateway({ a: server("a", { when: "if-told" }) });
-    const query = { session: "both" };
-    await (await bay.connect("modern", { query })).call("a__plain");
+    const { pid } = said(await (await bay.connect("modern", { query })).call("a__plain"));
     const late = await host(bay, query);
-    expect(await listed(late)).not.toContain("a__draw");
-    await bay.post("disconnect", { sessionId: "both", server: "a" }).expect(200);
-    await bay.post("refresh", { sessionId: "both" }).expect(200);
+    expect(said(await late.call("a__plain"))).toMatchObject({ pid, told: false });
+    for (const enabled of [false, true]) await bay.post("toggle", { server: "a", enabled }).expect(200);
     expect(await listed(late)).toContain("a__draw");
   });
-
-  test("is gone for a session's clients without apps once it is switched off", async () => {
-    const bay = await gateway({ a: server("a", { when: "if-told" }) });
-    await listed(await host(bay, { session: "both" }));
-    const plain = await bay.connect("modern", { query: { session: "both" } });
-    said(await plain.call("a__plain"));
-    await bay.post("toggle", { server: "a", enabled: false });
-    expect(await plain.call("a__plain")).toMatchObject(UNKNOWN);
-  });
-});
-
-test.for(["session", "shared"])("a %s server that offers all clients the same runs once", async (scope) => {
-  const bay = await gateway({ a: server("a", { scope }) });
-  const { pid } = said(await (await host(bay, { session: "both" })).call("a__show"));
-  const plain = await bay.connect("modern", { query: { session: "both" } });
-  expect(said(await plain.call("a__show"))).toMatchObject({ pid });
-  expect(await listed(plain)).not.toContain("a__refresh");
-});
-
-test("a refresh shows clients without apps a shared server's new tool", async () => {
-  const UPGRADED = join(scratch(), "upgraded");
-  const bay = await gateway({ a: server("a", { scope: "shared", env: { UPGRADED } }) });
-  const plain = await bay.connect("modern");
-  expect(await listed(plain)).not.toContain("a__new");
-  write(UPGRADED, "");
-  await bay.post("refresh").expect(200);
-  expect(await listed(plain)).toContain("a__new");
-  const { pid } = said(await plain.call("a__new"));
-  expect(said(await (await host(bay)).call("a__new"))).toMatchObject({ pid });
 });
 
 describe("two servers with the same app", () => {

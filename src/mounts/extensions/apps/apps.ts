@@ -1,4 +1,3 @@
-import { showsApps, withoutApps } from "../../../protocol/apps.js";
 import type { CallRequest } from "../../calls/call.js";
 import type { Target } from "../../calls/target.js";
 import type { MountSet } from "../../sessions/mount-set.js";
@@ -10,18 +9,6 @@ import { AppRoutes } from "./routes.js";
 export class Apps implements Extension {
   /** By session, the mounts whose apps its clients have opened. */
   readonly #opened = new WeakMap<MountSet, Set<string>>();
-
-  constructor(private readonly reconcile: (cause: string, set: MountSet) => void) {}
-
-  /** A session's servers are told of apps once one client shows them. Its other clients are then served apart. */
-  forkFor(set: MountSet, { capabilities }: Pick<CallRequest, "capabilities">): MountSet | undefined {
-    if (!showsApps(set.clientCapabilities) || showsApps(capabilities)) return undefined;
-    if (!set.fork) {
-      set.makeFork(withoutApps);
-      this.reconcile("a client without apps came", set);
-    }
-    return set.fork;
-  }
 
   redirect(
     set: MountSet,
