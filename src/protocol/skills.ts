@@ -6,6 +6,8 @@ export const SKILLS = "io.modelcontextprotocol/skills";
 
 const MANIFEST = "/SKILL.md";
 const LONGEST_URI = 2048;
+/** Each read looks for a skill in every folder above its file, down to the depth of the deepest skill. */
+const MAX_DEPTH = 32;
 
 /** A server's settings for the extension, if it declares it. */
 export function skillSettings(capabilities: Json | undefined): Json | undefined {
@@ -64,6 +66,7 @@ export function checkSkill(entry: unknown): void {
   const segments = /^[a-z][\da-z+.-]*:\/\/(.*)$/is.exec(folder)?.[1]?.split("/").map(decodeSegment) ?? [];
   if (!uri.endsWith(MANIFEST) || !URL.canParse(uri) || NOT_IN_PATH.test(uri) || segments.at(-1) !== fields.name)
     throw new Error(`"uri" must have the form SCHEME://…/${fields.name}${MANIFEST}`);
+  if (segments.length > MAX_DEPTH) throw new Error(`"uri" is more than ${MAX_DEPTH} folders deep`);
   if (segments.includes(".") || segments.includes("..")) throw new Error('"uri" has a segment that is no name');
   if (Object.hasOwn(fields, "__proto__")) throw new Error('"frontmatter" has the field "__proto__"');
   if (resources === "dynamic") return;

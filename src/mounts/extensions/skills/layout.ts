@@ -1,5 +1,5 @@
 import { folderOf, normalUri } from "../../../protocol/skills.js";
-import { Folders } from "./folders.js";
+import { Folders, type Owned } from "./folders.js";
 import { hasSkillScheme, isReserved } from "./uris.js";
 
 /** The URIs that one mount is known to serve. */
@@ -12,16 +12,14 @@ export interface Offer {
 }
 
 /** A skill's folder, and whether clients get it under its mount's prefix. */
-interface Placement {
-  mountId: string;
-  folder: string;
+interface Placement extends Owned {
   isMoved: boolean;
 }
 
 /** How many folders are remembered after their skills have gone. */
 const MAX_RETIRED = 10_000;
 
-const keyOf = ({ mountId, folder }: Omit<Placement, "isMoved">) => `${mountId}\0${folder}`;
+const keyOf = ({ mountId, folder }: Owned) => `${mountId}\0${folder}`;
 const withoutQuery = (uri: string) => normalUri(uri).replace(/[?#].*/s, "");
 const fixedStart = (template: string) => template.replace(/\{.*/s, "");
 
@@ -44,19 +42,22 @@ export class Layout {
     const forgotten = new Set(before.filter((each) => !fresh.delete(keyOf(each))).slice(0, -MAX_RETIRED));
     for (const each of before) if (!forgotten.has(each)) this.#place(each);
 
+    const known = [...this.#placements, ...fresh.values()];
     const all = new Folders();
-    for (const { folder, mountId } of offered) all.add(folder, mountId);
+    for (const each of known) all.add(each);
+    const overlapping = overlappingOthers(known, all);
     const isEntered = enteredByOthers(offers, all);
+    const holdingMoved = new Set<string>();
+    for (const { folder, mountId } of this.#placements.filter(({ isMoved }) => isMoved))
+      for (const outer of all.around(folder)) if (outer.mountId === mountId) holdingMoved.add(keyOf(outer));
     // An outer skill comes first, and takes those inside it along.
     for (const each of [...fresh.values()].toSorted((a, b) => a.folder.length - b.folder.length)) {
       const { mountId, folder } = each;
-      const isOther = (id: string) => id !== mountId;
-      const isContested = () =>
-        isReserved(folder) ||
-        isEntered(each) ||
-        [all, this.#kept, this.#moved].some((folders) => folders.overlapping(folder).some(isOther));
+      const isContested = () => isReserved(folder) || overlapping.has(keyOf(each)) || isEntered(each);
       const isMoved =
-        this.#moved.overlapping(folder).includes(mountId) || (this.keeperOf(folder) !== mountId && isContested());
+        holdingMoved.has(keyOf(each)) ||
+        this.movedFrom(folder).includes(mountId) ||
+        (this.keeperOf(folder) !== mountId && isContested());
       this.#place({ ...each, isMoved });
     }
   }
@@ -73,12 +74,22 @@ export class Layout {
 
   #place(placement: Placement): void {
     this.#placements.push(placement);
-    (placement.isMoved ? this.#moved : this.#kept).add(placement.folder, placement.mountId);
+    (placement.isMoved ? this.#moved : this.#kept).add(placement);
   }
 }
 
+/** The keys of the skills whose folder is that of another mount's skill, holds it or is inside it. */
+function overlappingOthers(skills: Owned[], all: Folders): Set<string> {
+  const keys = new Set<string>();
+  for (const inner of skills) {
+    for (const outer of all.around(inner.folder))
+      if (outer.mountId !== inner.mountId) keys.add(keyOf(inner)).add(keyOf(outer));
+  }
+  return keys;
+}
+
 /** Makes the test of whether another mount has resources in a skill's folder. */
-function enteredByOthers(offers: Offer[], skills: Folders): (skill: Omit<Placement, "isMoved">) => boolean {
+function enteredByOthers(offers: Offer[], skills: Folders): (skill: Owned) => boolean {
   const starts = offers.map(({ mountId, templates }) => ({ mountId, texts: templates.map(fixedStart) }));
   const entered = new Set<string>();
   for (const [index, { mountId, resources }] of offers.entries()) {

@@ -96,6 +96,7 @@ test.for([
   ["must have the form", { ...entryOf(URI), uri: "skill://b/SKILL.md" }],
   ["must have the form", entryOf("skill://b?/a/SKILL.md")],
   ["is no name", entryOf("skill://b/%2e%2e/a/SKILL.md")],
+  ["more than 32 folders deep", entryOf(`skill://${"a/".repeat(33)}SKILL.md`)],
   ['"resources" is required', { ...entryOf(URI), resources: undefined }],
   ["lacks SKILL.md", entryOf(URI, ["x"])],
   ["listed twice", entryOf(URI, ["SKILL.md", "é", "%C3%A9"])],

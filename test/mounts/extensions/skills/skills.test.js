@@ -19,6 +19,7 @@ import {
   patchbay,
   readText,
   scratch,
+  smallHeapDaemon,
   write,
 } from "../../../support/world.js";
 
@@ -334,4 +335,15 @@ test("a long list comes in pages, for which its server is asked once", async () 
   ]);
   expect(second.nextCursor).toBeUndefined();
   expect(own.asked("skills/list")).toHaveLength(asked);
+});
+
+test("skills in deep folders take no more memory than their list", async () => {
+  const skills = Array.from({ length: 12_000 }, (_, index) => ({
+    uri: `skill://${index}/${"a/".repeat(31)}SKILL.md`,
+    frontmatter: { name: "a", description: "d" },
+    resources: "dynamic",
+  }));
+  const own = await server("own", ["a"], { era: "legacy", script: { "skills/list": () => ({ skills }) } });
+  const bay = await smallHeapDaemon({ own: own.entry });
+  await eventually(async () => expect((await bay.api("get", "/api/skills")).body.skills).toHaveLength(skills.length));
 });
