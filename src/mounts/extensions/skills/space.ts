@@ -48,13 +48,17 @@ export class SkillSpace implements UriSpace {
   /** A skill need not be listed. If several servers could have it, the first one's template must not decide. */
   guess(exposed: string, byTemplate: string | undefined): string | undefined {
     if (!hasSkillScheme(exposed)) return byTemplate;
-    const servers = [...this.mounts.values()].filter(hasSkills);
-    if (servers.length === 1) return byTemplate ?? servers[0]!.id;
-    const mayHave = (mount: Mount) => {
-      const templates = urisOf(mount, "resourceTemplates").filter(hasSkillScheme);
-      return !templates.length || templates.some((template) => fitOf(template, exposed) >= 0);
-    };
-    return servers.filter(mayHave).length > 1 ? undefined : byTemplate;
+    const templatesOf = (mount: Mount) => urisOf(mount, "resourceTemplates").filter(hasSkillScheme);
+    const fitFor = (mount: Mount) =>
+      templatesOf(mount).reduce((best, template) => Math.max(best, fitOf(template, exposed)), -1);
+    const mounts = [...this.mounts.values()];
+    const fitted = this.mounts.get(byTemplate ?? "");
+    // A template that names more than the scheme, and fits better than any other server's, tells whose the URI is.
+    const least = Math.max("skill://".length, ...mounts.filter((mount) => mount !== fitted).map(fitFor));
+    if (fitted && fitFor(fitted) > least) return byTemplate;
+    const servers = mounts.filter(hasSkills);
+    const likely = servers.filter((mount) => servers.length === 1 || !templatesOf(mount).length || fitFor(mount) >= 0);
+    return likely.length > 1 ? undefined : (byTemplate ?? likely[0]?.id);
   }
 
   /** The URIs that clients have for this one, of each skill that was moved away from it. */

@@ -49,6 +49,10 @@ const movedTo = (name, path = "refunds") =>
 const withoutUris = (entries) =>
   JSON.parse(JSON.stringify(entries, (name, value) => (name === "uri" ? undefined : value)));
 const INVALID = { code: -32602 };
+const declaring =
+  (capabilities) =>
+  ({ protocolVersion }) => ({ protocolVersion, capabilities, serverInfo: { name: "s", version: "1" } });
+const WITHOUT_DIRECTORIES = declaring({ resources: {}, extensions: { [key("skills")]: {} } });
 
 describe("a legacy and a modern server with the same URIs", () => {
   shareSetup(async () => {
@@ -252,15 +256,9 @@ test("a server that hangs, fails or is malformed costs only itself", async () =>
 });
 
 test("the directories of a server that does not read them are listed from its entries", async () => {
-  const capabilities = { resources: {}, extensions: { [key("skills")]: {} } };
-  const initialize = ({ protocolVersion }) => ({
-    protocolVersion,
-    capabilities,
-    serverInfo: { name: "s", version: "1" },
-  });
   const [able, unable] = await Promise.all([
     server("able", ["refunds"]),
-    server("unable", ["refunds"], { era: "legacy", script: { initialize } }),
+    server("unable", ["refunds"], { era: "legacy", script: { initialize: WITHOUT_DIRECTORIES } }),
   ]);
   const bay = await gateway({ able: able.entry, unable: unable.entry });
   const { skills, uris } = await host(bay, "modern");
@@ -346,4 +344,22 @@ test("skills in deep folders take no more memory than their list", async () => {
   const own = await server("own", ["a"], { era: "legacy", script: { "skills/list": () => ({ skills }) } });
   const bay = await smallHeapDaemon({ own: own.entry });
   await eventually(async () => expect((await bay.api("get", "/api/skills")).body.skills).toHaveLength(skills.length));
+});
+
+test("a server's own template under skill:// is read beside two servers with skills", async () => {
+  const script = {
+    "resources/templates/list": () => ({ resourceTemplates: [{ name: "pdf", uriTemplate: "skill://pdf/{+file}" }] }),
+    "resources/read": ({ uri }) => ({ contents: [{ uri, text: "of the template" }] }),
+    initialize: declaring({ resources: {} }),
+  };
+  const [a, b, c] = await Promise.all([
+    server("a", ["a"]),
+    server("b", ["b"]),
+    server("c", ["c"], { era: "legacy", script }),
+  ]);
+  const { client, list } = await host(await gateway({ a: a.entry, b: b.entry, c: c.entry }), "modern");
+  await list();
+  expect((await client.readResource({ uri: "skill://pdf/forms.md" })).contents).toMatchObject([
+    { text: "of the template" },
+  ]);
 });
