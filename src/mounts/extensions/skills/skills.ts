@@ -79,7 +79,7 @@ export class Skills implements Extension {
   async #get(set: MountSet, params: Json, request: CallRequest): Promise<undefined> {
     const { view } = set;
     const exposed = required(params, "uri");
-    await view.whenLoaded();
+    if (!this.#spaces.isPlaced(view, exposed)) await view.whenLoaded();
     const known = findResource(set, exposed);
     if (!this.#spaces.of(view)?.locate(exposed) && !(known && hasSkills(known.mount)))
       await this.#askAround(view, exposed, request.filter);
@@ -94,7 +94,8 @@ export class Skills implements Extension {
     const { view } = set;
     const { filter } = request;
     const exposed = required(params, "uri");
-    await lookAgain(view, { wanted: "resources", exposed, filter }, () => findResource(set, exposed));
+    if (!this.#spaces.isPlaced(view, exposed))
+      await lookAgain(view, { wanted: "resources", exposed, filter }, () => findResource(set, exposed));
     if (request.abandoned) return undefined;
     const target = this.#targetOf(set, exposed, filter, "directory");
     const { mount, name } = target;

@@ -113,6 +113,13 @@ export class SkillSpaces {
     return new SkillSpace(memory.id!, memory.layout, view.source.mounts);
   }
 
+  /** Whether a URI leads to a server with skills, whatever the catalogs that are yet to come hold. */
+  isPlaced({ resources, source }: View, exposed: string): boolean {
+    const { id = "", layout } = this.#memories.get(resources.links) ?? {};
+    const found = layout && new SkillSpace(id, layout, source.mounts).locate(exposed);
+    return typeof found === "object" && hasSkills(found.mount);
+  }
+
   /** Notes that a mount serves the skill at `uri`, so that its files can be read although it is not listed. */
   learn(view: View, mount: Mount, uri: string): void {
     const { learned } = this.#memoryOf(view);

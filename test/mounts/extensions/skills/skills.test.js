@@ -363,3 +363,17 @@ test("a server's own template under skill:// is read beside two servers with ski
     { text: "of the template" },
   ]);
 });
+
+test("a listed skill and its directories do not wait for a server that hangs as it starts", async () => {
+  const [own, hung] = await Promise.all([
+    server("own", ["refunds"]),
+    server("hung", ["other"], { era: "legacy", script: { initialize: () => new Promise(() => {}) } }),
+  ]);
+  const bay = await gateway({ own: own.entry }, { listTimeout: "10m", startTimeout: "10m" });
+  const { skills, list } = await host(bay, "legacy");
+  const [skill] = await list();
+  bay.configure({ own: own.entry, hung: hung.entry });
+  await eventually(() => expect(hung.asked("initialize")).not.toEqual([]));
+  expect((await skills.get(REFUNDS)).skill).toEqual(skill);
+  expect((await skills.readDirectory("skill://refunds/references")).resources).toHaveLength(1);
+});
