@@ -9,7 +9,7 @@ import { Backoff } from "../../util/backoff.js";
 import { type CancelTimer, toEpoch } from "../../util/clock.js";
 import { Fault, withStderr } from "../../util/fault.js";
 import { InFlight } from "../../util/in-flight.js";
-import type { Catalog, Kind } from "../catalog/catalog.js";
+import { type Catalog, isDeclared, type Kind, KINDS } from "../catalog/catalog.js";
 import { REFUSED_RETRY_MS, retriesByItself, retriesOnList, wasRefused } from "../catalog/shared-catalog.js";
 import type { Crashes } from "./crashes.js";
 import { type CallEnd, type InstanceOwner, type Launcher, ServerInstance, type UpstreamCall } from "./instance.js";
@@ -120,7 +120,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   isAwaited(kind: Kind): boolean {
     if (!this.lists.shared?.catalog) return this.status === "starting";
     const isStarting = this.state === "starting" || this.preview?.state === "starting";
-    return isStarting && !this.fault && !this.lists.isCurrent(kind) && !!this.catalog?.capabilities.get("resources");
+    return isStarting && !this.fault && !this.lists.isCurrent(kind) && isDeclared(kind, this.catalog?.capabilities);
   }
 
   get readyInstance(): ServerInstance | undefined {
@@ -218,6 +218,9 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   /** What a list should wait for, if anything. With `kind`, a client is listing, which also retries and checks. */
   pendingLists(kind?: Kind): Promise<unknown> | undefined {
     const state = this.#state;
+    // An extension's list is no reason to ask, or to start, a server that lacks the extension.
+    if (kind && KINDS[kind].declaration && this.catalog && !isDeclared(kind, this.catalog.capabilities))
+      return this.lists.pending();
     if (kind && state.name === "failed" && retriesOnList(state.fault, this.#backoff)) this.#startIfKept();
     return this.lists.pending(kind);
   }

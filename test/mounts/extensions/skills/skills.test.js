@@ -377,3 +377,19 @@ test("a listed skill and its directories do not wait for a server that hangs as 
   expect((await skills.get(REFUNDS)).skill).toEqual(skill);
   expect((await skills.readDirectory("skill://refunds/references")).resources).toHaveLength(1);
 });
+
+test("a list of skills does not wait for the resources of a server without skills", async () => {
+  const script = { initialize: declaring({ resources: {} }) };
+  const [own, plain] = await Promise.all([
+    server("own", ["refunds"]),
+    server("plain", ["other"], { era: "legacy", script }),
+  ]);
+  const bay = await gateway({ own: own.entry, plain: plain.entry }, { listTimeout: "10m", startTimeout: "10m" });
+  const { client, uris } = await host(bay, "legacy");
+  await client.readResource({ uri: "skill://other/SKILL.md" });
+  const before = plain.asked("resources/list").length;
+  script["resources/list"] = () => new Promise(() => {});
+  client.listResources().catch(() => {});
+  await eventually(() => expect(plain.asked("resources/list")).toHaveLength(before + 1));
+  expect(await uris()).toEqual([REFUNDS]);
+});
