@@ -135,11 +135,12 @@ export class Skills implements Extension {
   /** A server need not list its skills, so each is asked for one that is not known. All who have it are noted. */
   async #askAround(view: View, uri: string, filter: ToolFilter): Promise<void> {
     const { settings, clock, log } = view.runtime;
+    const found = new Map<Mount, string>();
     const ask = async (mount: Mount) => {
       try {
         const instance = await mount.upstream.startForList();
         const result = await instance?.connection?.request(GET, Json.of({ uri }));
-        if (result) this.#spaces.learn(view, mount, entryIn(result, uri).get("uri")?.string ?? "");
+        if (result) found.set(mount, entryIn(result, uri).get("uri")?.string ?? "");
       } catch {
         // The error may quote the URI, which may hold a secret.
         log.debug({ server: mount.entry.name }, "the server did not give a skill that was looked for");
@@ -147,6 +148,8 @@ export class Skills implements Extension {
     };
     if (uri.endsWith("/SKILL.md"))
       await withTimeout(Promise.all(serversOf(view, filter).map(ask)), settings.listTimeout, clock);
+    // They are noted together, or a request in between would give the folder to the quickest.
+    for (const [mount, own] of found) this.#spaces.learn(view, mount, own);
   }
 
   #presentEntry(view: View, { mount, name, exposed }: Target, result: Json, filter: ToolFilter): Outcome {

@@ -124,8 +124,8 @@ export class SkillSpaces {
   learn(view: View, mount: Mount, uri: string): void {
     const { learned } = this.#memoryOf(view);
     const known = learned.get(mount.id) ?? new Set();
-    if (mount.upstream.lists.list("skills")?.items.some(({ name }) => name === uri)) return;
-    if (known.size === MAX_LEARNED && !known.has(uri)) known.delete(known.values().next().value!);
+    if (known.has(uri) || mount.upstream.lists.list("skills")?.items.some(({ name }) => name === uri)) return;
+    if (known.size === MAX_LEARNED) known.delete(known.values().next().value!);
     // A copy: a slice would keep the whole result alive.
     learned.set(mount.id, known.add(Buffer.from(uri).toString()));
     view.invalidate();

@@ -5,6 +5,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { SkillsClient } from "@modelcontextprotocol/client/ext/skills";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, test } from "vitest";
+import { deferred } from "../../../../src/util/async.ts";
 import { digest } from "../../../../src/util/hash.ts";
 import { skillFiles, skillServer } from "../../../fixtures/skills.js";
 import { key } from "../../../support/client.js";
@@ -392,4 +393,22 @@ test("a list of skills does not wait for the resources of a server without skill
   client.listResources().catch(() => {});
   await eventually(() => expect(plain.asked("resources/list")).toHaveLength(before + 1));
   expect(await uris()).toEqual([REFUNDS]);
+});
+
+test("an unlisted skill that two servers have does not go to the quicker one", async () => {
+  const [quick, slow] = await Promise.all(
+    ["quick", "slow"].map((name) => {
+      const script = { "skills/list": () => ({ skills: [] }), "resources/list": () => ({ resources: [] }) };
+      return server(name, ["refunds", name], { era: "legacy", script });
+    }),
+  );
+  const { client, skills } = await host(await gateway({ quick: quick.entry, slow: slow.entry }), "legacy");
+  const gate = deferred();
+  slow.script["skills/get"] = () => gate.promise;
+  const got = skills.get(REFUNDS).catch((error) => error);
+  await eventually(() => expect([quick, slow].map(({ asked }) => asked("skills/get").length)).toEqual([1, 1]));
+  await client.listResources();
+  await expect(client.readResource({ uri: REFUNDS })).rejects.toThrow(/no mounted server|not found/i);
+  gate.resolve();
+  expect(await got).toMatchObject({ ...INVALID, message: expect.stringMatching(/use skill:.* or skill:/) });
 });
