@@ -1,5 +1,5 @@
 import { Json } from "../../../protocol/json/json.js";
-import { decodeSegment, folderOf } from "../../../protocol/skills.js";
+import { decodeSegment, folderOf, normalUri } from "../../../protocol/skills.js";
 import { Fault } from "../../../util/fault.js";
 import type { Target } from "../../calls/target.js";
 
@@ -7,12 +7,14 @@ import type { Target } from "../../calls/target.js";
  * Lists a folder from the entries of a server that does not read directories. The gateway declares `directoryRead` if
  * any server does, and must then answer for all. Throws if no entry has a file in that folder.
  */
-export function directoryFromEntries({ mount, name: folder, exposed }: Target): Json {
+export function directoryFromEntries({ mount, name, exposed }: Target): Json {
+  const folder = normalUri(name);
   const children = new Map<string, boolean>();
-  for (const { name: uri, text } of mount.upstream.lists.list("skills")?.items ?? []) {
+  for (const { name: written, text } of mount.upstream.lists.list("skills")?.items ?? []) {
+    const uri = normalUri(written);
     if (!`${folder}/`.startsWith(`${folderOf(uri)}/`) && !uri.startsWith(`${folder}/`)) continue;
     for (const file of new Json(text).get("resources")?.items ?? []) {
-      const path = file.get("uri")?.string ?? "";
+      const path = normalUri(file.get("uri")?.string ?? "");
       const [child, ...deeper] = path.slice(folder.length + 1).split("/");
       if (child && path.startsWith(`${folder}/`)) children.set(child, deeper.length > 0);
     }

@@ -412,3 +412,13 @@ test("an unlisted skill that two servers have does not go to the quicker one", a
   gate.resolve();
   expect(await got).toMatchObject({ ...INVALID, message: expect.stringMatching(/use skill:.* or skill:/) });
 });
+
+test("a directory is listed from entries that spell its name without escapes", async () => {
+  const own = await server("own", ["refunds"], { era: "legacy", script: { initialize: WITHOUT_DIRECTORIES } });
+  const [entry] = own.entries();
+  const resources = [...entry.resources, { ...entry.resources[0], uri: "skill://refunds/données/a b.md" }];
+  own.script["skills/list"] = () => ({ skills: [{ ...entry, resources }] });
+  const client = await (await gateway({ own: own.entry })).connect("legacy");
+  const { result } = await client.request("resources/directory/read", { uri: "skill://refunds/donn%C3%A9es" });
+  expect(result).toEqual({ resources: [{ uri: "skill://refunds/donn%C3%A9es/a%20b.md", name: "a b.md" }] });
+});
