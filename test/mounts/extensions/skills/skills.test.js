@@ -267,6 +267,7 @@ test("the directories of a server that does not read them are listed from its en
   expect(new Set((await skills.readDirectory(folder)).resources)).toEqual(
     new Set([
       { uri: `${folder}/SKILL.md`, name: "SKILL.md" },
+      { uri: `${folder}/latin1.txt`, name: "latin1.txt" },
       { uri: `${folder}/logo.png`, name: "logo.png" },
       { uri: `${folder}/references`, name: "references", mimeType: "inode/directory" },
     ]),
