@@ -79,10 +79,7 @@ export class Skills implements Extension {
   async #get(set: MountSet, params: Json, request: CallRequest): Promise<undefined> {
     const { view } = set;
     const exposed = required(params, "uri");
-    if (!this.#spaces.isPlaced(view, exposed)) await view.whenLoaded();
-    const known = findResource(set, exposed);
-    if (!this.#spaces.of(view)?.locate(exposed) && !(known && hasSkills(known.mount)))
-      await this.#askAround(view, exposed, request.filter);
+    if (!this.#spaces.isPlaced(view, exposed)) await this.#lookFor(set, exposed, request.filter);
     if (request.abandoned) return undefined;
     const target = this.#targetOf(set, exposed, request.filter, "skill");
     const present = (result: Json) => this.#presentEntry(view, target, result, request.filter);
@@ -130,6 +127,21 @@ export class Skills implements Extension {
     const moved = this.#spaces.of(view)?.movedForms(uri, (mount) => view.reaches(mount, filter)) ?? [];
     const advice = moved.length ? `; use ${moved.join(" or ")}` : "";
     return new Fault("invalid_params", `no ${noun} is served at ${JSON.stringify(uri)}${advice}`, { data: { uri } });
+  }
+
+  /** Finds out whose a skill is. Throws if it turns out to be moved. */
+  async #lookFor(set: MountSet, exposed: string, filter: ToolFilter): Promise<void> {
+    const { view } = set;
+    await view.whenLoaded();
+    if (this.#spaces.of(view)?.locate(exposed)) return;
+    const known = findResource(set, exposed);
+    // A template may fit the skills of several servers.
+    const isCertain = ({ name }: Target) =>
+      name !== exposed || view.table("resources").routes.has(exposed) || serversOf(view, filter).length === 1;
+    if (known && hasSkills(known.mount) && isCertain(known)) return;
+    await this.#askAround(view, exposed, filter);
+    if (this.#spaces.of(view)?.movedForms(exposed, (mount) => view.reaches(mount, filter)).length)
+      throw this.#unknown(view, exposed, filter, "skill");
   }
 
   /** A server need not list its skills, so each is asked for one that is not known. All who have it are noted. */

@@ -423,3 +423,20 @@ test("a directory is listed from entries that spell its name without escapes", a
   const { result } = await client.request("resources/directory/read", { uri: "skill://refunds/donn%C3%A9es" });
   expect(result).toEqual({ resources: [{ uri: "skill://refunds/donn%C3%A9es/a%20b.md", name: "a b.md" }] });
 });
+
+test("an unlisted skill under another scheme is not left to the first server whose template fits", async () => {
+  const uri = "github://team/refunds/SKILL.md";
+  const skill = { uri, frontmatter: { name: "refunds", description: "d" }, resources: "dynamic" };
+  const templates = () => ({ resourceTemplates: [{ name: "file", uriTemplate: "github://{+path}" }] });
+  const [a, b] = await Promise.all(
+    ["a", "b"].map((name) =>
+      server(name, [name], { era: "legacy", script: { "resources/templates/list": templates } }),
+    ),
+  );
+  b.script["skills/get"] = () => ({ skill });
+  const { skills } = await host(await gateway({ a: a.entry, b: b.entry }), "modern");
+  const { message } = await skills.get(uri).catch((error) => error);
+  expect(message).toMatch(/use github:\/\/b\./);
+  const moved = message.split(" ").at(-1);
+  expect((await skills.get(moved)).skill).toEqual({ ...skill, uri: moved });
+});
