@@ -80,14 +80,13 @@ interface Memory {
 
 /** Keeps each session's layout from one change to the next. Sessions with the same lists and history share one. */
 export class SkillSpaces {
-  /** By a view's links, which all views of one session share. */
-  readonly #memories = new WeakMap<object, Memory>();
+  readonly #memories = new WeakMap<View, Memory>();
   readonly #layouts = new WeakCache<Layout>();
 
   /** Returns nothing for a view that has never had a server with skills. */
   of(view: View): SkillSpace | undefined {
     const mounts = [...view.source.mounts.values()];
-    if (!this.#memories.has(view.resources.links) && !mounts.some(hasSkills)) return undefined;
+    if (!this.#memories.has(view) && !mounts.some(hasSkills)) return undefined;
     const memory = this.#memoryOf(view);
     const links = [...view.resources.links];
     const unlisted = mounts.map(({ id }) => ({
@@ -114,9 +113,9 @@ export class SkillSpaces {
   }
 
   /** Whether a URI leads to a server with skills, whatever the catalogs that are yet to come hold. */
-  isPlaced({ resources, source }: View, exposed: string): boolean {
-    const { id = "", layout } = this.#memories.get(resources.links) ?? {};
-    const found = layout && new SkillSpace(id, layout, source.mounts).locate(exposed);
+  isPlaced(view: View, exposed: string): boolean {
+    const { id = "", layout } = this.#memories.get(view) ?? {};
+    const found = layout && new SkillSpace(id, layout, view.source.mounts).locate(exposed);
     return typeof found === "object" && hasSkills(found.mount);
   }
 
@@ -132,8 +131,8 @@ export class SkillSpaces {
   }
 
   #memoryOf(view: View): Memory {
-    const memory = this.#memories.get(view.resources.links) ?? { learned: new Map() };
-    this.#memories.set(view.resources.links, memory);
+    const memory = this.#memories.get(view) ?? { learned: new Map() };
+    this.#memories.set(view, memory);
     return memory;
   }
 }
