@@ -66,6 +66,10 @@ async function show(name, connection) {
   const layout = await app
     .locator("main *")
     .evaluateAll((all) => all.map((each) => ({ text: each.textContent, ...each.getBoundingClientRect().toJSON() })));
+  assert.ok(
+    layout.some(({ width }) => width > 0),
+    `${name}: the app shows nothing`,
+  );
   await page.close();
   console.log(`${name}: ${given.tool} rendered in the ${given.era} era, and its button works`);
   return { ...given, layout };
