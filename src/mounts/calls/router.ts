@@ -28,6 +28,8 @@ export interface Redirector {
     listed: Target | undefined,
     request: CallRequest,
   ): Target | undefined;
+  /** Where a URI goes that no server has, even after the likely ones have listed again. May throw, as `redirect` may. */
+  lastResort(set: MountSet, uri: string, request: CallRequest): Target | undefined;
 }
 
 /** Takes a request to the mount that owns its name or URI, through the checks. */
@@ -72,7 +74,8 @@ export class Router {
       const looked = lookAgain(set.view, { wanted, exposed, filter }, () => isCompletion || find());
       const routeAgain = () => {
         if (request.abandoned) return undefined;
-        const found = find();
+        const mayGuess = wanted === "resources" && filter.server === undefined;
+        const found = find() ?? (mayGuess ? this.redirector.lastResort(set, exposed, request) : undefined);
         if (!found && filter.server !== undefined) throw unknownToOne(set.view, filter, wanted, exposed);
         if (!found && wanted === "resources") throw unknownResource(exposed);
         if (!found) throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);

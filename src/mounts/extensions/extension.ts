@@ -49,6 +49,10 @@ export class Extensions implements Redirector {
     return listed;
   }
 
+  lastResort(set: MountSet, uri: string, request: CallRequest): Target | undefined {
+    return this.all.flatMap((each) => each.lastResort?.(set, uri, request) ?? [])[0];
+  }
+
   uriSpaceOf(view: View): UriSpace | undefined {
     return this.all.flatMap((each) => each.uriSpace?.(view) ?? [])[0];
   }

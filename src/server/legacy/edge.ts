@@ -50,7 +50,7 @@ export class LegacyEdge {
     session.clients.connect(clientId, new LegacyClient(session, record, this.runtime));
     if (session.state !== "locating") session.activate();
     reply.headers = { "mcp-session-id": clientId };
-    const client = { filter, info, capabilities, modern: false };
+    const client = { filter: filter.forClient(capabilities), info, capabilities, modern: false };
     const result = await initializeResult(this.mounts, session, client).catch((error: unknown) => {
       // A client that is refused sends no DELETE.
       reply.headers = undefined;

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { bridge } from "../../support/bridge.js";
 import { key, said } from "../../support/client.js";
 import { shareSetup } from "../../support/setup.js";
-import { ERAS, gateway, inRepo, namesOf, patchbay, scratch } from "../../support/world.js";
+import { ERAS, gateway, inRepo, namesOf, patchbay, scratch, write } from "../../support/world.js";
 
 const capabilities = { extensions: { [key("ui")]: { mimeTypes: ["text/html;profile=mcp-app"] } } };
 const server = (tag, { era = "legacy", when = "always", ...fields } = {}) => ({
@@ -63,6 +63,12 @@ describe("a server that offers its app only to clients with apps", () => {
     const bay = await gateway({ a: server("a", { when: "if-told" }) });
     expect(said(await (await host(bay, { server: "a" })).call("draw"))).toMatchObject({ told: true });
     expect(said(await (await bay.connect("legacy")).call("a__draw_as_text"))).toMatchObject({ told: false });
+  });
+
+  test("promises resources to a host of one server whose workspace is not yet known", async () => {
+    const bay = await gateway({ a: server("a", { when: "if-told" }) });
+    const client = await host(bay, { server: "a" }, "legacy", { capabilities: { ...capabilities, roots: {} } });
+    expect(client.greeting.result.capabilities).toHaveProperty("resources");
   });
 
   test("has a cached catalog for each kind", async () => {
@@ -199,6 +205,33 @@ describe("two servers with the same app", () => {
   });
 });
 
+describe("what is meant for another server does not reach an app's", () => {
+  test.for([
+    { what: "the name of a server that is off", TOOL: "b__plain", b: server("b", { disabled: true }) },
+    { what: "the name of a server that fails", TOOL: "b__plain", b: { command: "no-such-program" } },
+    {
+      what: "a name that a failed server with no prefix may have",
+      TOOL: "drop",
+      b: { command: "no-such-program", prefix: "" },
+    },
+  ])("$what", async ({ TOOL, b }) => {
+    const client = await host(await gateway({ a: server("a", { scope: "shared", env: { TOOL } }), b }));
+    expect(await listed(client)).toContain(`a__${TOOL}`);
+    expect(await client.call(TOOL)).toMatchObject(UNKNOWN);
+    await client.call("a__show");
+    expect(said(await client.call("refresh"))).toMatchObject({ tag: "a" });
+  });
+
+  test("a resource that is newer than its server's list", async () => {
+    const LISTED = join(scratch(), "listed");
+    const client = await host(await gateway({ a: server("a"), b: server("b", { env: { LISTED } }) }));
+    await client.call("b__plain");
+    await client.call("a__show");
+    write(LISTED, "notes://today");
+    expect(await read(client, "notes://today")).toMatchObject({ tag: "b" });
+  });
+});
+
 describe("guards hold for an own name", () => {
   shareSetup(async () => ({
     bay: await gateway({ a: server("a", { scope: "shared", excludeTools: ["draw"], confirm: ["a_plain"] }) }),
@@ -224,6 +257,7 @@ describe("guards hold for an own name", () => {
 
   test("a confirmation", async ({ bay }) => {
     const asks = { capabilities: { ...capabilities, elicitation: {} }, answer: () => ({ action: "decline" }) };
-    expect((await (await host(bay, {}, "legacy", asks)).call("a_plain")).result.isError).toBe(true);
+    const { result } = await (await host(bay, {}, "legacy", asks)).call("a_plain");
+    expect(result).toMatchObject({ isError: true, content: [{ text: expect.stringContaining("declined") }] });
   });
 });

@@ -1,11 +1,12 @@
+import { GROUPS } from "../../../config/entry.js";
 import { appUriOf, hasEntrypoints, isAppUri, isVisibleTo } from "../../../protocol/apps.js";
 import { Json } from "../../../protocol/json/json.js";
 import { Fault } from "../../../util/fault.js";
 import type { Target } from "../../calls/target.js";
 import type { ToolFilter } from "../../policy/tool-filter.js";
 import type { MountSet } from "../../sessions/mount-set.js";
-import type { Mount } from "../../upstreams/mount.js";
-import { fitOf } from "../../view/names.js";
+import { type Mount, mountIdOf } from "../../upstreams/mount.js";
+import { fitOf, likelyOwners } from "../../view/names.js";
 import type { Route } from "../../view/table.js";
 
 const definitionOf = ({ item }: Route) => new Json(item.text);
@@ -66,6 +67,7 @@ export class AppRoutes {
 
   /** Throws if several servers' apps may mean the URI. */
   resource(uri: string, listed: Target | undefined): Target | undefined {
+    if (!listed && this.#isLoading) return undefined;
     const mounts = [...this.#apps.keys()];
     const isAppOf = (mount: Mount, own: string) => this.#apps.get(mount)?.includes(own) === true;
     const target =
@@ -78,19 +80,35 @@ export class AppRoutes {
       this.opened.add(target.mount.id);
       return target;
     }
-    const open = mounts.filter(({ id }) => this.opened.has(id));
+    // A URI of another scheme may be the model's, and newer than its server's list.
+    if (!isAppUri(uri)) return listed;
+    if (!listed) return this.guess(uri);
     // Only apps read other `ui://` resources, so one that two servers have is the open app's.
-    if (listed) {
-      const isForAnother = isAppUri(uri) && open.length === 1 && open[0] !== listed.mount && offers(open[0]!, uri);
-      return isForAnother ? this.#at(open[0], uri) : listed;
-    }
+    const [open, ...others] = this.#open;
+    return open && !others.length && open !== listed.mount && offers(open, uri) ? this.#at(open, uri) : listed;
+  }
+
+  /** The server whose app may mean a URI that no server lists. Throws if there are several. */
+  guess(uri: string): Target | undefined {
+    const open = this.#open;
     // A URI may hold a secret, so one of another scheme goes only to a server whose app may have asked.
-    const candidates = open.length || !isAppUri(uri) ? open : mounts;
+    const candidates = open.length || !isAppUri(uri) ? open : [...this.#apps.keys()];
     const alike = candidates.filter((mount) => this.#apps.get(mount)!.some((app) => originOf(app) === originOf(uri)));
     const owners = alike.length ? alike : candidates;
     if (owners.length < 2) return this.#at(owners[0], uri);
     const reason = `no server lists ${quoted(uri)}, and the apps of several may mean it (${namesOf(owners)}); ${ONE_SERVER}`;
     throw new Fault("unknown_resource", reason, { data: { uri } });
+  }
+
+  get #open(): Mount[] {
+    return [...this.#apps.keys()].filter(({ id }) => this.opened.has(id));
+  }
+
+  /** A catalog that is on its way may have the name or the URI too. The router waits for it, and asks again. */
+  get #isLoading(): boolean {
+    return [...this.set.mounts.values()].some(
+      ({ upstream: { lists } }) => !lists.shared?.catalog && lists.shared?.pending !== undefined,
+    );
   }
 
   #at(mount: Mount | undefined, uri: string): Target | undefined {
@@ -100,23 +118,36 @@ export class AppRoutes {
   /** A hidden tool counts too, or else hiding it would send its app's calls to another server. */
   #byOwnName(name: string): Target | undefined {
     const { view, mounts } = this.set;
-    // A catalog that is on its way may have the name too. The router waits for it, and asks again.
-    if ([...mounts.values()].some(({ upstream }) => !upstream.catalog && upstream.lists.shared?.pending !== undefined))
-      return undefined;
+    if (this.#isLoading) return undefined;
     const found = [...(this.#apps.size ? view.table("tools").routes.values() : [])].flatMap((route) => {
       const mount = route.item.name === name ? mounts.get(route.mountId) : undefined;
       return mount && this.#apps.has(mount) ? [{ mount, name, exposed: route.exposed, route, byOtherName: true }] : [];
     });
-    if (found.length < 2) return found.find(({ route }) => isVisibleTo("app", definitionOf(route)));
+    if (found.length < 2)
+      return found.find(
+        ({ mount, route }) => isVisibleTo("app", definitionOf(route)) && !this.#mayBeAnothers(name, mount),
+      );
     if (found.every(({ route }) => view.withheld(route, this.filter))) return undefined;
     const servers = namesOf(found.map(({ mount }) => mount));
     const reason = `${quoted(name)} is a tool of several servers with an app (${servers}), and the call does not say which it means; ${ONE_SERVER}`;
     throw new Fault("unknown_tool", reason);
   }
 
+  /** Whether the model may mean another entry's tool, which it still knows from before that server failed or was switched off. */
+  #mayBeAnothers(name: string, mount: Mount): boolean {
+    const { view, groups, mounts } = this.set;
+    const others = GROUPS.flatMap((group) => groups?.[group].entries ?? []).filter(
+      (entry) => entry.name !== mount.entry.name,
+    );
+    return likelyOwners(others, (entry) => view.namingOf(entry), name).some(
+      (entry) =>
+        view.namingOf(entry).prefix !== "" ||
+        (!this.opened.has(mount.id) && !mounts.get(mountIdOf(entry))?.upstream.catalog),
+    );
+  }
+
   /** With no app known to be open, as after a restart of the daemon, nothing can be told. */
   #isFromAnotherApp(mount: Mount): boolean {
-    if (this.opened.has(mount.id)) return false;
-    return [...this.#apps.keys()].some(({ id }) => this.opened.has(id));
+    return !this.opened.has(mount.id) && this.#open.length > 0;
   }
 }
