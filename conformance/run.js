@@ -15,7 +15,7 @@ function run(script, ...args) {
 }
 
 run("servers.js", ...(url ? [url] : []));
-if (!url) run("skills.js");
+if (!url) for (const extension of ["skills.js", "tasks.js"]) run(extension);
 if (isolated) run("clients.js");
 else if (!url) {
   console.log("The client scenarios were not run: they need a network namespace (unshare --net).");

@@ -1,22 +1,11 @@
 // Runs the official scenarios of the skills extension against a server directly and through the gateway. Each check must
 // end through the gateway as it does directly, and none may fail.
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { join } from "node:path";
 import { skillFiles, skillServer } from "../test/fixtures/skills.js";
-import { inScratch, runSuite, withGateway } from "./suite.js";
+import { checksOf, withGateway } from "./suite.js";
 
 const SCENARIOS = ["enumeration", "manifest", "directory"].map((name) => `sep-2640-skills-${name}`);
-
-/** Each check of a scenario, as its status and its id. */
-const checksOf = (url, scenario) =>
-  inScratch(async (folder) => {
-    const { output } = await runSuite("server", "--url", url, "--scenario", scenario, "--output-dir", folder);
-    const file = readdirSync(folder, { recursive: true }).find((name) => name.endsWith("checks.json"));
-    if (!file) throw new Error(output);
-    return JSON.parse(readFileSync(join(folder, file), "utf8")).map(({ status, id }) => `${status} ${id}`);
-  });
 
 const runAll = (url) => Promise.all(SCENARIOS.map((scenario) => checksOf(url, scenario)));
 

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -42,4 +42,13 @@ export const runSuite = (...args) =>
     runner.stderr.on("data", (chunk) => (errors += chunk));
     const [code] = await once(runner, "close");
     return { code, output: errors + output };
+  });
+
+/** Each check of a scenario, as its status and its id. */
+export const checksOf = (url, scenario) =>
+  inScratch(async (folder) => {
+    const { output } = await runSuite("server", "--url", url, "--scenario", scenario, "--output-dir", folder);
+    const file = readdirSync(folder, { recursive: true }).find((name) => name.endsWith("checks.json"));
+    if (!file) throw new Error(output);
+    return JSON.parse(readFileSync(join(folder, file), "utf8")).map(({ status, id }) => `${status} ${id}`);
   });

@@ -11,12 +11,19 @@ import type { ToolFilter } from "./policy/tool-filter.js";
 import { isDirectOnly } from "./policy/visibility.js";
 import { needsInstructionsTool } from "./view/instructions.js";
 import type { Route } from "./view/table.js";
-import type { View } from "./view/view.js";
+import type { ToolEdit, View } from "./view/view.js";
 
 const LISTS_KEPT = 16;
 
 /** The result of a list request, with the gateway's own tools. It is serialised once for all clients that see the same. */
-export function listResult(view: View, kind: Kind, modern: boolean, filter: ToolFilter, cursor?: string): Prepared {
+export function listResult(
+  view: View,
+  kind: Kind,
+  modern: boolean,
+  filter: ToolFilter,
+  cursor?: string,
+  edits: ToolEdit[] = [],
+): Prepared {
   const table = view.table(kind);
   const hasBuiltins = kind === "tools" && filter.server === undefined;
   const serverInfo = serverInfoFor(view, filter);
@@ -30,7 +37,7 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
     kind === "tools"
       ? `${modern} ${showsStatus} ${showsInstructions} ${view.visibilitySignature} ${tokenId} ${filter.query} ${filter.showsApps} ${apps.join()}`
       : `${modern} ${view.hiddenMounts(kind, filter).join("\0")}`;
-  const key = JSON.stringify([ofOne, shown, cursor]);
+  const key = JSON.stringify([ofOne, shown, cursor, edits.map((edit) => edit.key)]);
   let list = table.lists.get(key);
   if (list) return list;
   const { routes, next } = pageOf(kind, view.visible(kind, filter), cursor);
@@ -44,7 +51,9 @@ export function listResult(view: View, kind: Kind, modern: boolean, filter: Tool
     ...(isSearch
       ? searchTools(view, view.visible(kind, filter.forModel), filter.readOnly || view.source.token?.readOnly === true)
       : []),
-    ...listed.map((route) => view.define(kind, route, filter)),
+    ...listed.map((route) =>
+      edits.reduce((tool, edit) => edit.apply(tool, route.mountId), view.define(kind, route, filter)),
+    ),
   ];
   if (hasBuiltins && !isSearch && (showsStatus || !routes.length)) definitions.push(STATUS_TOOL);
   if (showsInstructions) definitions.push(INSTRUCTIONS_TOOL);

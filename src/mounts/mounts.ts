@@ -21,6 +21,7 @@ import { Apps } from "./extensions/apps/apps.js";
 import { SharedServers } from "./extensions/apps/shared-servers.js";
 import { Extensions } from "./extensions/extension.js";
 import { Skills } from "./extensions/skills/skills.js";
+import { Tasks } from "./extensions/tasks/tasks.js";
 import { type Listing, listingOf } from "./listing.js";
 import { Pins } from "./policy/pins.js";
 import { Switches } from "./policy/switches.js";
@@ -85,7 +86,7 @@ export class Mounts {
       runtime,
     ));
     this.confirmations = new Confirmations(events, runtime);
-    this.extensions = new Extensions([new Apps(), new Skills(() => this.#router)]);
+    this.extensions = new Extensions([new Apps(), new Skills(() => this.#router), new Tasks(events, runtime)]);
     this.#router = new Router(events, runtime, this.confirmations, this.extensions);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);
@@ -194,7 +195,8 @@ export class Mounts {
   }
 
   /** Serves one of `CALL_METHODS`. Never throws: the request is settled once, unless its client cancels it. */
-  call(set: MountSet, method: string, params: Json, request: CallRequest): void {
+  call(set: MountSet, method: string, params: Json, given: CallRequest): void {
+    const request = method === "tools/call" ? this.extensions.wrapCall(set, given) : given;
     if (!isBuiltinCall(method, params) || request.filter.server !== undefined)
       return this.#router.route(set, method, params, request);
     this.#router.settleBy({ set, method, params, caller: request }, callBuiltin(this.#router, set, params, request));

@@ -1,5 +1,6 @@
 import { Fault } from "../util/fault.js";
 import { Json } from "./json/json.js";
+import { hasModernTasks } from "./tasks.js";
 
 export const SERVER_CAPABILITIES = Json.of({
   tools: { listChanged: true },
@@ -60,6 +61,9 @@ export const offeredAsItself = (capabilities: Json, passesUnknown: boolean): Jso
     if (!LISTS.includes(key)) return value;
     return value.isObject ? value.with({ listChanged: LIST_CHANGED.get("listChanged") }) : LIST_CHANGED;
   });
+
+/** Whether a server of both eras offers something that only its modern era has, so that legacy clients are served there too. */
+export const needsModernEra = (serverCapabilities: Json | undefined): boolean => hasModernTasks(serverCapabilities);
 
 /** Every capability that either side has. */
 export function union(first: Json, second: Json): Json {

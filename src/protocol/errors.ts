@@ -66,3 +66,15 @@ export const errorData = (fault: Fault, key: string): Json | undefined =>
 /** The same error under another JSON-RPC code. */
 export const recode = (fault: Fault, code: number, message = fault.message): Fault =>
   new PeerError(errorOf(fault).with({ code: Json.of(code), message: Json.of(message) }));
+
+/** The legacy codes that a modern client must not get. */
+const REPLACED_CODES: Record<number, number> = {
+  [RpcCode.ResourceNotFound]: RpcCode.InvalidParams,
+  [RpcCode.UrlElicitationRequired]: RpcCode.InternalError,
+};
+
+/** An error under the code that a modern client must get. */
+export function modernFault(fault: Fault): Fault {
+  const replaced = REPLACED_CODES[rpcCodeOf(fault)];
+  return replaced ? recode(fault, replaced) : fault;
+}

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../util/fault.js";
 import type { Json } from "./json/json.js";
+import { TASK_METHODS } from "./tasks.js";
 
 /** A tool argument that modern HTTP repeats in a header, from an `x-mcp-header` annotation. */
 export interface ParamHeader {
@@ -68,7 +69,8 @@ function argumentAt(params: Json, { path }: ParamHeader): Json | undefined {
 
 function nameOf(method: string, params: Json): Json | undefined {
   if (method === "tools/call" || method === "prompts/get") return params.get("name");
-  return method === "resources/read" ? params.get("uri") : undefined;
+  if (method === "resources/read") return params.get("uri");
+  return TASK_METHODS.has(method) ? params.get("taskId") : undefined;
 }
 
 /** The headers that repeat a request on modern HTTP. */

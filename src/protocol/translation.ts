@@ -18,6 +18,19 @@ const CACHEABLE = /\/(?:list|read|discover)$|^skills\/get$/;
 
 export const isInterim = (result: Json): boolean => result.get("resultType")?.string === "input_required";
 
+/** A progress notification with `shift` added to its numbers, so that it follows those that came before. */
+export function raiseProgress(params: Json, shift: number): Json {
+  const raise = (value: Json) => (value.number === undefined ? value : Json.of(value.number + shift));
+  return shift ? params.edit("progress", raise).edit("total", raise) : params;
+}
+
+/** A server request as a member of `inputRequests`. */
+export const inputRequest = (method: string, params: Json): Json =>
+  Json.object({
+    method: Json.of(method),
+    params: params === Json.EMPTY ? undefined : params.with({ elicitationId: undefined }),
+  });
+
 /** A result as a modern client must get it. */
 export function stamp(result: Json, method: string, serverInfo = GATEWAY): Json {
   const meta = result.get("_meta");

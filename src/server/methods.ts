@@ -74,7 +74,8 @@ export function serveShared(
   const { filter } = request;
   const answer = () => {
     try {
-      request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter, cursor));
+      const edits = kind === "tools" ? mounts.extensions.toolEdits(view, request) : [];
+      request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter, cursor, edits));
     } catch (error) {
       request.settle(Fault.from(error));
     }

@@ -62,8 +62,9 @@ describe.for(PAIRINGS)("$client client, $era server over $via", ({ client: clien
       expect(handshake.instructions).toBe("# s\n\nUse S with care.");
     });
 
-    test("the handshake does not offer tasks", ({ handshake }) => {
-      expect(handshake.capabilities).not.toHaveProperty("tasks");
+    test("the handshake offers tasks in the client's form alone", ({ handshake: { capabilities } }) => {
+      const offered = { legacy: "tasks" in capabilities, modern: key("tasks") in (capabilities.extensions ?? {}) };
+      expect(offered).toEqual({ legacy: !modernClient, modern: modernClient });
     });
 
     test("the tool list has every page of the server's", ({ tools }) => {

@@ -15,6 +15,7 @@ const official = (name) => ({
 const SERVERS = {
   server: fixture("server"),
   project: fixture("project"),
+  tasks: fixture("tasks"),
   everything: official("everything"),
   filesystem: official("filesystem"),
   memory: official("memory"),

@@ -134,7 +134,7 @@ export class Client extends EventEmitter {
       [key("logLevel")]: this.level,
     };
     const _meta = envelope || meta ? { ...envelope, ...meta } : undefined;
-    const name = /call|get|read/.test(method) ? (params.name ?? params.uri) : undefined;
+    const name = /call|get|read|^tasks/.test(method) ? (params.name ?? params.uri ?? params.taskId) : undefined;
     const mirrored = this.modern && { "mcp-method": method, "mcp-name": name };
     const body = JSON.stringify({ jsonrpc: "2.0", id, method, params: { ...params, _meta } });
     return this.send(raw ? body.replace('"RAW"', () => raw) : body, {

@@ -3,6 +3,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as core from "@modelcontextprotocol/core";
+import {
+  CreateTaskResultSchema as ModernTask,
+  GetTaskResultSchema as ModernDetails,
+} from "@modelcontextprotocol/core/ext/tasks";
 import { Ajv } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 
@@ -44,11 +48,16 @@ function check(version, name, value) {
 
 /** A message from the gateway to a client; `method` is that of the request that it may answer. */
 export function checkMessage(version, message, method) {
+  // The core schemas do not have the tasks extension.
+  if (message.method === "notifications/tasks") return check(version, "JSONRPCMessage", message);
   if (message.method) return check(version, message.id === undefined ? "ServerNotification" : "ServerRequest", message);
   if (message.id !== null) check(version, "JSONRPCMessage", message);
   if (!message.result) return;
   if ((message.result.resultType !== undefined) !== (version === "2026-07-28"))
     throw new Error(`resultType does not fit ${version}`);
+  if (message.result.resultType === "task") return void ModernTask.parse(message.result);
+  if (method === "tools/call" && message.result.task) return check(version, "CreateTaskResult", message.result);
+  if (method === "tasks/get" && message.result.resultType) return void ModernDetails.parse(message.result);
   check(
     version,
     message.result.resultType === "input_required" ? "InputRequiredResult" : (RESULTS[method] ?? "Result"),

@@ -85,6 +85,7 @@ export const ENTRY_SCHEMA = open({
   pin: about(flag, "Withhold a tool whose definition changed until it is approved"),
   sandboxEnabled: about(flag, "Run it in a sandbox, where it writes only to its workspace"),
   sandbox: about(SANDBOX_SCHEMA, "The rules of its sandbox; they switch it on unless sandboxEnabled is false"),
+  tasks: about(oneOf("gateway", "client"), "Who runs a task for a client that has none; client refuses the call"),
   timeout: about(duration, 'How long a call may go without progress, such as "90s"'),
   startTimeout: about(duration, "How long its start may take"),
   idleTimeout: about(duration, "Stop it after this long without a call"),

@@ -4,7 +4,7 @@ import { MASK, SECRET_NAME, secretSpans, WORD } from "../secrets/mask.js";
 
 /** These fields do not affect what runs or is contacted. Any other, also one added later, is a launch setting. */
 const NOT_LAUNCH =
-  /^(?:description|scope|stateless|prefix|era|(?:in|ex)cludeTools|confirm|overrides|disabled|eager|pin|sandbox(?:Enabled)?|(?:t|startT|idleT)imeout)$/;
+  /^(?:description|scope|stateless|prefix|era|tasks|(?:in|ex)cludeTools|confirm|overrides|disabled|eager|pin|sandbox(?:Enabled)?|(?:t|startT|idleT)imeout)$/;
 
 /** A name whose value is only presented to a service, and names no file, address or program. */
 export const CREDENTIAL = /(?:token|secret|password|key|authorization|[_-]pat)$/i;

@@ -5,8 +5,8 @@ import { type Edits, Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
 import type { ParamHeader } from "../../protocol/param-headers.js";
 import { withMeta } from "../../protocol/translation.js";
-import type { PendingRequest } from "../../transports/rpc/pending-request.js";
-import type { ClientRequest } from "../../transports/rpc/request.js";
+import type { Connection } from "../../transports/rpc/connection.js";
+import type { ClientRequest, SentRequest } from "../../transports/rpc/request.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import type { Item } from "../catalog/catalog.js";
@@ -26,6 +26,8 @@ export interface CallRequest extends ClientRequest {
   call?: Call | undefined;
   /** Its JSON-RPC id. A REST call has none. */
   readonly id?: Json;
+  /** As an MCP client sent them. A call has only what its server is to get. */
+  readonly params?: Json | undefined;
   readonly filter: ToolFilter;
   /** The name of the token that it came with, if it had one. */
   readonly tokenName: string | undefined;
@@ -70,8 +72,15 @@ interface CallConfirmation {
   ended(outcome: Outcome): void;
 }
 
+/** What may take over the sending of a call. */
+export interface CallSender {
+  /** Returns nothing if the call is to be sent as one plain request. Otherwise it sends the call, and settles it. */
+  send(call: Call, connection: Connection): SentRequest | undefined;
+}
+
 /** The router, as a call sees it. */
 interface CallOwner {
+  readonly extensions: CallSender;
   readonly events: Emitter<CallEvents>;
   readonly runtime: Runtime;
   /** Why a call may not run although it passed its checks, now that it has waited for its server. */
@@ -81,11 +90,11 @@ interface CallOwner {
 /** docs/architecture.md draws these states. */
 type CallState =
   | { name: "waiting" | "settled"; pending?: undefined }
-  | { name: "sent"; pending: PendingRequest }
+  | { name: "sent"; pending: SentRequest }
   /** A server that is still starting can ask for roots, so a call may be parked before it is sent. */
-  | { name: "parked"; pending: PendingRequest | undefined };
+  | { name: "parked"; pending: SentRequest | undefined };
 
-function unanswered(pending: PendingRequest | undefined, outcome: Outcome): CallEnd {
+function unanswered(pending: SentRequest | undefined, outcome: Outcome): CallEnd {
   if (!pending) return "unsent";
   return outcome instanceof Fault && outcome.code === "timeout" ? "timed out" : "abandoned";
 }
@@ -112,7 +121,8 @@ export class Call implements MountedCall {
     target: Target,
     readonly method: string,
     params: Json,
-    readonly caller: CallRequest,
+    /** An extension that answers the client early puts its own request here, which gets the outcome. */
+    public caller: CallRequest,
     private readonly owner: CallOwner,
   ) {
     const { clock, settings } = owner.runtime;
@@ -189,11 +199,12 @@ export class Call implements MountedCall {
       called?.calling(mount, isTool, isTool && !route?.item.readOnly ? life : undefined);
   }
 
-  sent(pending: PendingRequest): void {
+  sendOn(connection: Connection): void {
+    const pending = this.owner.extensions.send(this, connection) ?? connection.start(this);
     this.#enter(this.state === "parked" ? { name: "parked", pending } : { name: "sent", pending });
   }
 
-  /** The call waits for a confirmation, or for a modern client to come back with an answer, and does not count as running meanwhile. */
+  /** No client waits for the server, so the call does not count as running. It may be the call that waits for a user's answer. */
   park(): void {
     this.#enter({ name: "parked", pending: this.#state.pending });
     this.set.blockerEnded();

@@ -8,7 +8,7 @@ import type { MountSet } from "../sessions/mount-set.js";
 import { servedMount } from "../view/one-server.js";
 import { unknownResource } from "../view/resources.js";
 import { lookAgain, unknownPrompt, unknownToOne, unknownTool, type Wanted } from "../view/unknown.js";
-import { Call, type CallEvents, type CallRequest } from "./call.js";
+import { Call, type CallEvents, type CallRequest, type CallSender } from "./call.js";
 import { CHECKS, recheck } from "./checks.js";
 import { type Asked, endedUnrouted, msSince } from "./ended.js";
 import { findNamed, findResource, subjectOf, type Target } from "./target.js";
@@ -42,7 +42,7 @@ export class Router {
     readonly events: Emitter<CallEvents>,
     readonly runtime: Runtime,
     private readonly confirmations: Confirmations,
-    private readonly redirector: Redirector,
+    readonly extensions: Redirector & CallSender,
     private readonly checks = CHECKS,
   ) {}
 
@@ -59,7 +59,7 @@ export class Router {
         const listed =
           wanted === "resources" ? findResource(set, exposed, filter) : findNamed(set, wanted, exposed, filter);
         // For a client of one server, no name or URI can mean another's.
-        return filter.server === undefined ? this.redirector.redirect(set, wanted, exposed, listed, request) : listed;
+        return filter.server === undefined ? this.extensions.redirect(set, wanted, exposed, listed, request) : listed;
       };
       const callTo = (target: Target) => {
         const named = rename(subject, key, target.name);
@@ -75,7 +75,7 @@ export class Router {
       const routeAgain = () => {
         if (request.abandoned) return undefined;
         const mayGuess = wanted === "resources" && filter.server === undefined;
-        const found = find() ?? (mayGuess ? this.redirector.lastResort(set, exposed, request) : undefined);
+        const found = find() ?? (mayGuess ? this.extensions.lastResort(set, exposed, request) : undefined);
         if (!found && filter.server !== undefined) throw unknownToOne(set.view, filter, wanted, exposed);
         if (!found && wanted === "resources") throw unknownResource(exposed);
         if (!found) throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
@@ -164,7 +164,7 @@ export class Router {
 
 /**
  * Sets the name that was checked, and drops whatever else a server might read in its place: a repeated key, or one in
- * another case. `task` is dropped too, since the gateway does not advertise tasks.
+ * another case. `task` is dropped too, since it is the gateway that asks a server for one.
  */
 export function rename(subject: Json, key: "name" | "uri", name: string): Json {
   let found = false;

@@ -1,12 +1,11 @@
 import { once } from "node:events";
 import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
-import { listChangedMethod } from "../../protocol/capabilities.js";
+import { listChangedMethod, needsModernEra } from "../../protocol/capabilities.js";
 import { toBytes } from "../../protocol/json/bytes.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Connection, ConnectionHost } from "../../transports/rpc/connection.js";
 import { Handshake } from "../../transports/rpc/handshake.js";
-import type { PendingRequest } from "../../transports/rpc/pending-request.js";
 import type { ClientNotification, ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
 import type { ServerRequestHost } from "../../transports/rpc/server-requests.js";
 import { entryLog, type ServerLog } from "../../transports/server-log.js";
@@ -49,7 +48,7 @@ export interface UpstreamCall extends UpstreamRequest {
   readonly atServer: boolean;
   /** The call is about to go to a server that keeps what it leaves for this `life`, or to one that keeps nothing. */
   sending(life: ServerLife | undefined): void;
-  sent(pending: PendingRequest): void;
+  sendOn(connection: Connection): void;
   /** The call had to wait for its server. Returns false if it may not run under the catalog that the server has now. */
   recheck(): boolean;
 }
@@ -233,7 +232,7 @@ export class ServerInstance implements Evictable, ListHost {
     this.#lists.announcements.callSent();
     const { kind, session } = connection.transport;
     call.sending(kind === "streamable-http" && session === undefined ? undefined : this.#life);
-    call.sent(connection.start(call));
+    call.sendOn(connection);
   }
 
   /** Sends a client's notification, which may leave state in the server as a call does. */
@@ -381,10 +380,15 @@ export class ServerInstance implements Evictable, ListHost {
 
   /** A process of both eras may be able to send a legacy agent its requests only in the era that the agent would use. */
   #prefersLegacy({ caller: { modern, capabilities } }: UpstreamCall): boolean {
-    const { scope, launch, fields } = this.owner.entry;
+    const { scope, launch } = this.owner.entry;
     const isOwnProcess = scope === "session" && launch.transport === "stdio" && !launch.module;
     const takesRequests = ["elicitation", "sampling", "roots"].some((name) => capabilities.get(name));
-    return !modern && isOwnProcess && fields.era !== "modern" && takesRequests;
+    return !modern && isOwnProcess && !this.#staysModern && takesRequests;
+  }
+
+  get #staysModern(): boolean {
+    const capabilities = this.#connection?.serverCapabilities ?? this.owner.catalog?.capabilities;
+    return this.owner.entry.fields.era === "modern" || needsModernEra(capabilities);
   }
 
   #beginNewLife(why: string): void {
@@ -412,8 +416,7 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   async #openLegacyConnection(): Promise<void> {
-    const { launch, fields } = this.owner.entry;
-    const worthTrying = launch.transport === "streamable-http" && fields.era !== "modern";
+    const worthTrying = this.owner.entry.launch.transport === "streamable-http" && !this.#staysModern;
     const connection = await (worthTrying ? this.#handshake().legacySession() : undefined);
     this.#legacy = connection ? { name: "open", connection } : { name: "unavailable" };
   }

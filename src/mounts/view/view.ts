@@ -24,6 +24,13 @@ export interface ViewSource extends Viewer {
   changed(notification?: string): void;
 }
 
+/** A change to the tool definitions that one client is listed. */
+export interface ToolEdit {
+  /** Equal for edits that do the same to the same table, whose lists are then shared. */
+  readonly key: string;
+  apply(tool: Json, mountId: string): Json;
+}
+
 /** What the views of all sessions share. */
 export interface ViewParts {
   readonly tables: Tables;

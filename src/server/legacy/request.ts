@@ -21,7 +21,7 @@ export class LegacyRequest implements CallRequest {
   constructor(
     readonly identity: LegacyClient,
     readonly id: Json,
-    private readonly params: Json,
+    readonly params: Json,
     readonly headers: IncomingHttpHeaders,
     readonly sink: ReplySink,
     readonly tokenName: string | undefined,

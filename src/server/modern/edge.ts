@@ -116,7 +116,7 @@ export class ModernEdge {
     const parked = this.#parking.take(request);
     if (parked instanceof Fault) request.settle(parked);
     else if (parked) parked.resume(request);
-    else if (method === "subscriptions/listen") listen(session, id, params, filter, reply);
+    else if (method === "subscriptions/listen") listen(mounts.extensions, request, reply);
     else if (method === "server/discover") {
       endWithToken(request, reply);
       const result = initializeResult(mounts, session, request);

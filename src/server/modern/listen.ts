@@ -1,8 +1,7 @@
 import { passListen } from "../../mounts/calls/unknown-listen.js";
+import type { Extensions } from "../../mounts/extensions/extension.js";
 import { serverInfoFor } from "../../mounts/one-server.js";
-import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { Listener } from "../../mounts/sessions/clients.js";
-import type { Session } from "../../mounts/sessions/session.js";
 import { listChangedMethod, LISTS, union } from "../../protocol/capabilities.js";
 import type { Bytes } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
@@ -11,9 +10,11 @@ import { META } from "../../protocol/meta-keys.js";
 import { stamp, withMeta } from "../../protocol/translation.js";
 import { Fault } from "../../util/fault.js";
 import type { Reply } from "../reply.js";
+import type { ModernRequest } from "./request.js";
 
 /** Serves `subscriptions/listen`: the acknowledgement first, then the notifications asked for, each tagged with its id. */
-export function listen(session: Session, id: Json, params: Json, toolFilter: ToolFilter, reply: Reply): void {
+export function listen(extensions: Extensions, request: ModernRequest, reply: Reply): void {
+  const { session, id, params, filter: toolFilter } = request;
   const filter = params.get("notifications");
   if (!filter?.isObject) throw new Fault("invalid_params", '"notifications" must be an object');
   const lists = LISTS.filter((list) => filter.get(`${list}ListChanged`)?.text === "true");
@@ -26,6 +27,7 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
     if (early) early.add(text);
     else reply.event(text);
   };
+  const added = extensions.listen(session.mountSet, filter, request, send);
 
   const listener: Listener = {
     filter: toolFilter,
@@ -41,7 +43,8 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
   reply.response
     .once("close", session.clients.listen(listener))
     .once("close", session.openStream())
-    .once("close", () => session.subscriptions.unsubscribe(listener));
+    .once("close", () => session.subscriptions.unsubscribe(listener))
+    .once("close", () => added.forEach((each) => each.end()));
 
   const passed = passListen(session.mountSet, filter, toolFilter, {
     notify: send,
@@ -56,7 +59,7 @@ export function listen(session: Session, id: Json, params: Json, toolFilter: Too
       ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
       resourceSubscriptions: filter.get("resourceSubscriptions") && session.subscriptions.urisOf(listener),
     });
-    const notifications = union(ofCore, ofServer);
+    const notifications = added.reduce((all, { acknowledged }) => all.with(acknowledged), union(ofCore, ofServer));
     reply.event(notification("notifications/subscriptions/acknowledged", tagged(Json.object({ notifications }))));
     for (const text of early ?? []) reply.event(text);
     early = undefined;

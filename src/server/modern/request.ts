@@ -4,11 +4,11 @@ import { serverInfoFor } from "../../mounts/one-server.js";
 import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
 import type { Session } from "../../mounts/sessions/session.js";
 import { ASKING_METHODS, INPUT_METHODS, missingCapability } from "../../protocol/capabilities.js";
-import { errorData, PeerError, recode, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
+import { errorData, modernFault, PeerError, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { Json, Prepared } from "../../protocol/json/json.js";
 import { meetsLevel } from "../../protocol/log-levels.js";
 import { notification, type Outcome } from "../../protocol/messages.js";
-import { stamp, stampOpaque } from "../../protocol/translation.js";
+import { inputRequest, stamp, stampOpaque } from "../../protocol/translation.js";
 import { Fault } from "../../util/fault.js";
 import type { Reply } from "../reply.js";
 import { escapeState, type Parkable, type Parking } from "./parking.js";
@@ -33,17 +33,6 @@ const STATUS_OF: Record<number, number> = {
   [RpcCode.MissingClientCapability]: 400,
   [RpcCode.UnsupportedProtocolVersion]: 400,
 };
-/** The legacy codes that a modern client must not get. */
-const REPLACED_CODES: Record<number, number> = {
-  [RpcCode.ResourceNotFound]: RpcCode.InvalidParams,
-  [RpcCode.UrlElicitationRequired]: RpcCode.InternalError,
-};
-
-const inputRequest = (method: string, params: Json) =>
-  Json.object({
-    method: Json.of(method),
-    params: params === Json.EMPTY ? undefined : params.with({ elicitationId: undefined }),
-  });
 
 /**
  * A modern client's request. When a legacy server sends a request of its own, or the gateway asks for a confirmation,
@@ -191,8 +180,7 @@ export class ModernRequest implements CallRequest, Parkable {
   #fail(fault: Fault): void {
     const code = rpcCodeOf(fault);
     if (code === RpcCode.UrlElicitationRequired && this.#sendToUrls(fault)) return;
-    const replaced = REPLACED_CODES[code];
-    this.round.reply.answer(this.round.id, replaced ? recode(fault, replaced) : fault, STATUS_OF[code]);
+    this.round.reply.answer(this.round.id, modernFault(fault), STATUS_OF[code]);
   }
 
   /** The legacy error "visit these URLs, then call again" becomes a round of its own, unless the user has declined. */

@@ -338,7 +338,8 @@ export class Connection implements Receiver, RequestChannel {
     const stream = params.get("_meta")?.get(META.subscription)?.number;
     const listen = this.#era === "modern" ? this.pending.get(stream ?? viaRequest ?? 0)?.request : undefined;
     if (method === "notifications/progress") {
-      this.pending.get(requestIdOf(params.get("progressToken")))?.progress(params);
+      const pending = this.pending.get(requestIdOf(params.get("progressToken")));
+      (pending ?? this.serverRequests.claimantOf(method, params))?.progress(params);
     } else if (method === "notifications/cancelled") {
       const id = params.get("requestId") ?? Json.NULL;
       if (this.#era === "legacy") this.serverRequests.withdraw(id);

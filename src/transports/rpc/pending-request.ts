@@ -1,20 +1,18 @@
 import type { Runtime } from "../../config/runtime.js";
-import { INPUT_METHODS, missingCapability } from "../../protocol/capabilities.js";
 import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
-import { Json } from "../../protocol/json/json.js";
+import { type Edits, Json } from "../../protocol/json/json.js";
 import { notification, type Outcome, request } from "../../protocol/messages.js";
 import { requestHeaders, unknownHeaders } from "../../protocol/param-headers.js";
-import { isInterim, unstamp } from "../../protocol/translation.js";
+import { isInterim, raiseProgress, unstamp } from "../../protocol/translation.js";
 import { sleep } from "../../util/async.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { randomId } from "../../util/hash.js";
 import type { InFlight } from "../../util/in-flight.js";
 import { SMALL_MESSAGE } from "../../util/memory-budget.js";
 import { showAmount } from "../../util/units.js";
 import type { Transport } from "../transport.js";
-import { type Client, type UpstreamRequest, withoutBody } from "./request.js";
-import { legacyParams, modernErrorFor, modernParams } from "./translation.js";
+import { type Client, type SentRequest, type UpstreamRequest, withoutBody } from "./request.js";
+import { legacyParams, modernErrorFor, modernParams, serverRequestOf } from "./translation.js";
 
 /** A legacy server may go on with a cancelled call, so for this long its messages may still belong to that call. */
 export const LATE_MESSAGES_MS = 60_000;
@@ -31,8 +29,15 @@ export interface RequestChannel {
   readonly fault: Fault | undefined;
 }
 
+/** The reason why a request is given up after `limit` milliseconds. */
+export const timedOut = (what: string, limit: number): Fault =>
+  new Fault(
+    "timeout",
+    `${what} timed out: no reply or progress for ${showAmount(limit, "duration")} (the entry's "timeout", or --call-timeout)`,
+  );
+
 /** A request in flight on a connection: its translation, progress, time-out, server requests and cancellation. */
-export class PendingRequest {
+export class PendingRequest implements SentRequest {
   readonly sentAt: number;
   #state: "open" | "cancelled" | "settled" = "open";
   #request: UpstreamRequest;
@@ -42,6 +47,7 @@ export class PendingRequest {
   #withdraw: AbortController | undefined;
   #openServerRequests = 0;
   #rounds = 0;
+  #lastRound: Edits | undefined;
   #heard = 0;
   #lastProgress = -Infinity;
   /** Added to this round's progress so that it rises across rounds. Unknown until the round's first notification. */
@@ -75,13 +81,20 @@ export class PendingRequest {
     return this.#heard;
   }
 
+  /** What the latest round added to the request's params, if the gateway has retried it for a legacy client. */
+  get lastRound(): Edits | undefined {
+    return this.#lastRound;
+  }
+
   send(given = this.request.params): void {
     const { channel, modern } = this;
     const { caller, method, paramHeaders } = this.request;
     if (channel.fault) return this.#settle(channel.fault);
     const id = (this.#id = channel.pending.add(this));
     const token = given.get("_meta")?.get("progressToken") && Json.of(id);
-    const params = modern ? modernParams(given, token, channel.clientCapabilities, caller) : legacyParams(given, token);
+    const params = modern
+      ? modernParams(given, token, channel.clientCapabilities, this.request)
+      : legacyParams(given, token);
     const headers =
       modern && channel.transport.abort
         ? {
@@ -110,7 +123,9 @@ export class PendingRequest {
       return this.#settle(modernErrorFor(caller, outcome), refusedHeaders);
     }
     if (caller.modern) return this.#settle(outcome);
-    if (!isInterim(outcome)) return this.#settle(unstamp(outcome, request.method));
+    // Whoever adds capabilities reads the types of result that come with them.
+    const keepsType = request.addedCapabilities && outcome.get("resultType")?.string !== "complete";
+    if (!isInterim(outcome)) return this.#settle(keepsType ? outcome : unstamp(outcome, request.method));
     this.#nextRound(outcome, caller).catch((error: unknown) => this.fail(Fault.from(error)));
   }
 
@@ -121,9 +136,7 @@ export class PendingRequest {
     const progress = params.get("progress")?.number ?? 0;
     const shift = (this.#progressShift ??= progress > this.#lastProgress ? 0 : this.#lastProgress - progress + 1);
     this.#lastProgress = progress + shift;
-    const raise = (value: Json) => (value.number === undefined ? value : Json.of(value.number + shift));
-    const raised = shift ? params.edit("progress", raise).edit("total", raise) : params;
-    this.request.caller?.notify("notifications/progress", raised);
+    this.request.caller?.notify("notifications/progress", raiseProgress(params, shift));
   }
 
   /**
@@ -188,8 +201,7 @@ export class PendingRequest {
     const expire = () => {
       const left = limit - (this.channel.transport.readingMs ?? Infinity);
       if (left > 0) return void (this.#cancelTimer = this.runtime.clock.after(left, expire));
-      const reason = `no reply or progress for ${showAmount(limit, "duration")} (the entry's "timeout", or --call-timeout)`;
-      this.fail(new Fault("timeout", `${method} timed out: ${reason}`));
+      this.fail(timedOut(method, limit));
     };
     this.#cancelTimer = this.runtime.clock.after(limit, expire);
   }
@@ -208,17 +220,12 @@ export class PendingRequest {
     if (!this.isOpen) return;
     const inputResponses = inputs.length ? Json.object(Object.fromEntries(answers)) : undefined;
     this.#progressShift = undefined;
-    this.send(this.request.params.with({ inputResponses, requestState: interim.get("requestState") }));
+    this.#lastRound = { inputResponses, requestState: interim.get("requestState") };
+    this.send(this.request.params.with(this.#lastRound));
   }
 
   async #askForInput(caller: Client, input: Json): Promise<Json> {
-    const method = input.get("method")?.string ?? "";
-    const params = input.get("params") ?? Json.EMPTY;
-    if (!INPUT_METHODS.has(method))
-      throw new Fault("upstream_failed", `the server asked for unknown input: ${input.excerpt}`);
-    const missing = missingCapability(caller.capabilities, method, params);
-    if (missing) throw new Fault("upstream_failed", missing.message);
-    const byUrl = params.get("mode")?.string === "url";
-    return this.ask(caller, method, byUrl ? params.with({ elicitationId: Json.of(randomId(8)) }) : params);
+    const { method, params } = serverRequestOf(input, caller);
+    return this.ask(caller, method, params);
   }
 }

@@ -39,12 +39,21 @@ export interface ClientNotification {
   readonly isFrom: (identity: object | string) => boolean;
 }
 
+/** A request that its server has been sent. */
+export interface SentRequest {
+  readonly isOpen: boolean;
+  /** Tells the server to stop, unless it has answered. The request is not settled. */
+  cancel(reason: string): void;
+}
+
 /** A request to a server, in a form that belongs to neither era. Without a caller it is the gateway's own. */
 export interface UpstreamRequest {
   readonly method: string;
   readonly params: Json;
   readonly caller?: ClientRequest;
   readonly paramHeaders?: ParamHeader[] | undefined;
+  /** What a modern server is told besides the caller's capabilities, since the gateway does it for the caller. */
+  readonly addedCapabilities?: Json | undefined;
   /** Milliseconds without progress before the request is given up. */
   readonly timeout: number;
   /** Called once, unless the request is cancelled first. */
@@ -55,6 +64,8 @@ export interface UpstreamRequest {
   headersRefused?(fault: Fault): void;
   /** Of a `subscriptions/listen`: takes the notifications of its stream, which then go nowhere else. */
   hear?(method: string, params: Json): void;
+  /** Whether a server's request or notification names the work that this request waits for. It then goes to this caller. */
+  claims?(method: string, params: Json): boolean;
 }
 
 /**

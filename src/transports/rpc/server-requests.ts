@@ -3,6 +3,7 @@ import type { Runtime } from "../../config/runtime.js";
 import { missingCapability } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { type Outcome, response } from "../../protocol/messages.js";
+import { isTaskNotification } from "../../protocol/tasks.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
@@ -62,7 +63,7 @@ export class ServerRequests {
     if (this.#open.size >= MAX_OPEN) return reply(new Fault("limit_reached", `${MAX_OPEN} requests are already open`));
     const withdrawn = new AbortController();
     this.#open.set(id.text, withdrawn);
-    const cause = this.#causeOf(viaRequest);
+    const cause = this.#claimed(method, params) ?? this.#causeOf(viaRequest);
     const ask = () => this.#ask(cause, method, params, withdrawn.signal);
     const answered = (method === "roots/list" ? this.#listRoots(cause, ask) : ask())
       .catch((error: unknown) => Fault.from(error))
@@ -77,10 +78,18 @@ export class ServerRequests {
   /** Returns false if no client can be given the notification. */
   notification(method: string, params: Json, viaRequest: number | undefined): boolean {
     const elicitation = params.get("elicitationId")?.text ?? "";
-    const client = this.#elicited.get(elicitation) ?? this.#causeOf(viaRequest).client;
+    const claimed = this.#claimed(method, params);
+    // No client knows the server's id of a task.
+    if (!claimed && isTaskNotification(method)) return true;
+    const client = this.#elicited.get(elicitation) ?? (claimed ?? this.#causeOf(viaRequest)).client;
     this.#elicited.delete(elicitation);
     client?.notify(method, params);
     return client !== undefined;
+  }
+
+  /** The request that says that this message is its own. */
+  claimantOf(method: string, params: Json): PendingRequest | undefined {
+    return this.channel.pending.all().find(({ request }) => request.claims?.(method, params));
   }
 
   rememberElicitation(elicitation: Json, client: Client): void {
@@ -141,11 +150,18 @@ export class ServerRequests {
     return [...this.#notifiers.values()].some(({ isFrom }) => !isFrom(identity));
   }
 
+  #claimed(method: string, params: Json): Cause | undefined {
+    const call = this.claimantOf(method, params);
+    return call && { client: call.request.caller, call };
+  }
+
   #causeOf(viaRequest: number | undefined): Cause {
     const { pending } = this.channel;
     const carried = viaRequest === undefined ? undefined : pending.get(viaRequest);
     const calls = (carried ? [carried] : pending.all()).filter(({ request }) => request.caller);
-    const call = calls.findLast(({ isOpen }) => isOpen) ?? calls[0];
+    const open = calls.filter(({ isOpen }) => isOpen);
+    // A request that would have claimed its own message is the less likely cause.
+    const call = open.findLast(({ request }) => !request.claims) ?? open.at(-1) ?? calls[0];
     const client = call?.request.caller;
     if (!client) {
       const sole = this.host.soleClient();

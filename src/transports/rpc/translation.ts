@@ -1,4 +1,4 @@
-import { relayed } from "../../protocol/capabilities.js";
+import { INPUT_METHODS, missingCapability, relayed, union } from "../../protocol/capabilities.js";
 import { errorData, recode, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { Json } from "../../protocol/json/json.js";
 import { LEVELS } from "../../protocol/log-levels.js";
@@ -6,21 +6,27 @@ import { META } from "../../protocol/meta-keys.js";
 import { withMeta } from "../../protocol/translation.js";
 import { GATEWAY, MODERN } from "../../protocol/versions.js";
 import { Fault } from "../../util/fault.js";
-import type { ClientRequest } from "./request.js";
+import { randomId } from "../../util/hash.js";
+import type { Client, ClientRequest, UpstreamRequest } from "./request.js";
 
 const MODERN_VERSION = Json.of(MODERN);
+
+function declared({ capabilities, filter }: ClientRequest, added: Json | undefined): Json {
+  const own = relayed(capabilities, filter?.server !== undefined);
+  return added ? union(own, added) : own;
+}
 
 /** A request's params for a modern server. `capabilities` are declared for a request of the gateway's own. */
 export const modernParams = (
   params: Json,
   progressToken: Json | undefined,
   capabilities: Json,
-  caller?: ClientRequest,
+  { caller, addedCapabilities }: UpstreamRequest,
 ): Json =>
   withMeta(params, {
     progressToken,
     [META.version]: MODERN_VERSION,
-    [META.capabilities]: caller ? relayed(caller.capabilities, caller.filter?.server !== undefined) : capabilities,
+    [META.capabilities]: caller ? declared(caller, addedCapabilities) : capabilities,
     [META.client]: caller ? caller.info : GATEWAY,
     [META.level]: caller?.level === undefined ? undefined : Json.of(LEVELS[caller.level]),
   });
@@ -35,6 +41,18 @@ export function legacyParams(params: Json, progressToken: Json | undefined): Jso
     key === "progressToken" ? progressToken : MODERN_KEYS.has(key) ? undefined : value,
   );
   return params.with({ _meta: rest !== meta && rest.text === "{}" ? undefined : rest, inputResponses: undefined });
+}
+
+/** A member of a modern server's `inputRequests` as a server request. Throws if this client cannot be sent it. */
+export function serverRequestOf(input: Json, client: Client): { method: string; params: Json } {
+  const method = input.get("method")?.string ?? "";
+  const params = input.get("params") ?? Json.EMPTY;
+  if (!INPUT_METHODS.has(method))
+    throw new Fault("upstream_failed", `the server asked for unknown input: ${input.excerpt}`);
+  const missing = missingCapability(client.capabilities, method, params);
+  if (missing) throw new Fault("upstream_failed", missing.message);
+  const byUrl = params.get("mode")?.string === "url";
+  return { method, params: byUrl ? params.with({ elicitationId: Json.of(randomId(8)) }) : params };
 }
 
 /** Rewrites those errors of a modern server that describe the gateway's own hop, or mean nothing to a legacy client. */

@@ -24,7 +24,7 @@ describe("for a legacy client, /mcp", () => {
       -32600,
       "not supported",
     ],
-    ["an unknown method", rpc("tasks/list"), {}, 200, -32601, "tasks/list"],
+    ["an unknown method", rpc("jobs/list"), {}, 200, -32601, "jobs/list"],
     ["an unknown log level", rpc("logging/setLevel", { level: "loud" }), {}, 200, -32602, "debug"],
     ["a batch in a version that has none", [rpc("ping")], {}, 400, -32600, "no batches"],
     ["initialize without a version", rpc("initialize", {}), {}, 400, -32602, "protocolVersion"],

@@ -1,0 +1,141 @@
+import type { Runtime } from "../../../config/runtime.js";
+import { RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
+import { type Edits, Json } from "../../../protocol/json/json.js";
+import type { Outcome } from "../../../protocol/messages.js";
+import { MODERN_TASKS } from "../../../protocol/tasks.js";
+import type { Connection } from "../../../transports/rpc/connection.js";
+import type { ClientRequest, UpstreamRequest } from "../../../transports/rpc/request.js";
+import { type Deferred, deferred } from "../../../util/async.js";
+import type { CancelTimer } from "../../../util/clock.js";
+import { Fault } from "../../../util/fault.js";
+import { POLL_MS } from "./bounds.js";
+import { hasEnded, readReport, type Report } from "./report.js";
+
+/** A task outlasts polls that fail for this long, since its work goes on at the server. */
+const PATIENCE_MS = 60_000;
+const CANCEL_MS = 10_000;
+
+/** The call that a server's task belongs to, as its follower sees it. */
+export interface FollowerHost {
+  readonly connection: Connection;
+  /** Gets the task's server requests and notifications, which name no task. */
+  readonly client: ClientRequest;
+  /** How long one request to the server may take. */
+  readonly timeout: number;
+  reported(report: Report): void;
+  finish(outcome: Outcome): void;
+}
+
+/** Follows a server's task to its end. This class polls, and a subclass for each era gets the input and the result. */
+export abstract class Follower {
+  /** Aborts when the task is no longer followed. */
+  protected readonly stopped = new AbortController();
+  #report: Report;
+  #poll: Deferred | undefined;
+  #polledAt = -Infinity;
+  #failingSince: number | undefined;
+  #cancelTimer: CancelTimer | undefined;
+
+  constructor(
+    protected readonly taskId: string,
+    created: Json,
+    protected readonly host: FollowerHost,
+    protected readonly runtime: Runtime,
+  ) {
+    this.#report = readReport(created, host.connection.era === "modern");
+  }
+
+  get report(): Report {
+    return this.#report;
+  }
+
+  start(): void {
+    // A task that has ended, or wants input, says more only in the answer to a poll.
+    this.#pollAfter(this.#report.status === "working" ? this.#interval : 0);
+  }
+
+  /** Polls now, for a client that asks. The next poll of the gateway's own then leaves that client time to ask again. */
+  refresh(): Promise<void> | undefined {
+    if (this.runtime.clock.now() - this.#polledAt >= POLL_MS.least) this.#pollNow(2);
+    return this.#poll?.promise;
+  }
+
+  /** Stops following, and cancels the task unless it is known to have ended. */
+  stop(hasOutcome: boolean): void {
+    this.stopped.abort();
+    this.#cancelTimer?.();
+    this.#poll?.resolve();
+    if (hasOutcome || hasEnded(this.#report)) return;
+    this.request("tasks/cancel", {}, CANCEL_MS, (outcome) => {
+      if (outcome instanceof Fault) this.runtime.log.debug({ code: outcome.code }, "a task could not be cancelled");
+    });
+  }
+
+  /** Acts on the state that the server has sent. `this.report` is that of `task`. */
+  protected abstract advance(task: Json): void;
+
+  /** The server does not know the task, or has failed its polls for too long. */
+  protected lost(fault: Fault, _isLate: boolean): void {
+    this.host.finish(fault);
+  }
+
+  protected pollSoon(): void {
+    if (!this.#poll) this.#pollAfter(this.#polledAt + POLL_MS.least - this.runtime.clock.now());
+  }
+
+  protected take(task: Json): void {
+    if (this.stopped.signal.aborted) return;
+    const report = (this.#report = readReport(task, this.host.connection.era === "modern"));
+    if (report.status === "cancelled")
+      return this.host.finish(new Fault("cancelled", this.explain("the server cancelled the task")));
+    this.advance(task);
+    if (!this.stopped.signal.aborted) this.host.reported(report);
+  }
+
+  protected explain(what: string): string {
+    return this.#report.message ? `${what}: ${this.#report.message}` : what;
+  }
+
+  /** A modern server is told whose request it is. For a legacy one, a request with a caller would count as a call. */
+  protected request(method: string, more: Edits, timeout: number, settle: UpstreamRequest["settle"]): void {
+    const { connection, client } = this.host;
+    const params = Json.object({ taskId: Json.of(this.taskId), ...more });
+    const ofClient = connection.era === "modern" && { caller: client, addedCapabilities: MODERN_TASKS };
+    connection.start({ method, params, timeout, settle, ...ofClient });
+  }
+
+  /** A waiting call must not time out between two polls. */
+  get #interval(): number {
+    return Math.max(Math.min(this.#report.interval, this.host.timeout / 2), POLL_MS.least);
+  }
+
+  #pollAfter(ms: number): void {
+    this.#cancelTimer?.();
+    if (!this.stopped.signal.aborted) this.#cancelTimer = this.runtime.clock.after(ms, () => this.#pollNow(1));
+  }
+
+  #pollNow(intervalsToNext: number): void {
+    if (this.#poll || this.stopped.signal.aborted) return;
+    const poll = (this.#poll = deferred());
+    this.#cancelTimer?.();
+    this.#polledAt = this.runtime.clock.now();
+    this.request("tasks/get", {}, this.host.timeout, (outcome) => {
+      this.#poll = undefined;
+      poll.resolve();
+      if (this.stopped.signal.aborted) return;
+      if (outcome instanceof Fault) this.#failed(outcome);
+      else {
+        this.#failingSince = undefined;
+        this.take(outcome);
+      }
+      this.#pollAfter(this.#interval * intervalsToNext);
+    });
+  }
+
+  #failed(fault: Fault): void {
+    const since = (this.#failingSince ??= this.#polledAt);
+    const isLate = this.runtime.clock.now() - since >= PATIENCE_MS;
+    const isUnknown = rpcCodeOf(fault) === RpcCode.InvalidParams || rpcCodeOf(fault) === RpcCode.MethodNotFound;
+    if (isUnknown || isLate || this.host.connection.fault) this.lost(fault, isLate);
+  }
+}

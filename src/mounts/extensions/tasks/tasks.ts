@@ -1,0 +1,121 @@
+import type { Runtime } from "../../../config/runtime.js";
+import { Json } from "../../../protocol/json/json.js";
+import {
+  hasModernTasks,
+  LEGACY_TASKS,
+  MODERN_TASKS,
+  servesLegacyTasks,
+  tasksNotDeclared,
+  taskSupportOf,
+} from "../../../protocol/tasks.js";
+import type { Connection } from "../../../transports/rpc/connection.js";
+import type { Client, SentRequest } from "../../../transports/rpc/request.js";
+import { Fault } from "../../../util/fault.js";
+import type { Call, CallRequest } from "../../calls/call.js";
+import type { Item } from "../../catalog/catalog.js";
+import type { MountSet } from "../../sessions/mount-set.js";
+import type { SessionEvent } from "../../sessions/session.js";
+import type { ToolEdit, View } from "../../view/view.js";
+import type { Extension, MethodHandler, Subscription } from "../extension.js";
+import { TaskCaller } from "./caller.js";
+import { taskSupportFor } from "./definitions.js";
+import { listenToTasks, taskMethods } from "./methods.js";
+import type { Report } from "./report.js";
+import { type Offer, Run } from "./run.js";
+import { TaskTable } from "./table.js";
+import type { Task } from "./task.js";
+
+const NOT_SENT: SentRequest = { isOpen: false, cancel() {} };
+
+/** Carries tasks between clients and servers of either form, and runs them for clients that have none. */
+export class Tasks implements Extension {
+  readonly methods: Record<string, MethodHandler>;
+  readonly #table: TaskTable;
+  /** What each tool of a legacy server with tasks says of them, so that its definition is read once. */
+  readonly #support = new WeakMap<Item, string>();
+
+  constructor(
+    events: { on(event: "session", listener: (event: SessionEvent) => void): unknown },
+    private readonly runtime: Runtime,
+  ) {
+    this.#table = new TaskTable(runtime);
+    this.methods = taskMethods(this.#table, runtime.clock);
+    events.on("session", ({ sessionId, state }) => state === "ended" && this.#table.forgetSession(sessionId));
+  }
+
+  /** In the merged view a server with tasks may be mounted at any time, and capabilities cannot change. */
+  capabilities(view: View, { modern, filter }: Pick<CallRequest, "modern" | "filter">): Json | undefined {
+    const ofOne = view.mountFor(filter)?.upstream.catalog?.capabilities;
+    if (ofOne && !hasModernTasks(ofOne) && !servesLegacyTasks(ofOne)) return undefined;
+    return modern ? MODERN_TASKS : LEGACY_TASKS;
+  }
+
+  toolEdit(view: View, client: Pick<CallRequest, "modern" | "capabilities">): ToolEdit {
+    return taskSupportFor(view, client);
+  }
+
+  wrapCall(set: MountSet, request: CallRequest): CallRequest | undefined {
+    const asksForTask = !request.modern && request.params?.get("task")?.isObject;
+    return asksForTask ? new TaskCaller(request, set, this.#table, this.runtime.clock) : undefined;
+  }
+
+  send(call: Call, connection: Connection): SentRequest | undefined {
+    if (call.method !== "tools/call") return undefined;
+    const asker = call.caller instanceof TaskCaller ? call.caller : undefined;
+    const offer = this.#offerFor(call, connection, asker !== undefined);
+    if (offer === "never" && !asker) return undefined;
+    const refusal = asker && !asker.task ? this.#table.refusal(call.set, call.params.text.length) : undefined;
+    if (offer instanceof Fault) call.refuse(offer);
+    else if (refusal) call.refuse(refusal);
+    else return this.#start(call, connection, offer, asker);
+    return NOT_SENT;
+  }
+
+  listen(set: MountSet, wanted: Json, request: CallRequest, notify: Client["notify"]): Subscription | undefined {
+    const taskIds = wanted.get("taskIds");
+    return taskIds?.items.length ? listenToTasks(this.#table, set, taskIds, request, notify) : undefined;
+  }
+
+  /** A client without tasks gets a plain call wherever its server allows one, since a task has no progress or logs. */
+  #offerFor({ caller, target }: Call, { era, serverCapabilities }: Connection, isAsked: boolean): Offer | Fault {
+    if (!(era === "modern" ? hasModernTasks : servesLegacyTasks)(serverCapabilities)) return "never";
+    const takesTask = isAsked || (caller.modern && hasModernTasks(caller.capabilities));
+    const gatewayRuns = target.mount.entry.fields.tasks !== "client";
+    if (era === "modern") return takesTask ? "at once" : gatewayRuns ? "if required" : "never";
+    const support = target.route && this.#supportOf(target.route.item);
+    if (support !== "required") return support === "optional" && takesTask ? "at once" : "never";
+    if (takesTask || gatewayRuns) return "at once";
+    if (caller.modern) return tasksNotDeclared(target.exposed);
+    return new Fault(
+      "unknown_method",
+      `${target.exposed} must be called as a task, since its entry has "tasks": "client"`,
+    );
+  }
+
+  #supportOf(item: Item): string {
+    if (!this.#support.has(item)) this.#support.set(item, taskSupportOf(new Json(item.text)) ?? "forbidden");
+    return this.#support.get(item)!;
+  }
+
+  #start(call: Call, connection: Connection, offer: Offer, asker: TaskCaller | undefined): SentRequest {
+    // Only a legacy server that is asked for a task answers at once. With any other, the task is the gateway's from the start.
+    if (asker?.task) call[asker.task.isAwaited ? "unpark" : "park"]();
+    else if (asker && (offer === "never" || connection.era === "modern")) asker.handOver(call);
+    if (offer === "never") return connection.start(call);
+    const run: Run = new Run(call, connection, (report) => this.#handOver(call, run, report), this.runtime);
+    run.send(offer, asker?.ttl);
+    return run;
+  }
+
+  /** Without room for a task, a modern client waits for the result as one without tasks does. */
+  #handOver(call: Call, run: Run, report: Report): Task | undefined {
+    const { caller, set, params } = call;
+    const asker = caller instanceof TaskCaller ? caller : undefined;
+    if (!asker && !(caller.modern && hasModernTasks(caller.capabilities))) return undefined;
+    const refusal = asker?.task ? undefined : this.#table.refusal(set, params.text.length);
+    if (refusal) return asker && void run.finish(refusal);
+    const taker = asker ?? new TaskCaller(caller, set, this.#table, this.runtime.clock);
+    taker.refresh = () => run.refresh();
+    return taker.task ?? taker.handOver(call, report);
+  }
+}

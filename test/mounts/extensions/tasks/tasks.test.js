@@ -1,0 +1,147 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { describe, expect, test } from "vitest";
+import { bridge } from "../../../support/bridge.js";
+import { key, said } from "../../../support/client.js";
+import { cleanUp, eventually, shareSetup } from "../../../support/setup.js";
+import { DECLARED, FORM, taskClient, taskServer } from "../../../support/tasks.js";
+import { daemon, ERAS, gateway, gone, official, patchbay } from "../../../support/world.js";
+
+const NEVER = { end: "never" };
+
+describe.for(ERAS)("a %s server's task", (era) => {
+  shareSetup(async () => ({
+    bay: await gateway({
+      s: await taskServer(era),
+      strict: await taskServer(era, "stdio", { tasks: "client" }),
+      quick: await taskServer(era, "stdio", { timeout: "300ms" }),
+      asking: await taskServer(era, "stdio", { confirm: ["job"] }),
+    }),
+  }));
+  const inSession = (bay, session, clientEra = "legacy", more) =>
+    taskClient(bay, clientEra, true, { query: { session, ...more } });
+
+  test("is unknown to another session, and to a client with other tools", async ({ bay }) => {
+    const own = await inSession(bay, "own");
+    const taskId = await own.create("s__job");
+    for (const other of [await inSession(bay, "other"), await inSession(bay, "own", "legacy", { tools: "s__state" })]) {
+      expect((await other.send("get", taskId)).error).toMatchObject({ code: -32602 });
+      expect((await other.send("list")).result).toEqual({ tasks: [] });
+    }
+    expect((await own.send("list")).result.tasks).toMatchObject([{ taskId }]);
+  });
+
+  test("counts as running only while a client waits for it, and has one record", async ({ bay }) => {
+    const { create, send } = await inSession(bay, "guard");
+    const taskId = await create("s__job", NEVER);
+    const records = async () => (await bay.api("get", "/api/calls?sessionId=guard")).body.calls;
+    const upload = async () => (await bay.upload("guard", { off: { command: "x", disabled: true } })).status;
+    expect({ status: await upload(), records: await records() }).toEqual({ status: 200, records: [] });
+    const waiting = send("result", taskId);
+    await eventually(async () => expect(await upload()).toBe(409));
+    await send("cancel", taskId);
+    expect((await waiting).error.message).toContain("cancelled");
+    expect(await records()).toMatchObject([{ tool: "job", outcome: "cancelled" }]);
+  });
+
+  test("fails when its server dies", async ({ bay }) => {
+    const { create, state, outcome } = await inSession(bay, "dies", "modern");
+    const taskId = await create("s__job", NEVER);
+    process.kill((await state()).pid, "SIGKILL");
+    expect(await outcome(taskId)).toMatchObject({ status: "failed", error: { code: -32603 } });
+  });
+
+  test("sends a waiting client its status as progress, and times out without any", async ({ bay }) => {
+    const { call, state } = await taskClient(bay, "legacy", false);
+    const { error, events } = await call("quick__job", NEVER, { meta: { progressToken: "p" } });
+    expect(events.map(({ params }) => params)).toEqual([{ progressToken: "p", progress: 0, message: "begun" }]);
+    expect(error.message).toContain("the task timed out");
+    expect((await state("quick")).statuses).toEqual(["cancelled"]);
+  });
+
+  test('is left to the client with "tasks": "client"', async ({ bay }) => {
+    const { error } = await (await taskClient(bay, "modern", false)).call("strict__job");
+    expect(error).toMatchObject({ code: -32021, data: { requiredCapabilities: DECLARED.modern } });
+    expect(said(await (await inSession(bay, "strict")).run("strict__job"))).toEqual({ asTask: true });
+  });
+
+  test("is not made if the user declines the call", async ({ bay }) => {
+    const { run, state } = await taskClient(bay, "legacy", true, { answer: () => ({ action: "decline" }) });
+    expect((await run("asking__job")).result).toMatchObject({ isError: true });
+    expect((await state("asking")).statuses).toEqual([]);
+  });
+
+  test.for([false, true])("runs in search mode, for a client with tasks: %s", async (hasTasks, { bay }) => {
+    const { run } = await taskClient(bay, "modern", hasTasks, { query: { mode: "search" } });
+    expect(said(await run("patchbay__call", { name: "s__job" }))).toEqual({ asTask: true });
+  });
+
+  test.for(ERAS)("tells a %s client that listens of its end", async (clientEra, { bay }) => {
+    const { client, create, send } = await inSession(bay, `listens-${clientEra}`, clientEra);
+    const taskId = await create("s__job", NEVER);
+    const notifications = { taskIds: [taskId, "unknown"] };
+    if (client.modern) await client.round("subscriptions/listen", { notifications }, { until: () => true });
+    else await client.listen();
+    await send("cancel", taskId);
+    await eventually(() => expect(client.heard.at(-1).params).toMatchObject({ taskId, status: "cancelled" }));
+    expect(client.heard[0].params?.notifications).toEqual(client.modern ? { taskIds: [taskId] } : undefined);
+  });
+
+  test("keeps its server through an edit, until it ends", async () => {
+    const bay = await gateway({ s: await taskServer(era, "stdio", { idleTimeout: "1s" }) });
+    const { client, create, outcome, state } = await inSession(bay, "edit", "modern");
+    const taskId = await create("s__job", { ask: FORM });
+    const { pid } = await state();
+    bay.configure({});
+    await eventually(async () => expect(await client.tools()).not.toContain("s__job"));
+    expect(await outcome(taskId)).toMatchObject({ status: "completed" });
+    await gone(pid);
+  });
+
+  test("is cancelled when its token is revoked", async () => {
+    const bay = await gateway({ s: await taskServer(era, "stdio", { scope: "shared" }) });
+    const { token } = (await bay.post("tokens", { name: "ci" })).body;
+    const [holder, other] = [await taskClient(bay, "modern", true, { token }), await taskClient(bay, "modern", true)];
+    const taskId = await holder.create("s__job", NEVER);
+    expect((await other.send("get", taskId)).error).toMatchObject({ code: -32602 });
+    await bay.api("delete", "/api/tokens/ci");
+    await eventually(async () => expect((await other.state()).statuses).toEqual(["cancelled"]));
+  });
+});
+
+test("tasks cross the bridge in both forms, and the CLI gets a plain result", async () => {
+  const { home } = await daemon({ s: await taskServer("modern") });
+  const [legacy, modern] = await Promise.all(ERAS.map((era) => bridge(home, era)));
+  const { task } = (await legacy.request("tools/call", { name: "s__job", task: {} })).result;
+  expect(said(await legacy.request("tasks/result", { taskId: task.taskId }))).toEqual({ asTask: true });
+  const meta = { [key("clientCapabilities")]: DECLARED.modern };
+  const { taskId } = (await modern.call("s__job", {}, { meta })).result;
+  expect(said((await modern.request("tasks/get", { taskId }, { meta })).result)).toEqual({ asTask: true });
+  expect((await patchbay(home, ["call", "s__job"])).stdout).toContain("asTask");
+});
+
+test("the everything server's research tool works from SDK 1.x clients with and without tasks", async () => {
+  const bay = await gateway({ everything: official("everything") });
+  const params = { name: "everything__simulate-research-query", arguments: { topic: "python", ambiguous: true } };
+  const connect = async (more) => {
+    const client = new Client({ name: "sdk", version: "1" }, { capabilities: { elicitation: {}, ...more } });
+    client.setRequestHandler(ElicitRequestSchema, () => ({ action: "accept", content: { interpretation: "snake" } }));
+    const requestInit = { headers: { authorization: `Bearer ${bay.tokens.agent}` } };
+    await client.connect(new StreamableHTTPClientTransport(new URL(`${bay.url}/mcp`), { requestInit }));
+    cleanUp(() => client.close());
+    await client.listTools();
+    return client;
+  };
+  const [progress, messages] = [[], []];
+  const [plain] = await Promise.all([
+    connect().then((client) => client.callTool(params, undefined, { onprogress: (each) => progress.push(each) })),
+    connect(DECLARED.legacy).then(async (client) => {
+      for await (const message of client.experimental.tasks.callToolStream(params)) messages.push(message);
+    }),
+  ]);
+  const report = { content: [{ text: expect.stringContaining("Research Report: python (snake)") }] };
+  expect(plain).toMatchObject(report);
+  expect(progress).toContainEqual(expect.objectContaining({ message: "Analyzing content..." }));
+  expect([messages[0], messages.at(-1)]).toMatchObject([{ type: "taskCreated" }, { type: "result", result: report }]);
+}, 60_000);

@@ -1,0 +1,77 @@
+// Tasks, for each kind of client and each form and transport of a server. The client checks each message against the schemas.
+import { describe, expect, test } from "vitest";
+import { said } from "../support/client.js";
+import { eventually, shareSetup } from "../support/setup.js";
+import { ANSWERS, FORM, SAMPLE, taskClient, taskServer } from "../support/tasks.js";
+import { ERAS, gateway } from "../support/world.js";
+
+const SERVERS = ERAS.flatMap((era) => ["stdio", "http"].map((via) => ({ era, via })));
+const CLIENTS = ERAS.flatMap((clientEra) => [false, true].map((hasTasks) => ({ clientEra, hasTasks })));
+
+describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
+  shareSetup(async () => ({ bay: await gateway({ s: await taskServer(era, via, { scope: "shared" }) }) }));
+
+  describe.for(CLIENTS)("$clientEra client, with tasks: $hasTasks", ({ clientEra, hasTasks }) => {
+    const connect = (bay) => taskClient(bay, clientEra, hasTasks);
+
+    test("a tool that requires a task gives its result, and the server's id stays hidden", async ({ bay }) => {
+      const reply = await (await connect(bay)).run("s__job");
+      expect(said(reply)).toEqual({ asTask: true });
+      expect(JSON.stringify(reply)).not.toContain("own-");
+    });
+
+    test("a tool that may be a task is one only for a client with tasks", async ({ bay }) => {
+      expect(said(await (await connect(bay)).run("s__either"))).toEqual({ asTask: hasTasks });
+    });
+
+    test("no tool is listed as requiring a task", async ({ bay }) => {
+      const { result } = await (await connect(bay)).client.request("tools/list");
+      const isMarked = era === "legacy" || (hasTasks && clientEra === "legacy");
+      expect(result.tools[0].execution).toEqual(isMarked ? { taskSupport: "optional" } : undefined);
+    });
+
+    test.for([FORM, SAMPLE])("$method reaches the client, and its answer the task", async (ask, { bay }) => {
+      const { run, client } = await connect(bay);
+      expect(said(await run("s__job", { ask })).answer).toEqual(ANSWERS[ask.method]);
+      expect(JSON.stringify(client.heard)).not.toContain("own-");
+    });
+
+    test("a protocol error keeps its code, and loses its secrets", async ({ bay }) => {
+      const { error } = await (await connect(bay)).run("s__job", { end: "error" });
+      expect(error).toMatchObject({ code: -32050, message: expect.not.stringContaining("hunter2") });
+    });
+
+    test("a tool's error is a result, with the status of the client's era", async ({ bay }) => {
+      const { run, create, outcome, status } = await connect(bay);
+      const taskId = hasTasks && (await create("s__job", { end: "tool error" }));
+      const { result } = await (hasTasks ? outcome(taskId) : run("s__job", { end: "tool error" }));
+      const ended = clientEra === "modern" ? "completed" : "failed";
+      expect({ isError: result.isError, status: hasTasks && (await status(taskId)) }).toEqual({
+        isError: true,
+        status: hasTasks && ended,
+      });
+    });
+
+    test("cancelling cancels the server's task", async ({ bay }) => {
+      const { client, create, send, state, status } = await connect(bay);
+      const last = () => state().then(({ statuses }) => statuses.at(-1));
+      const waiting = !hasTasks && client.begin("s__job", { end: "never" });
+      const taskId = hasTasks && (await create("s__job", { end: "never" }));
+      await eventually(async () => expect(await last()).toBe("working"));
+      await (hasTasks ? send("cancel", taskId) : waiting.cancel());
+      await eventually(async () => expect(await last()).toBe("cancelled"));
+      expect(hasTasks && (await status(taskId))).toBe(hasTasks && "cancelled");
+    });
+  });
+
+  test("REST gets a plain result", async ({ bay }) => {
+    expect(said({ result: (await bay.post("call", { name: "s__job" })).body })).toEqual({ asTask: true });
+  });
+
+  test.for(ERAS)("a %s client of the server as itself gets the gateway's task", async (clientEra, { bay }) => {
+    const { create, outcome } = await taskClient(bay, clientEra, true, { query: { server: "s" } });
+    const taskId = await create("job", { ask: FORM });
+    expect(taskId).toMatch(/^[\da-f]{48}$/);
+    expect(said(await outcome(taskId)).answer).toEqual(ANSWERS[FORM.method]);
+  });
+});
