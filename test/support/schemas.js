@@ -50,6 +50,7 @@ function check(version, name, value) {
 export function checkMessage(version, message, method) {
   // The core schemas do not have the tasks extension.
   if (message.method === "notifications/tasks") return check(version, "JSONRPCMessage", message);
+  if (message.method === "notifications/tasks/status") return check(version, "TaskStatusNotification", message);
   if (message.method) return check(version, message.id === undefined ? "ServerNotification" : "ServerRequest", message);
   if (message.id !== null) check(version, "JSONRPCMessage", message);
   if (!message.result) return;

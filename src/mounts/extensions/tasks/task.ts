@@ -34,7 +34,7 @@ interface Input {
   readonly params: Json;
   readonly closed: AbortSignal;
   state: "queued" | "sent";
-  settle(outcome: Outcome): void;
+  readonly settle: (outcome: Outcome) => void;
 }
 
 /** docs/architecture.md draws these states. A running task is `input_required` while it has inputs. */

@@ -113,7 +113,8 @@ export class Tasks implements Extension {
     const asker = caller instanceof TaskCaller ? caller : undefined;
     if (!asker && !(caller.modern && hasModernTasks(caller.capabilities))) return undefined;
     const refusal = asker?.task ? undefined : this.#table.refusal(set, params.text.length);
-    if (refusal) return asker && void run.finish(refusal);
+    if (refusal && asker) run.finish(refusal);
+    if (refusal) return undefined;
     const taker = asker ?? new TaskCaller(caller, set, this.#table, this.runtime.clock);
     taker.refresh = () => run.refresh();
     return taker.task ?? taker.handOver(call, report);

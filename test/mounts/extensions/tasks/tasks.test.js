@@ -85,7 +85,7 @@ describe.for(ERAS)("a %s server's task", (era) => {
     else await client.listen();
     await send("cancel", taskId);
     await eventually(() => expect(client.heard.at(-1).params).toMatchObject({ taskId, status: "cancelled" }));
-    expect(client.heard[0].params?.notifications).toEqual(client.modern ? { taskIds: [taskId] } : undefined);
+    expect(client.heard[0].params.notifications).toEqual(client.modern ? { taskIds: [taskId] } : undefined);
   });
 
   test("keeps its server through an edit, until it ends", async () => {
