@@ -97,6 +97,19 @@ async function fromApp({ bay, token, tools }, session) {
   return { call: (mark) => client.call("echo", { mark }), read: mcpRequests(client).read };
 }
 
+/** A legacy client may ask for a task with any call. */
+async function asTask(world, session) {
+  const { bay, token, tools } = world;
+  const asks = { capabilities: { elicitation: { form: {} } }, answer: () => ({ action: "decline" }) };
+  const client = await bay.connect("legacy", { token, query: { session, ...(tools && { tools }) }, ...asks });
+  return {
+    async call(mark) {
+      const { result } = await client.request("tools/call", { name: "s__echo", arguments: { mark }, task: {} });
+      if (result) await client.request("tasks/result", { taskId: result.task.taskId });
+    },
+  };
+}
+
 const overBridge = (era) => async (world, session) => {
   const { bay, token, tools } = world;
   const args = ["--session", session, "--no-workspace", ...(tools ? ["--tools", tools] : [])];
@@ -133,6 +146,7 @@ function overCli({ bay }, session) {
 const ROADS = {
   legacy: { kind: "mcp", open: overHttp("legacy") },
   modern: { kind: "mcp", open: overHttp("modern") },
+  task: { kind: "mcp", open: asTask },
   "legacy-search": { kind: "mcp", open: overHttp("legacy", { mode: "search" }) },
   "modern-search": { kind: "mcp", open: overHttp("modern", { mode: "search" }) },
   "legacy-bridge": { kind: "mcp", open: overBridge("legacy"), queues: true },

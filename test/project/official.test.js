@@ -159,6 +159,8 @@ describe.for(ERAS)("for a %s client, the everything server gives the same answer
   test("for every tool and the resources that their results link to", async ({ both, listTools, callTool }) => {
     const links = [];
     for (const { name } of (await both(listTools)).tools) {
+      // Directly, a plain call of this tool fails. Through the gateway it runs, as the tests of tasks show.
+      if (name === "simulate-research-query") continue;
       const { content } = await both(callTool(name));
       links.push(...content.filter(({ type }) => type === "resource_link"));
     }

@@ -184,7 +184,11 @@ function methodsOf({ instructions, handshakes, send, exposed, byServer, merged }
     send,
     /** The sampling and elicitation requests that the agent has answered. */
     asked,
-    tools: () => byServer("tools"),
+    // The gateway runs a task for a client that has none, so it lists no tool as requiring one.
+    tools: async () =>
+      JSON.parse(JSON.stringify(await byServer("tools")), (name, value) =>
+        name === "taskSupport" && value === "required" ? "optional" : value,
+      ),
     prompts: () => byServer("prompts"),
     resources: () => merged("resources"),
     templates: () => merged("resourceTemplates"),
