@@ -4,8 +4,11 @@ import { Json } from "./json/json.js";
 const APPS = "io.modelcontextprotocol/ui";
 const HTML_APPS = Json.of({ mimeTypes: ["text/html;profile=mcp-app"] });
 
-export const showsApps = (capabilities: Json | undefined): boolean =>
-  capabilities?.get("extensions")?.get(APPS)?.isObject === true;
+/** Every modern request is asked this, so capabilities are opened only if they hold the id, or an escape that could spell it. */
+export function showsApps(capabilities: Json | undefined): boolean {
+  if (!capabilities?.text.includes(APPS) && !capabilities?.text.includes("\\")) return false;
+  return capabilities.get("extensions")?.get(APPS)?.isObject === true;
+}
 
 export const withApps = (capabilities: Json): Json =>
   capabilities.with({ extensions: (capabilities.get("extensions") ?? Json.EMPTY).with({ [APPS]: HTML_APPS }) });
