@@ -30,11 +30,11 @@ const OF_ONE_HOP = new Set([
 
 /**
  * Capabilities, less those that the gateway does not carry. `passesUnknown`: methods that it does not know cross too, as
- * they do for a client of one server, so the extensions and experiments that may need them are kept.
+ * they do for a client of one server, so the extensions that may need them are kept.
  */
 export const relayed = (capabilities: Json, passesUnknown = false): Json =>
   capabilities.map((value, key) => {
-    if (key === "tasks" || (key === "experimental" && !passesUnknown)) return undefined;
+    if (key === "tasks") return undefined;
     if (key !== "extensions") return value;
     const kept = value.map((settings, id) =>
       (passesUnknown ? !OF_ONE_HOP.has(id) : CARRIED.has(id)) ? settings : undefined,
@@ -46,10 +46,7 @@ export const relayed = (capabilities: Json, passesUnknown = false): Json =>
 export function declaredToOne(capabilities: Json): Json {
   const all = relayed(capabilities, true);
   const extensions = all.get("extensions")?.map((settings, id) => (CARRIED.has(id) ? undefined : settings));
-  return Json.object({
-    extensions: extensions?.text === "{}" ? undefined : extensions,
-    experimental: all.get("experimental"),
-  });
+  return Json.object({ extensions: extensions?.text === "{}" ? undefined : extensions });
 }
 
 const LIST_CHANGED = Json.of({ listChanged: true });
@@ -57,7 +54,7 @@ const LIST_CHANGED = Json.of({ listChanged: true });
 /** A server's capabilities, as a client of that server alone gets them. An edit or a switch can change any of its lists. */
 export const offeredAsItself = (capabilities: Json, passesUnknown: boolean): Json =>
   relayed(capabilities.isObject ? capabilities : Json.EMPTY, passesUnknown).map((value, key) => {
-    if (value.text === "null") return undefined;
+    if (value.text === "null" || (key === "experimental" && !passesUnknown)) return undefined;
     if (!LISTS.includes(key)) return value;
     return value.isObject ? value.with({ listChanged: LIST_CHANGED.get("listChanged") }) : LIST_CHANGED;
   });

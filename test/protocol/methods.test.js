@@ -26,14 +26,15 @@ const extensions = { [key("ui")]: {}, [key("oauth-client-credentials")]: {}, "co
 const capabilities = Json.of({ roots: {}, experimental: { acme: {} }, extensions });
 
 test("the merged view declares only the extensions that it carries", () => {
-  expect(relayed(capabilities).value).toEqual({ roots: {}, extensions: { [key("ui")]: {} } });
+  expect(relayed(capabilities).value).toEqual({
+    roots: {},
+    experimental: { acme: {} },
+    extensions: { [key("ui")]: {} },
+  });
 });
 
 test("one server is also told of unknown extensions, but of none that ends at the gateway", () => {
-  expect(declaredToOne(capabilities).value).toEqual({
-    experimental: { acme: {} },
-    extensions: { "com.acme/jobs": {} },
-  });
+  expect(declaredToOne(capabilities).value).toEqual({ extensions: { "com.acme/jobs": {} } });
 });
 
 test("a server's lists are offered as ones that change, and a null capability not at all", () => {

@@ -1,4 +1,6 @@
 // `/mcp?server=NAME` serves one server as itself.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { protectedServer } from "../fixtures/issuer.js";
 import { skillFiles, skillServer } from "../fixtures/skills.js";
@@ -82,7 +84,9 @@ describe.for(PAIRS)("a $client client of a $server server", ({ client: era, serv
       (await caller.ask(`${prefix}whoami`)).greeting?.capabilities ??
       JSON.parse((await caller.ask(`${prefix}echo`)).line).params._meta[key("clientCapabilities")];
     expect(await declared(client, "")).toMatchObject(ACME);
-    expect(JSON.stringify(await declared(merged, "first__"))).not.toContain("acme");
+    const toOther = await declared(merged, "first__");
+    expect(toOther.extensions).toBeUndefined();
+    expect(toOther.experimental).toEqual(ACME.experimental);
   });
 
   test("passes an unknown method with its bytes, and records it", async ({ bay, client, merged }) => {
@@ -421,4 +425,17 @@ test.for(["stdio", "http"])("a modern client listens for what only its shared %s
   const [heard] = await Promise.all([client.next(method), other.call("run", { code })]);
   expect(heard.params).toEqual({ _meta: { [key("subscriptionId")]: "mine" } });
   expect(methodsOf([...other.heard, ...narrowed.heard])).not.toContain(method);
+});
+
+test("a stored session's server is not told of an extension that an earlier release kept", async () => {
+  const first = await gateway({ s: fixture() });
+  const query = { session: "old" };
+  await first.connect("legacy", { query });
+  await first.close();
+  const folder = join(first.home, "state", "sessions");
+  for (const file of readdirSync(folder).map((name) => join(folder, name)))
+    writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), offer: JSON.stringify(ACME) }));
+  const bay = await gateway(undefined, { home: first.home });
+  const { greeting } = await (await bay.connect("legacy", { query })).ask("s__whoami");
+  expect(greeting.capabilities).toEqual({ experimental: ACME.experimental });
 });

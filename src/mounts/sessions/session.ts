@@ -73,8 +73,9 @@ export class Session implements MountOwner, Forgettable {
     this.called = new CalledServers(record.called, showsMounts(settings.toolNames), () => this.save());
     this.#state = record.located ? { name: "idle", isNew } : { name: "locating" };
     this.#config = configFromRecord(record);
+    // An earlier release stored every extension.
     this.#clientCapabilities =
-      record.offer === undefined ? undefined : Json.parse(toBytes(record.offer), Infinity, true);
+      record.offer === undefined ? undefined : relayed(Json.parse(toBytes(record.offer), Infinity, true));
     this.#lastSeen = Math.min(fromEpoch(clock, record.lastSeen), clock.now());
     this.#transient = record.transient ?? false;
     this.wanted = new WantedServers(record.wanted);
