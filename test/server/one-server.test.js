@@ -11,6 +11,7 @@ import { eventually, shareSetup } from "../support/setup.js";
 import {
   daemon,
   ERAS,
+  firstLine,
   fixture,
   gateway,
   inRepo,
@@ -22,6 +23,7 @@ import {
   restartDaemon,
   scratch,
   served,
+  start,
   tool,
   workspace,
 } from "../support/world.js";
@@ -438,4 +440,32 @@ test("a stored session's server is not told of an extension that an earlier rele
   const bay = await gateway(undefined, { home: first.home });
   const { greeting } = await (await bay.connect("legacy", { query })).ask("s__whoami");
   expect(greeting.capabilities).toEqual({ experimental: ACME.experimental });
+});
+
+describe.for(["stdio", "http"])("an SDK server of both eras, over %s,", (via) => {
+  const code = inRepo("test/fixtures/notified.js");
+  const entry = async () =>
+    via === "stdio" ? { command: process.execPath, args: [code] } : { url: await firstLine(start([code, via]).stdout) };
+
+  test.for(ERAS)("takes a %s client's first notification in the era of its calls", async (era) => {
+    const bay = await gateway({ s: await entry() });
+    const client = await one(bay, era, "s", { capabilities: { sampling: {} } });
+    await client.tools();
+    await client.notify("notifications/acme", { n: 1 });
+    // Over HTTP it keeps no legacy sessions, so it is spoken to in the modern era.
+    const spoken = via === "stdio" ? era : "modern";
+    await expect.poll(() => client.ask("heard")).toEqual({ era: spoken, heard: [{ era: spoken, n: 1 }] });
+  });
+});
+
+test("a legacy server gets a modern client's notification without the keys of that era", async () => {
+  const client = await one(await gateway({ s: fixture() }), "modern", "s", { name: "test" });
+  const envelope = {
+    [key("protocolVersion")]: "2026-07-28",
+    [key("clientCapabilities")]: {},
+    [key("clientInfo")]: { name: "test", version: "1" },
+  };
+  await client.notify("notifications/acme", { _meta: { ...envelope, own: 1 } });
+  await expect.poll(() => seenBy(client, "notifications/acme")).toHaveLength(1);
+  expect((await seenBy(client, "notifications/acme"))[0].params).toEqual({ _meta: { own: 1 } });
 });

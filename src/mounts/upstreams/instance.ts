@@ -6,8 +6,9 @@ import { toBytes } from "../../protocol/json/bytes.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Connection, ConnectionHost } from "../../transports/rpc/connection.js";
 import { Handshake } from "../../transports/rpc/handshake.js";
-import type { ClientNotification, ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
+import type { Caller, ClientNotification, ClientRequest, UpstreamRequest } from "../../transports/rpc/request.js";
 import type { ServerRequestHost } from "../../transports/rpc/server-requests.js";
+import { notificationParams } from "../../transports/rpc/translation.js";
 import { entryLog, type ServerLog } from "../../transports/server-log.js";
 import { type OpenTransport, startTimeout } from "../../transports/transport.js";
 import { sleep } from "../../util/async.js";
@@ -63,6 +64,8 @@ export interface InstanceOwner extends CatalogSource, Yielding, Pick<ServerReque
   readonly catalog: Catalog | undefined;
   readonly serverLog: ServerLog;
   readonly calls: UpstreamCall[];
+  /** The clients of the calls in flight, and of the notifications that wait for the server. */
+  readonly callers: Caller[];
   readonly holderCount: number;
   /** False if the server runs only so that its catalog can be fetched. */
   readonly needed: boolean;
@@ -121,7 +124,7 @@ export class ServerInstance implements Evictable, ListHost {
   ) {
     const { launch } = owner.entry;
     const { signal } = this.#abort;
-    this.#startedForCall = owner.calls.length > 0;
+    this.#startedForCall = owner.callers.length > 0;
     this.#runtime = { ...runtime, log: entryLog(runtime.log, owner.entry) };
     const start = () => this.#start();
     // A secret's command may wait for the user, so it runs before the start takes a place among those under way.
@@ -209,22 +212,18 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   /** Whether a server that was started before its first call must be started anew, with that client's roots or era. */
-  isUnfitFor(call: UpstreamCall): boolean {
+  isUnfitFor(caller: Caller): boolean {
     const connection = this.#connection;
     if (this.#servedCall || this.#startedForCall || !this.isReady || !connection) return false;
-    const lacksRoots = connection.serverRequests.rootsGuessed && call.caller.capabilities.get("roots") !== undefined;
-    return lacksRoots || (connection.era === "modern" && this.#prefersLegacy(call));
+    const lacksRoots = connection.serverRequests.rootsGuessed && caller.capabilities.get("roots") !== undefined;
+    return lacksRoots || (connection.era === "modern" && this.#prefersLegacy(caller));
   }
 
   send(call: UpstreamCall): void {
     const { caller } = call;
-    let connection = this.#connection!;
     if (call.state === "settled") return;
-    if (!caller.modern && connection.era === "modern") {
-      if (this.#legacy.name === "untried") this.#legacy = { name: "opening", done: this.#openLegacyConnection() };
-      if (this.#legacy.name === "opening") return void this.#legacy.done.then(() => this.send(call));
-      if (this.#legacy.name === "open") connection = this.#legacy.connection;
-    }
+    const connection = this.#connectionFor(caller);
+    if (connection instanceof Promise) return void connection.then(() => this.send(call));
     const wantsLogs = !caller.modern || caller.level !== undefined;
     const settingLevel = wantsLogs ? connection.subscriptions.setLogLevel(caller.level) : undefined;
     if (settingLevel) return void settingLevel.then(() => this.send(call));
@@ -237,10 +236,11 @@ export class ServerInstance implements Evictable, ListHost {
 
   /** Sends a client's notification, which may leave state in the server as a call does. */
   notify(sent: ClientNotification): Promise<void> {
-    const connection = this.#legacyConnection ?? this.#connection!;
+    const connection = this.#connectionFor(sent.caller);
+    if (connection instanceof Promise) return connection.then(() => this.notify(sent));
     this.#servedCall = true;
     connection.serverRequests.notifiedBy(sent);
-    return connection.notify(sent.method, sent.params);
+    return connection.notify(sent.method, notificationParams(sent, connection.era));
   }
 
   callEnded({ caller, timeout }: UpstreamCall, end: CallEnd): void {
@@ -346,14 +346,14 @@ export class ServerInstance implements Evictable, ListHost {
     });
     try {
       const known = owner.catalog?.detected;
-      const prefersLegacy = known?.era === "modern" && owner.calls.some((call) => this.#prefersLegacy(call));
+      const prefersLegacy = known?.era === "modern" && owner.callers.some((caller) => this.#prefersLegacy(caller));
       const connection = (this.#connection = await this.#handshake().connect(known, prefersLegacy));
       const { era, transport, serverCapabilities: capabilities, instructions, serverInfo, serverRequests } = connection;
       log.debug({ era, transport: transport.kind }, "handshake done");
       await connection.subscriptions.watchLists();
       const lists = await this.#lists.fetchFirst(connection);
       this.#rootsSettled = serverRequests.rootsAnswered?.then(() => sleep(ROOTS_SETTLE_MS, clock));
-      if (owner.calls.length) await this.#rootsSettled;
+      if (owner.callers.length) await this.#rootsSettled;
       this.#abort.signal.throwIfAborted();
       if (connection.fault) throw connection.fault;
       log.info({ pid: transport.pid, era, tools: lists.tools.items.length }, "server started");
@@ -379,7 +379,7 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   /** A process of both eras may be able to send a legacy agent its requests only in the era that the agent would use. */
-  #prefersLegacy({ caller: { modern, capabilities } }: UpstreamCall): boolean {
+  #prefersLegacy({ modern, capabilities }: Caller): boolean {
     const { scope, launch } = this.owner.entry;
     const isOwnProcess = scope === "session" && launch.transport === "stdio" && !launch.module;
     const takesRequests = ["elicitation", "sampling", "roots"].some((name) => capabilities.get(name));
@@ -413,6 +413,14 @@ export class ServerInstance implements Evictable, ListHost {
     if (method === "notifications/resources/updated") return this.owner.resourceUpdated(params);
     const kinds = ALL_KINDS.filter((kind) => method === listChangedMethod(KINDS[kind].capability));
     if (kinds.length) this.#lists.announcements.announced(kinds);
+  }
+
+  /** The connection that serves a client of this era. If it is still being opened, ask again once the promise resolves. */
+  #connectionFor({ modern }: Caller): Connection | Promise<void> {
+    const connection = this.#connection!;
+    if (modern || connection.era !== "modern") return connection;
+    if (this.#legacy.name === "untried") this.#legacy = { name: "opening", done: this.#openLegacyConnection() };
+    return this.#legacy.name === "opening" ? this.#legacy.done : (this.#legacyConnection ?? connection);
   }
 
   async #openLegacyConnection(): Promise<void> {

@@ -2,7 +2,7 @@ import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import type { Json } from "../../protocol/json/json.js";
 import type { Connection } from "../../transports/rpc/connection.js";
-import type { Client, ClientNotification } from "../../transports/rpc/request.js";
+import type { Caller, Client, ClientNotification } from "../../transports/rpc/request.js";
 import { ServerLog } from "../../transports/server-log.js";
 import { sleep } from "../../util/async.js";
 import { Backoff } from "../../util/backoff.js";
@@ -67,6 +67,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   #cancelTimer: CancelTimer | undefined;
   readonly #holders = new Set<Holder>();
   readonly #calls = new InFlight<UpstreamCall>();
+  readonly #notifications = new Set<ClientNotification>();
   readonly #subscribers = new Subscribers();
   readonly #backoff: Backoff;
 
@@ -149,6 +150,10 @@ export class Upstream implements InstanceOwner, ListedUpstream {
 
   get calls(): UpstreamCall[] {
     return this.#calls.all();
+  }
+
+  get callers(): Caller[] {
+    return [...this.calls, ...this.#notifications].map(({ caller }) => caller);
   }
 
   get holderCount(): number {
@@ -255,11 +260,14 @@ export class Upstream implements InstanceOwner, ListedUpstream {
       throw new Fault("limit_reached", "too many notifications wait for the server");
     this.#unsentBytes += size;
     this.#inUse = true;
+    this.#notifications.add(sent);
     try {
-      const instance = this.readyInstance ?? (await this.#start(true));
+      let instance = this.readyInstance?.servedCall ? this.readyInstance : undefined;
+      while (!instance?.isReady) this.#stopIfUnfit((instance = await this.#start(true)), sent.caller);
       this.#scheduleStop();
       if (isStillAllowed()) await instance.notify(sent);
     } finally {
+      this.#notifications.delete(sent);
       this.#unsentBytes -= size;
     }
   }
@@ -473,14 +481,17 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     const instance = await this.#start(true);
     await instance.rootsSettled;
     if (call.state === "settled") return;
-    if (instance.isUnfitFor(call)) {
-      const fault = new Fault("cancelled", "it was started before its client was known");
-      this.#enter({ name: "idle" }, fault);
-      this.pool.catalogs.serverEnded(this, false);
-      this.pool.noteStopping(this.#spec.serverKey, instance.stop(fault));
-    }
+    this.#stopIfUnfit(instance, call.caller);
     if (!instance.isReady) return this.#sendOnceStarted(call);
     if (call.recheck()) instance.send(call);
+  }
+
+  #stopIfUnfit(instance: ServerInstance, caller: Caller): void {
+    if (!instance.isUnfitFor(caller)) return;
+    const fault = new Fault("cancelled", "it was started before its client was known");
+    this.#enter({ name: "idle" }, fault);
+    this.pool.catalogs.serverEnded(this, false);
+    this.pool.noteStopping(this.#spec.serverKey, instance.stop(fault));
   }
 
   #launch(urgent: boolean): ServerInstance {

@@ -130,11 +130,9 @@ export class LegacyEdge {
     const pass = () => {
       if (session.state === "ended" || this.mounts.isClosing) return;
       session.activate();
-      this.mounts.notify(
-        session.mountSet,
-        { method, params, sender: client, isFrom: (each) => each === client },
-        client.filter,
-      );
+      const caller = { modern: false, capabilities: client.capabilities };
+      const isFrom = (identity: object | string) => identity === client;
+      this.mounts.notify(session.mountSet, { method, params, caller, sender: client, isFrom }, client.filter);
     };
     client.seen();
     void (client.locate("call")?.then(pass) ?? pass());

@@ -93,7 +93,11 @@ export class ModernEdge {
       typeof identity === "string" &&
       identity.startsWith(`${session.id}\0`) &&
       session.clients.modernPrograms.size <= 1;
-    mounts.notify(session.mountSet, { method, params, sender: session, isFrom }, filter);
+    mounts.notify(
+      session.mountSet,
+      { method, params, caller: { modern: true, capabilities }, sender: session, isFrom },
+      filter,
+    );
   }
 
   post(id: Json, method: string, given: Json, headers: IncomingHttpHeaders, address: Address, reply: Reply): void {

@@ -29,10 +29,14 @@ export interface ClientRequest extends Client {
   readonly filter?: { readonly server: string | undefined };
 }
 
+/** What decides how a server is started and spoken to for a client. */
+export type Caller = Pick<ClientRequest, "modern" | "capabilities">;
+
 /** A client's notification for a server. */
 export interface ClientNotification {
   readonly method: string;
   readonly params: Json;
+  readonly caller: Caller;
   /** Equal for all notifications of one client. */
   readonly sender: object;
   /** Whether requests with this `identity` are surely the sender's. */

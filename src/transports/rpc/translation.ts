@@ -4,10 +4,10 @@ import { Json } from "../../protocol/json/json.js";
 import { LEVELS } from "../../protocol/log-levels.js";
 import { META } from "../../protocol/meta-keys.js";
 import { withMeta } from "../../protocol/translation.js";
-import { GATEWAY, MODERN } from "../../protocol/versions.js";
+import { type Era, GATEWAY, MODERN } from "../../protocol/versions.js";
 import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
-import type { Client, ClientRequest, UpstreamRequest } from "./request.js";
+import type { Client, ClientNotification, ClientRequest, UpstreamRequest } from "./request.js";
 
 const MODERN_VERSION = Json.of(MODERN);
 
@@ -53,6 +53,12 @@ export function serverRequestOf(input: Json, client: Client): { method: string; 
   if (missing) throw new Fault("upstream_failed", missing.message);
   const byUrl = params.get("mode")?.string === "url";
   return { method, params: byUrl ? params.with({ elicitationId: Json.of(randomId(8)) }) : params };
+}
+
+/** The params of a client's notification, with the `_meta` of its server's era. */
+export function notificationParams({ params, caller }: ClientNotification, era: Era): Json {
+  if (era !== "modern") return legacyParams(params, params.get("_meta")?.get("progressToken"));
+  return withMeta(params, { [META.version]: MODERN_VERSION, [META.capabilities]: relayed(caller.capabilities, true) });
 }
 
 /** Rewrites those errors of a modern server that describe the gateway's own hop, or mean nothing to a legacy client. */
