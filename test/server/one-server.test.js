@@ -469,3 +469,16 @@ test("a legacy server gets a modern client's notification without the keys of th
   await expect.poll(() => seenBy(client, "notifications/acme")).toHaveLength(1);
   expect((await seenBy(client, "notifications/acme"))[0].params).toEqual({ _meta: { own: 1 } });
 });
+
+test("a modern notification that names no client goes to the process of the only program that can have sent it", async () => {
+  const bay = await gateway({ s: fixture() });
+  const client = await one(bay, "modern", "s", { name: "host" });
+  await client.ask("echo");
+  await client.notify("notifications/acme");
+  await expect.poll(() => seenBy(client, "notifications/acme")).toHaveLength(1);
+  await (await one(bay, "modern", "s", { name: "other" })).tools();
+  expect(await client.notify("notifications/acme")).toMatchObject({
+    status: 400,
+    text: expect.stringContaining("?session="),
+  });
+});

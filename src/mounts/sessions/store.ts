@@ -136,6 +136,13 @@ export class SessionStore {
     return this.#shared.get(sharedKey(workspace, program.slice(0, MAX_PROGRAM), token));
   }
 
+  /** The sessions of every program's unnamed modern clients in a workspace. */
+  allShared(workspace: string | undefined, token: RestrictedToken | undefined): Session[] {
+    const isHere = (each: Session) =>
+      each.program !== undefined && this.findShared(each.program, workspace, token) === each;
+    return [...this.#shared.values()].filter(isHere);
+  }
+
   /** The session of one program's unnamed modern clients in a workspace. */
   shared(name: string, workspace = this.parts.runtime.settings.workspace, token?: RestrictedToken): Session {
     const program = name.slice(0, MAX_PROGRAM);

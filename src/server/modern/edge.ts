@@ -78,13 +78,18 @@ export class ModernEdge {
   /** Takes a notification. One that the gateway does not know goes to its client's one server, and any other is dropped. */
   notified(method: string, params: Json, address: Address): void {
     const { mounts } = this;
-    const { filter } = address;
+    const { filter, bearer } = address;
     if (!mounts.passes(method, filter)) return;
     mounts.checkRunning();
     const meta = params.get("_meta");
     const declared = meta?.get(META.capabilities);
-    const session = mounts.sessionFor(address, meta?.get(META.client)?.get("name")?.string ?? "");
-    // A notification need not repeat its client's capabilities.
+    // A notification need not repeat its client's name and capabilities. It must not reach another program's process.
+    const named = meta?.get(META.client)?.get("name")?.string;
+    const isPlaced = named !== undefined || declared !== undefined || address.name !== undefined;
+    const likely = isPlaced ? [] : mounts.sessions.allShared(address.workspace, bearer.token);
+    const [sender, rival] = likely.filter(({ wanted }) => wanted.offerTo(filter.server!));
+    if (rival) throw new Fault("invalid_request", "several programs use this server here; name one with ?session=");
+    const session = mounts.sessionFor(address, named ?? sender?.program ?? "");
     const capabilities = declared?.isObject ? declared : (session.clientCapabilities ?? Json.EMPTY);
     session.declare(capabilities, filter.server);
     session.activate();
