@@ -410,7 +410,7 @@ test("a shared server's message goes to no client while another's notification m
 test.for(["stdio", "http"])("a modern client listens for what only its shared %s server knows", async (via) => {
   const bay = await gateway({ s: await served({ era: "modern", via }, { scope: "shared" }) });
   const hears = async (notifications, query) => {
-    const client = await one(bay, "modern", "s", { query });
+    const client = await one(bay, "modern", "s", { query, capabilities: ACME });
     const { events } = await client.round(
       "subscriptions/listen",
       { notifications },
@@ -422,6 +422,8 @@ test.for(["stdio", "http"])("a modern client listens for what only its shared %s
   const [client, other, narrowed] = [await hears(wanted), await hears({}), await hears(wanted, { tools: "echo" })];
   expect(client.acknowledged).toEqual({ toolsListChanged: true, acmeJobs: [1] });
   expect(narrowed.acknowledged).toEqual({ toolsListChanged: true });
+  const passed = (await seenBy(other, "subscriptions/listen")).find(({ params }) => params.notifications.acmeJobs);
+  expect(passed.params._meta[key("clientCapabilities")].extensions).toEqual(ACME.extensions);
   const method = "notifications/acme/job";
   const code = `context.broadcast("${method}", {}, (filter) => filter.acmeJobs)`;
   const [heard] = await Promise.all([client.next(method), other.call("run", { code })]);
@@ -481,4 +483,14 @@ test("a modern notification that names no client goes to the process of the only
     status: 400,
     text: expect.stringContaining("?session="),
   });
+});
+
+test("a client that listens again and again does not have a failing server started each time", async () => {
+  const log = journal();
+  const bay = await gateway({ s: fixture({ quirk: "crash-at-start" }, { env: log.env, scope: "shared" }) });
+  const client = await one(bay, "modern", "s");
+  const params = { notifications: { acmeJobs: [1] } };
+  for (let count = 0; count < 20; count++)
+    await client.round("subscriptions/listen", params, { until: () => true, answers: false });
+  expect(log.starts()).toBeLessThan(20);
 });

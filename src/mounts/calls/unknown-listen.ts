@@ -1,4 +1,4 @@
-import { LISTS } from "../../protocol/capabilities.js";
+import { declaredToOne, LISTS } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { skeletonOf } from "../../protocol/methods.js";
 import type { Client } from "../../transports/rpc/request.js";
@@ -31,7 +31,7 @@ export function passListen(
   set: MountSet,
   wanted: Json,
   filter: ToolFilter,
-  client: Pick<Client, "notify"> & { lost(): void },
+  client: Pick<Client, "notify" | "capabilities"> & { lost(): void },
 ): PassedListen | undefined {
   const notifications = filter.server === undefined ? Json.EMPTY : unknownMembers(wanted);
   const upstream = set.view.mountFor(filter)?.upstream;
@@ -61,11 +61,19 @@ export function passListen(
     answer.resolve();
   };
   const open = async () => {
-    await upstream.connect();
+    await upstream.connect(true);
     const { connection } = upstream;
     if (state === "ended" || connection?.era !== "modern" || !mayPass()) return;
     const params = Json.object({ notifications });
-    const pending = connection.start({ method: "subscriptions/listen", params, timeout: Infinity, settle, hear });
+    const addedCapabilities = declaredToOne(client.capabilities);
+    const pending = connection.start({
+      method: "subscriptions/listen",
+      params,
+      addedCapabilities,
+      timeout: Infinity,
+      settle,
+      hear,
+    });
     cancel = () => pending.cancel("the client no longer listens");
     await withTimeout(answer.promise, ACKNOWLEDGE_MS, clock);
   };

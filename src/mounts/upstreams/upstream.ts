@@ -292,10 +292,10 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     this.#scheduleStop();
   }
 
-  /** Starts the server and keeps it, as a call would. */
-  async connect(): Promise<void> {
+  /** Starts the server and keeps it, as a call would. `urgent`: for a client, which a failed server's backoff holds for. */
+  async connect(urgent = false): Promise<void> {
     this.#inUse = true;
-    await this.#start(false);
+    await this.#start(urgent);
     this.#scheduleStop();
   }
 

@@ -47,6 +47,7 @@ export function listen(extensions: Extensions, request: ModernRequest, reply: Re
     .once("close", () => added.forEach((each) => each.end()));
 
   const passed = passListen(session.mountSet, filter, toolFilter, {
+    capabilities: request.capabilities,
     notify: send,
     lost: () => listener.close("its server ended it"),
   });

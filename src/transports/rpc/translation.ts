@@ -26,7 +26,9 @@ export const modernParams = (
   withMeta(params, {
     progressToken,
     [META.version]: MODERN_VERSION,
-    [META.capabilities]: caller ? declared(caller, addedCapabilities) : capabilities,
+    [META.capabilities]: caller
+      ? declared(caller, addedCapabilities)
+      : union(capabilities, addedCapabilities ?? Json.EMPTY),
     [META.client]: caller ? caller.info : GATEWAY,
     [META.level]: caller?.level === undefined ? undefined : Json.of(LEVELS[caller.level]),
   });
