@@ -397,9 +397,6 @@ describe("in a git repository", () => {
   });
 });
 
-/** Tasks are the gateway's, in whichever form its client has. */
-const isServersOwn = (capability) => capability !== "tasks";
-
 describe("servers that each have a `connect --server` of their own", () => {
   const capabilities = { extensions: { "com.acme/jobs": {} }, experimental: { acme: {} } };
   const global = {
@@ -412,9 +409,9 @@ describe("servers that each have a `connect --server` of their own", () => {
     const client = await agent(APP, { roots: [APP], asks: true });
     const { everything, files, one } = client.handshakes;
     return {
-      handshake: { ...one, capabilities: { ...one.capabilities, tasks: undefined } },
+      handshake: one,
       serverInfo: [everything.serverInfo, files.serverInfo],
-      offered: [everything, files].map((each) => Object.keys(each.capabilities).filter(isServersOwn).toSorted()),
+      offered: [everything, files].map((each) => Object.keys(each.capabilities).toSorted()),
       instructions: client.instructions,
       tools: await client.tools(),
       prompts: await client.prompts(),
@@ -433,7 +430,7 @@ describe("servers that each have a `connect --server` of their own", () => {
   test("give their own identities, capabilities and instructions", ({ same }) => {
     expect(same("handshake")).toMatchObject({ serverInfo: { name: "fixture" }, capabilities });
     expect(same("serverInfo")[1].name).toContain("filesystem");
-    expect(same("offered")[1]).toEqual(["tools"]);
+    expect(same("offered")).toEqual([expect.arrayContaining(["tasks"]), ["tools"]]);
     expect(same("instructions").two).toBe("Use two with care.");
   });
 

@@ -5,9 +5,10 @@ import { describe, expect, test } from "vitest";
 import { protectedServer } from "../fixtures/issuer.js";
 import { skillFiles, skillServer } from "../fixtures/skills.js";
 import { bridge } from "../support/bridge.js";
-import { key, lostState, methodsOf } from "../support/client.js";
+import { key, lostState, methodsOf, said } from "../support/client.js";
 import { logIn } from "../support/login.js";
 import { eventually, shareSetup } from "../support/setup.js";
+import { taskClient, taskServer } from "../support/tasks.js";
 import {
   daemon,
   ERAS,
@@ -493,4 +494,34 @@ test("a client that listens again and again does not have a failing server start
   for (let count = 0; count < 20; count++)
     await client.round("subscriptions/listen", params, { until: () => true, answers: false });
   expect(log.starts()).toBeLessThan(20);
+});
+
+test("a handshake before the first root does not show a token that a server beyond it exists", async () => {
+  const bay = await gateway({ s: fixture({}, { prefix: "" }) });
+  await bay.api("get", "/api/tools").expect(200);
+  const { token } = (await bay.post("tokens", { name: "ci", tools: ["other"] })).body;
+  const told = async (name) =>
+    (await one(bay, "legacy", name, { token, capabilities: { roots: {} } })).greeting.result.capabilities;
+  expect(await told("s")).toEqual(await told("typo"));
+});
+
+describe.for(ERAS)("the tasks of a %s server", (server) => {
+  shareSetup(async () => ({
+    bay: await gateway({ s: await taskServer(server, "stdio", { scope: "shared" }), plain: fixture() }),
+  }));
+
+  test.for(ERAS)("are advertised and run for a %s client, under the gateway's ids", async (era, { bay }) => {
+    const tasksOf = async (client) => {
+      const { capabilities } = (await handshake(client)).result;
+      return capabilities.tasks ?? capabilities.extensions?.[key("tasks")];
+    };
+    const { client, create, outcome } = await taskClient(bay, era, true, { query: { server: "s" } });
+    expect(await tasksOf(client)).toBeDefined();
+    expect(await tasksOf(await one(bay, era, "plain"))).toBeUndefined();
+    const taskId = await create("job");
+    expect(taskId).not.toContain("own-");
+    expect(said(await outcome(taskId))).toEqual({ asTask: true });
+    const plain = await taskClient(bay, era, false, { query: { server: "s" } });
+    expect(said(await plain.run("job"))).toEqual({ asTask: true });
+  });
 });

@@ -45,7 +45,8 @@ export class Tasks implements Extension {
 
   /** In the merged view a server with tasks may be mounted at any time, and capabilities cannot change. */
   capabilities(view: View, { modern, filter }: Pick<CallRequest, "modern" | "filter">): Json | undefined {
-    const ofOne = view.mountFor(filter)?.upstream.catalog?.capabilities;
+    const mount = view.mountFor(filter);
+    const ofOne = mount && view.mayKnowOf(mount.entry) ? mount.upstream.catalog?.capabilities : undefined;
     if (ofOne && !hasModernTasks(ofOne) && !servesLegacyTasks(ofOne)) return undefined;
     return modern ? MODERN_TASKS : LEGACY_TASKS;
   }
