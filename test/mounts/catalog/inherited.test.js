@@ -1,7 +1,7 @@
 // The catalogs of servers that inherit the whole environment, as imported ones do.
 import { expect, test } from "vitest";
 import { eventually } from "../../support/setup.js";
-import { fixture, gateway, journal, workspace } from "../../support/world.js";
+import { fixture, gateway, gone, journal, workspace } from "../../support/world.js";
 
 test("another value of a variable starts the server again only if it may be a setting", async () => {
   const log = journal();
@@ -10,6 +10,8 @@ test("another value of a variable starts the server again only if it may be a se
     await bay.post("mount", { sessionId, workspace: workspace(), env });
     return log.starts();
   };
+  // The gateway starts the server for its own catalog too, and that start must be counted before any other.
+  await bay.api("get", "/api/tools").expect(200);
   const first = await startsAfter("a", { TASK_ID: "1", DB_URL: "one" });
   expect(await startsAfter("b", { TASK_ID: "2", DB_URL: "one" })).toBe(first);
   expect(await startsAfter("c", { TASK_ID: "2", DB_URL: "two" })).toBe(first + 1);
@@ -24,6 +26,8 @@ test("a catalog is fetched to its end although the agent that needed it has left
   const mount = (sessionId) => bay.post("mount", { sessionId, workspace: workspace(), env: { DB_URL: "one" } });
   await mount("short");
   await bay.api("delete", "/api/sessions/short");
-  await eventually(() => expect(log.lines().filter((line) => line.startsWith("exit"))).toHaveLength(2));
+  await eventually(() => expect(log.starts()).toBe(2));
+  // A server that is slow to exit is ended by a signal, and then notes no exit.
+  for (const line of log.lines()) await gone(Number(line.split(" ")[1]));
   expect((await mount("next")).body.global.servers[0].tools).not.toEqual([]);
 });
