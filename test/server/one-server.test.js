@@ -331,9 +331,11 @@ test("a host's bridges each hold one server, also across a restart of the daemon
   await expect.poll(() => seenBy(clients[1], "notifications/acme")).toHaveLength(1);
   const run = (...args) => patchbay(bay.home, args, { cwd });
   expect((await run("sessions")).stdout).toMatch(/SERVERS[^]* a\n/);
+  const merged = await bridge(bay.home, "legacy", { args: ["--without", "a,b"], cwd });
   const { pid } = await clients[0].ask("whoami");
   expect(await run("restart", "a")).toMatchObject({ code: 0 });
   expect((await clients[0].ask("whoami")).pid).not.toBe(pid);
+  merged.child.stdin.end();
 
   await killDaemon(bay);
   const next = await restartDaemon(bay);
@@ -524,4 +526,11 @@ describe.for(ERAS)("the tasks of a %s server", (server) => {
     const plain = await taskClient(bay, era, false, { query: { server: "s" } });
     expect(said(await plain.run("job"))).toEqual({ asTask: true });
   });
+});
+
+test("the history does not call a server disabled that a session has had no use for", async () => {
+  const bay = await gateway({ s: fixture(), other: fixture() });
+  await one(bay, "legacy", "s", { query: { session: "narrow" } });
+  await bay.post("call", { sessionId: "narrow", name: "other__echo" });
+  expect((await bay.api("get", "/api/calls")).body.calls).toMatchObject([{ outcome: "unknown_tool" }]);
 });

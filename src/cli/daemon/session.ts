@@ -117,9 +117,21 @@ export function onlyOne(ids: SessionId[]): SessionId {
   );
 }
 
-/** Chooses the session of the agent here, or of any of several that share the server. With no agent, opens one. */
+/** What a mount name has after its entry's name. */
+const MOUNT_SUFFIX = /_[\da-f]{12}u?$/;
+
+/**
+ * Chooses the session of the agent here, or of any of several that share the server. One that serves the server as itself goes
+ * first, since its host's merged view does without that server. With no agent, opens one.
+ */
 export async function sessionFor(flags: SessionFlags, server: string | undefined): Promise<SessionId> {
-  const ids = await agentSessions(flags, (servers) => server === undefined || servers.includes(server));
+  const has = (servers: string[]) =>
+    servers.some((name) => name === server || name === server?.replace(MOUNT_SUFFIX, ""));
+  const here = await agentSessions(flags, (servers) => server === undefined || has(servers));
+  const narrow = (here.length > 1 ? await allSessions() : []).filter(
+    ({ sessionId, servers = [] }) => here.includes(sessionId) && has(servers),
+  );
+  const ids = narrow.length ? narrow.map(({ sessionId }) => sessionId) : here;
   if (!ids.length) return ownSession();
   if (ids.length === 1) return ids[0];
   const servers = (await Promise.all(ids.map((id) => fetchListing(id)))).flatMap((listing) =>

@@ -83,7 +83,8 @@ function ownersOf({ groups, view }: MountSet, name: string): Resolved[] {
 
 /** A name that no mount has is hidden if its server is off. */
 function unknownVerdict(set: MountSet, owners: Resolved[], outcome: string): Verdict {
-  const isOff = (entry: Resolved) => !("skip" in entry) && !set.mounts.has(mountIdOf(entry));
+  const isOff = (entry: Resolved) =>
+    !("skip" in entry) && !set.mounts.has(mountIdOf(entry)) && set.wants(entry, set.groups!);
   if (!owners.length || !owners.every(isOff)) return { outcome };
   const fix = set.switches.fixFor(set, owners.at(-1)!.name);
   return { outcome: "hidden", reason: withFix(fix ? "its server is switched off" : "its server is disabled", fix) };
