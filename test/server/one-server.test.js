@@ -449,17 +449,22 @@ test("a stored session's server is not told of an extension that an earlier rele
 
 describe.for(["stdio", "http"])("an SDK server of both eras, over %s,", (via) => {
   const code = inRepo("test/fixtures/notified.js");
-  const entry = async () =>
-    via === "stdio" ? { command: process.execPath, args: [code] } : { url: await firstLine(start([code, via]).stdout) };
+  const entry = async ({ env }) =>
+    via === "stdio"
+      ? { command: process.execPath, args: [code], env }
+      : { url: await firstLine(start([code, via], { env }).stdout) };
 
   test.for(ERAS)("takes a %s client's first notification in the era of its calls", async (era) => {
-    const bay = await gateway({ s: await entry() });
+    const log = journal();
+    const bay = await gateway({ s: await entry(log) });
     const client = await one(bay, era, "s", { capabilities: { sampling: {} } });
     await client.tools();
     await client.notify("notifications/acme", { n: 1 });
+    // A call that came during the start would choose the era.
+    await expect.poll(log.lines).toEqual(["heard"]);
     // Over HTTP it keeps no legacy sessions, so it is spoken to in the modern era.
     const spoken = via === "stdio" ? era : "modern";
-    await expect.poll(() => client.ask("heard")).toEqual({ era: spoken, heard: [{ era: spoken, n: 1 }] });
+    expect(await client.ask("heard")).toEqual({ era: spoken, heard: [{ era: spoken, n: 1 }] });
   });
 });
 
