@@ -20,8 +20,15 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       expect(JSON.stringify(reply)).not.toContain("own-");
     });
 
-    test("a tool that may be a task is one only for a client with tasks", async ({ bay }) => {
-      expect(said(await (await connect(bay)).run("s__either"))).toEqual({ asTask: hasTasks });
+    test("a tool that may be a task is one for a client with tasks, or if a modern server decides so", async ({ bay }) => {
+      expect(said(await (await connect(bay)).run("s__either"))).toEqual({ asTask: hasTasks || era === "modern" });
+    });
+
+    test("a tool's handler runs once", async ({ bay }) => {
+      const { run, state } = await connect(bay);
+      const { runs } = await state();
+      await run("s__job");
+      expect((await state()).runs).toBe(runs + 1);
     });
 
     test("no tool is listed as requiring a task", async ({ bay }) => {

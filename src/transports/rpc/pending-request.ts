@@ -1,6 +1,6 @@
 import type { Runtime } from "../../config/runtime.js";
 import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
-import { type Edits, Json } from "../../protocol/json/json.js";
+import { Json } from "../../protocol/json/json.js";
 import { notification, type Outcome, request } from "../../protocol/messages.js";
 import { requestHeaders, unknownHeaders } from "../../protocol/param-headers.js";
 import { isInterim, raiseProgress, unstamp } from "../../protocol/translation.js";
@@ -47,7 +47,6 @@ export class PendingRequest implements SentRequest {
   #withdraw: AbortController | undefined;
   #openServerRequests = 0;
   #rounds = 0;
-  #lastRound: Edits | undefined;
   #heard = 0;
   #lastProgress = -Infinity;
   /** Added to this round's progress so that it rises across rounds. Unknown until the round's first notification. */
@@ -79,11 +78,6 @@ export class PendingRequest implements SentRequest {
   /** How many results and progress notifications the server has sent for this request, also after it was cancelled. */
   get heard(): number {
     return this.#heard;
-  }
-
-  /** What the latest round added to the request's params, if the gateway has retried it for a legacy client. */
-  get lastRound(): Edits | undefined {
-    return this.#lastRound;
   }
 
   send(given = this.request.params): void {
@@ -220,8 +214,7 @@ export class PendingRequest implements SentRequest {
     if (!this.isOpen) return;
     const inputResponses = inputs.length ? Json.object(Object.fromEntries(answers)) : undefined;
     this.#progressShift = undefined;
-    this.#lastRound = { inputResponses, requestState: interim.get("requestState") };
-    this.send(this.request.params.with(this.#lastRound));
+    this.send(this.request.params.with({ inputResponses, requestState: interim.get("requestState") }));
   }
 
   async #askForInput(caller: Client, input: Json): Promise<Json> {

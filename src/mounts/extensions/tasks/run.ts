@@ -1,8 +1,7 @@
 import type { Runtime } from "../../../config/runtime.js";
-import { errorData } from "../../../protocol/errors.js";
 import { Json } from "../../../protocol/json/json.js";
 import type { Outcome } from "../../../protocol/messages.js";
-import { hasModernTasks, MODERN_TASKS, relatedTaskOf, relatedTo } from "../../../protocol/tasks.js";
+import { MODERN_TASKS, relatedTaskOf, relatedTo } from "../../../protocol/tasks.js";
 import type { Connection } from "../../../transports/rpc/connection.js";
 import { type PendingRequest, timedOut } from "../../../transports/rpc/pending-request.js";
 import type { ClientRequest, SentRequest } from "../../../transports/rpc/request.js";
@@ -17,9 +16,6 @@ import { ModernFollower } from "./modern-follower.js";
 import { RisingProgress } from "./progress.js";
 import type { Report } from "./report.js";
 import type { Task } from "./task.js";
-
-/** When a server is offered a task: with the call, only if it refuses the call without one, or never. */
-export type Offer = "at once" | "if required" | "never";
 
 type RunState =
   | { name: "sending"; pending?: PendingRequest }
@@ -62,15 +58,14 @@ export class Run implements SentRequest, FollowerHost {
   }
 
   /** `ttl` is what a legacy server is asked to keep the task for. */
-  send(offer: Offer, ttl = MAX_AGE_MS, given = this.call.params): void {
+  send(ttl = MAX_AGE_MS): void {
     const { call, connection } = this;
-    const isOffered = offer === "at once";
     const state: RunState = (this.#state = { name: "sending" });
     state.pending = connection.start({
       method: call.method,
-      params: isOffered && connection.era === "legacy" ? given.with({ task: Json.of({ ttl }) }) : given,
+      params: connection.era === "legacy" ? call.params.with({ task: Json.of({ ttl }) }) : call.params,
       caller: this.client,
-      addedCapabilities: isOffered ? MODERN_TASKS : Json.EMPTY,
+      addedCapabilities: MODERN_TASKS,
       paramHeaders: call.paramHeaders,
       timeout: call.timeout,
       mayResend: () => this.isOpen && call.mayResend(),
@@ -78,13 +73,7 @@ export class Run implements SentRequest, FollowerHost {
         this.#end(true);
         call.headersRefused(fault);
       },
-      settle: (outcome) => {
-        if (!(outcome instanceof Fault)) return this.#answered(outcome, state.pending?.id);
-        if (offer !== "if required" || !hasModernTasks(errorData(outcome, "requiredCapabilities")))
-          return this.finish(outcome);
-        // The answers that the client has given so far go along, so that it is not asked twice.
-        this.send("at once", ttl, given.with(state.pending?.lastRound ?? {}));
-      },
+      settle: (outcome) => (outcome instanceof Fault ? this.finish(outcome) : this.#answered(outcome, state.pending?.id)),
     });
   }
 

@@ -21,7 +21,7 @@ import { TaskCaller } from "./caller.js";
 import { taskSupportFor } from "./definitions.js";
 import { listenToTasks, taskMethods } from "./methods.js";
 import type { Report } from "./report.js";
-import { type Offer, Run } from "./run.js";
+import { Run } from "./run.js";
 import { TaskTable } from "./table.js";
 import type { Task } from "./task.js";
 
@@ -63,8 +63,8 @@ export class Tasks implements Extension {
   send(call: Call, connection: Connection): SentRequest | undefined {
     if (call.method !== "tools/call") return undefined;
     const asker = call.caller instanceof TaskCaller ? call.caller : undefined;
-    const offer = this.#offerFor(call, connection, asker !== undefined);
-    if (offer === "never" && !asker) return undefined;
+    const offer = this.#offersTask(call, connection, asker !== undefined);
+    if (!offer && !asker) return undefined;
     const refusal = asker && !asker.task ? this.#table.refusal(call.set, call.params.text.length) : undefined;
     if (offer instanceof Fault) call.refuse(offer);
     else if (refusal) call.refuse(refusal);
@@ -77,15 +77,18 @@ export class Tasks implements Extension {
     return taskIds?.items.length ? listenToTasks(this.#table, set, taskIds, request, notify) : undefined;
   }
 
-  /** A client without tasks gets a plain call wherever its server allows one, since a task has no progress or logs. */
-  #offerFor({ caller, target }: Call, { era, serverCapabilities }: Connection, isAsked: boolean): Offer | Fault {
-    if (!(era === "modern" ? hasModernTasks : servesLegacyTasks)(serverCapabilities)) return "never";
+  /**
+   * Whether the server may make a task of this call. A modern server does not say which tools need one, and refuses only
+   * after its handler has begun, so it is always offered one: a second attempt would run the handler twice.
+   */
+  #offersTask({ caller, target }: Call, { era, serverCapabilities }: Connection, isAsked: boolean): boolean | Fault {
+    if (!(era === "modern" ? hasModernTasks : servesLegacyTasks)(serverCapabilities)) return false;
     const takesTask = isAsked || (caller.modern && hasModernTasks(caller.capabilities));
     const gatewayRuns = target.mount.entry.fields.tasks !== "client";
-    if (era === "modern") return takesTask ? "at once" : gatewayRuns ? "if required" : "never";
+    if (era === "modern") return takesTask || gatewayRuns;
     const support = target.route && this.#supportOf(target.route.item);
-    if (support !== "required") return support === "optional" && takesTask ? "at once" : "never";
-    if (takesTask || gatewayRuns) return "at once";
+    if (support !== "required") return support === "optional" && takesTask;
+    if (takesTask || gatewayRuns) return true;
     if (caller.modern) return tasksNotDeclared(target.exposed);
     return new Fault(
       "unknown_method",
@@ -98,13 +101,13 @@ export class Tasks implements Extension {
     return this.#support.get(item)!;
   }
 
-  #start(call: Call, connection: Connection, offer: Offer, asker: TaskCaller | undefined): SentRequest {
+  #start(call: Call, connection: Connection, isOffered: boolean, asker: TaskCaller | undefined): SentRequest {
     // Only a legacy server that is asked for a task answers at once. With any other, the task is the gateway's from the start.
     if (asker?.task) call[asker.task.isAwaited ? "unpark" : "park"]();
-    else if (asker && (offer === "never" || connection.era === "modern")) asker.handOver(call);
-    if (offer === "never") return connection.start(call);
+    else if (asker && (!isOffered || connection.era === "modern")) asker.handOver(call);
+    if (!isOffered) return connection.start(call);
     const run: Run = new Run(call, connection, (report) => this.#handOver(call, run, report), this.runtime);
-    run.send(offer, asker?.ttl);
+    run.send(asker?.ttl);
     return run;
   }
 
