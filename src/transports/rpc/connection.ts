@@ -8,7 +8,7 @@ import { notification, type Outcome, readMessage, requestIdOf, salvageId } from 
 import { META } from "../../protocol/meta-keys.js";
 import { withMeta } from "../../protocol/translation.js";
 import { type Era, GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.js";
-import { orTimeout } from "../../util/async.js";
+import { orTimeout, withTimeout } from "../../util/async.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { InFlight } from "../../util/in-flight.js";
@@ -37,6 +37,7 @@ export interface ConnectionHost extends ServerRequestHost {
 
 /** How often a connection that needs a login looks whether its last call has ended. */
 const DRAIN_MS = 50;
+const LAST_REQUESTS_MS = 2000;
 /** For this long after a notification, an error without an id may be the server's answer to that. */
 const NOTIFICATION_ERROR_MS = 1000;
 
@@ -65,6 +66,7 @@ export class Connection implements Receiver, RequestChannel {
   #initializeResult = Json.EMPTY;
   #fault: Fault | undefined;
   #cancelDrain: CancelTimer | undefined;
+  readonly #beforeClose = new Set<Promise<void>>();
 
   constructor(
     private readonly host: ConnectionHost,
@@ -239,7 +241,19 @@ export class Connection implements Receiver, RequestChannel {
     void this.close();
   }
 
+  /** Has `close` wait briefly for a request that the server must get. Only a process reads what was sent before a close. */
+  closeAfter(answered: Promise<void>): void {
+    if (this.transport.kind === "stdio") return;
+    this.#beforeClose.add(answered);
+    void answered.then(() => this.#beforeClose.delete(answered));
+  }
+
   close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
+    if (this.#fault || !this.#beforeClose.size) return this.#close(fault);
+    return withTimeout(Promise.all(this.#beforeClose), LAST_REQUESTS_MS, this.runtime.clock).then(() => this.#close(fault));
+  }
+
+  #close(fault: Fault): Promise<void> {
     this.#fault ??= fault;
     this.#framing.end();
     this.serverRequests.close();

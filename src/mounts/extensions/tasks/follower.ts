@@ -66,7 +66,10 @@ export abstract class Follower {
     this.#cancelTimer?.();
     this.#poll?.resolve();
     if (hasOutcome || hasEnded(this.#report)) return;
+    const answered = deferred();
+    this.host.connection.closeAfter(answered.promise);
     this.request("tasks/cancel", {}, CANCEL_MS, (outcome) => {
+      answered.resolve();
       if (outcome instanceof Fault) this.runtime.log.debug({ code: outcome.code }, "a task could not be cancelled");
     });
   }

@@ -99,6 +99,23 @@ describe.for(ERAS)("a %s server's task", (era) => {
     await gone(pid);
   });
 
+  test("is cancelled at a remote server by a shutdown, and is unknown after the restart", async () => {
+    const before = await gateway({ s: await taskServer(era, "http") });
+    const taskId = await (await inSession(before, "stops", "modern")).create("s__job", NEVER);
+    await before.close();
+    const { send, state } = await inSession(await gateway(undefined, { home: before.home }), "stops", "modern");
+    expect((await state()).statuses).toEqual(["cancelled"]);
+    expect((await send("get", taskId)).error).toMatchObject({ code: -32602 });
+  });
+
+  test("is cancelled at a remote server when its session ends", async () => {
+    const bay = await gateway({ s: await taskServer(era, "http", { scope: "session" }) });
+    await (await inSession(bay, "ends")).create("s__job", NEVER);
+    await bay.api("delete", "/api/sessions/ends");
+    const { state } = await inSession(bay, "next");
+    await eventually(async () => expect((await state()).statuses).toEqual(["cancelled"]));
+  });
+
   test("is cancelled when its token is revoked", async () => {
     const bay = await gateway({ s: await taskServer(era, "stdio", { scope: "shared" }) });
     const { token } = (await bay.post("tokens", { name: "ci" })).body;
