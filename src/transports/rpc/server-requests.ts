@@ -3,7 +3,7 @@ import type { Runtime } from "../../config/runtime.js";
 import { missingCapability } from "../../protocol/capabilities.js";
 import { Json } from "../../protocol/json/json.js";
 import { type Outcome, response } from "../../protocol/messages.js";
-import { isTaskNotification } from "../../protocol/tasks.js";
+import { isTaskNotification, relatedTaskOf } from "../../protocol/tasks.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
@@ -63,7 +63,7 @@ export class ServerRequests {
     if (this.#open.size >= MAX_OPEN) return reply(new Fault("limit_reached", `${MAX_OPEN} requests are already open`));
     const withdrawn = new AbortController();
     this.#open.set(id.text, withdrawn);
-    const cause = this.#claimed(method, params) ?? this.#causeOf(viaRequest);
+    const cause = this.#claimed(method, params) ?? this.#causeOfUnclaimed(params, viaRequest);
     const ask = () => this.#ask(cause, method, params, withdrawn.signal);
     const answered = (method === "roots/list" ? this.#listRoots(cause, ask) : ask())
       .catch((error: unknown) => Fault.from(error))
@@ -81,7 +81,7 @@ export class ServerRequests {
     const claimed = this.#claimed(method, params);
     // No client knows the server's id of a task.
     if (!claimed && isTaskNotification(method)) return true;
-    const client = this.#elicited.get(elicitation) ?? (claimed ?? this.#causeOf(viaRequest)).client;
+    const client = this.#elicited.get(elicitation) ?? (claimed ?? this.#causeOfUnclaimed(params, viaRequest)).client;
     this.#elicited.delete(elicitation);
     client?.notify(method, params);
     return client !== undefined;
@@ -153,6 +153,12 @@ export class ServerRequests {
   #claimed(method: string, params: Json): Cause | undefined {
     const call = this.claimantOf(method, params);
     return call && { client: call.request.caller, call };
+  }
+
+  /** A message of a task that nobody follows is not that of another call. Only a call that is making a task may own it. */
+  #causeOfUnclaimed(params: Json, viaRequest: number | undefined): Cause {
+    const cause = this.#causeOf(viaRequest);
+    return relatedTaskOf(params) === undefined || cause.call?.request.params.get("task") ? cause : {};
   }
 
   #causeOf(viaRequest: number | undefined): Cause {

@@ -162,3 +162,21 @@ test("the everything server's research tool works from SDK 1.x clients with and 
   expect(progress).toContainEqual(expect.objectContaining({ message: "Analyzing content..." }));
   expect([messages[0], messages.at(-1)]).toMatchObject([{ type: "taskCreated" }, { type: "result", result: report }]);
 }, 60_000);
+
+describe("a shared legacy server", () => {
+  shareSetup(async () => ({ bay: await gateway({ s: await taskServer("legacy", "stdio", { scope: "shared" }) }) }));
+
+  test("sends a message of a task that has ended to no other client", async ({ bay }) => {
+    await (await taskClient(bay, "legacy", false)).run("s__job");
+    const { call } = await taskClient(bay, "legacy", false);
+    expect((await call("s__state", { logsFor: "own-task-0" })).events).toEqual([]);
+  });
+
+  test("sends a task's elicitation to its own client while another's task runs", async ({ bay }) => {
+    const [own, other] = [await taskClient(bay, "legacy", false), await taskClient(bay, "legacy", true)];
+    await other.client.listen();
+    await other.create("s__job", NEVER);
+    expect(said(await own.run("s__job", { ask: FORM })).answer).toMatchObject({ action: "accept" });
+    expect(other.client.heard.map(({ method }) => method)).not.toContain(FORM.method);
+  });
+});
