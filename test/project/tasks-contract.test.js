@@ -43,9 +43,9 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       expect(JSON.stringify(client.heard)).not.toContain("own-");
     });
 
-    test("a protocol error keeps its code, and loses its secrets", async ({ bay }) => {
+    test("a protocol error keeps its code, and loses its secrets and the server's id", async ({ bay }) => {
       const { error } = await (await connect(bay)).run("s__job", { end: "error" });
-      expect(error).toMatchObject({ code: -32050, message: expect.not.stringContaining("hunter2") });
+      expect(error).toEqual({ code: -32050, message: expect.not.stringMatching(/hunter2|own-/), data: { step: 2 } });
     });
 
     test("a tool's error is a result, with the status of the client's era", async ({ bay }) => {

@@ -1,8 +1,9 @@
 import type { Runtime } from "../../../config/runtime.js";
-import { RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
+import { editString } from "../../../protocol/content.js";
+import { errorOf, PeerError, RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
 import { type Edits, Json } from "../../../protocol/json/json.js";
 import type { Outcome } from "../../../protocol/messages.js";
-import { MODERN_TASKS } from "../../../protocol/tasks.js";
+import { MODERN_TASKS, relatedTo } from "../../../protocol/tasks.js";
 import type { Connection } from "../../../transports/rpc/connection.js";
 import type { ClientRequest, UpstreamRequest } from "../../../transports/rpc/request.js";
 import { type Deferred, deferred } from "../../../util/async.js";
@@ -14,6 +15,8 @@ import { hasEnded, readReport, type Report } from "./report.js";
 /** A task outlasts polls that fail for this long, since its work goes on at the server. */
 const PATIENCE_MS = 60_000;
 const CANCEL_MS = 10_000;
+/** A shorter id could be any word or number of a message. */
+const SHORTEST_HIDDEN_ID = 8;
 
 /** The call that a server's task belongs to, as its follower sees it. */
 export interface FollowerHost {
@@ -42,7 +45,7 @@ export abstract class Follower {
     protected readonly host: FollowerHost,
     protected readonly runtime: Runtime,
   ) {
-    this.#report = readReport(created, host.connection.era === "modern");
+    this.#report = this.#read(created);
   }
 
   get report(): Report {
@@ -74,6 +77,16 @@ export abstract class Follower {
     });
   }
 
+  /** An outcome without the server's id of the task. A tool's content keeps its bytes. */
+  withoutId(outcome: Outcome): Outcome {
+    if (!(outcome instanceof Fault)) return relatedTo(outcome, undefined);
+    if (!(outcome instanceof PeerError)) return outcome;
+    const error = editString(errorOf(outcome), "message", (message) => this.#hideId(message));
+    const isId = (value: Json) => value.string === this.taskId;
+    const isNamed = (data: Json) => data.isObject && data.entries.some(([, value]) => isId(value));
+    return new PeerError(error.edit("data", (data) => (isNamed(data) ? data.map((value) => (isId(value) ? undefined : value)) : data)));
+  }
+
   /** Acts on the state that the server has sent. `this.report` is that of `task`. */
   protected abstract advance(task: Json): void;
 
@@ -88,7 +101,7 @@ export abstract class Follower {
 
   protected take(task: Json): void {
     if (this.stopped.signal.aborted) return;
-    const report = (this.#report = readReport(task, this.host.connection.era === "modern"));
+    const report = (this.#report = this.#read(task));
     if (report.status === "cancelled")
       return this.host.finish(new Fault("cancelled", this.explain("the server cancelled the task")));
     this.advance(task);
@@ -105,6 +118,15 @@ export abstract class Follower {
     const params = Json.object({ taskId: Json.of(this.taskId), ...more });
     const ofClient = connection.era === "modern" && { caller: client, addedCapabilities: MODERN_TASKS };
     connection.start({ method, params, timeout, settle, ...ofClient });
+  }
+
+  #hideId(text: string): string {
+    return this.taskId.length < SHORTEST_HIDDEN_ID ? text : text.replaceAll(this.taskId, "…");
+  }
+
+  #read(task: Json): Report {
+    const report = readReport(task, this.host.connection.era === "modern");
+    return { ...report, message: report.message && this.#hideId(report.message) };
   }
 
   /** A waiting call must not time out between two polls. */
@@ -139,6 +161,8 @@ export abstract class Follower {
     const since = (this.#failingSince ??= this.#polledAt);
     const isLate = this.runtime.clock.now() - since >= PATIENCE_MS;
     const isUnknown = rpcCodeOf(fault) === RpcCode.InvalidParams || rpcCodeOf(fault) === RpcCode.MethodNotFound;
-    if (isUnknown || isLate || this.host.connection.fault) this.lost(fault, isLate);
+    // Passed on, these codes would tell the client that its own call was wrong.
+    if (isUnknown) this.lost(new Fault("upstream_failed", "the server no longer knows the task"), isLate);
+    else if (isLate || this.host.connection.fault) this.lost(fault, isLate);
   }
 }

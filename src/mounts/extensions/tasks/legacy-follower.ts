@@ -1,7 +1,7 @@
-import { PeerError } from "../../../protocol/errors.js";
+import { PeerError, RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
 import { Json } from "../../../protocol/json/json.js";
 import { type Outcome, requestIdOf } from "../../../protocol/messages.js";
-import { isTaskNotification, relatedTaskOf, relatedTo } from "../../../protocol/tasks.js";
+import { isTaskNotification, relatedTaskOf } from "../../../protocol/tasks.js";
 import type { ClientRequest, SentRequest } from "../../../transports/rpc/request.js";
 import { Fault } from "../../../util/fault.js";
 import { Follower } from "./follower.js";
@@ -38,7 +38,8 @@ export class LegacyFollower extends Follower {
 
   /** A server may forget a task as it sends the result, which is then still on its way. */
   protected override lost(fault: Fault, isLate: boolean): void {
-    if (isLate || !this.#result?.isOpen) this.host.finish(this.#failure ?? fault);
+    const own = this.#failure && rpcCodeOf(this.#failure) !== RpcCode.InvalidParams ? this.#failure : undefined;
+    if (isLate || !this.#result?.isOpen) this.host.finish(own ?? fault);
   }
 
   #awaitResult(): void {
@@ -65,7 +66,7 @@ export class LegacyFollower extends Follower {
   }
 
   #answered(outcome: Outcome, hadEnded: boolean): void {
-    if (!(outcome instanceof Fault)) return this.host.finish(relatedTo(outcome, undefined));
+    if (!(outcome instanceof Fault)) return this.host.finish(outcome);
     if (hadEnded || this.host.connection.fault) return this.host.finish(outcome);
     if (!this.#failure) this.pollSoon();
     this.#failure = outcome;

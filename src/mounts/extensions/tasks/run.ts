@@ -105,9 +105,10 @@ export class Run implements SentRequest, FollowerHost {
   }
 
   finish(outcome: Outcome): void {
-    if (!this.isOpen) return;
+    const state = this.#state;
+    if (state.name === "ended") return;
     this.#end(!(outcome instanceof Fault));
-    this.call.settle(outcome);
+    this.call.settle(state.name === "following" ? state.follower.withoutId(outcome) : outcome);
   }
 
   #answered(result: Json, progressToken: number | undefined): void {

@@ -45,6 +45,11 @@ describe.for(ERAS)("a %s server's task", (era) => {
     expect(await records()).toMatchObject([{ tool: "job", outcome: "cancelled" }]);
   });
 
+  test("fails when its server forgets it", async ({ bay }) => {
+    const { error } = await (await taskClient(bay, "legacy", false)).call("s__job", { end: "forgotten" });
+    expect(error).toEqual({ code: -32603, message: "s: the server no longer knows the task" });
+  });
+
   test("fails when its server dies", async ({ bay }) => {
     const { create, state, outcome } = await inSession(bay, "dies", "modern");
     const taskId = await create("s__job", NEVER);
@@ -55,7 +60,7 @@ describe.for(ERAS)("a %s server's task", (era) => {
   test("sends a waiting client its status as progress, and times out without any", async ({ bay }) => {
     const { call, state } = await taskClient(bay, "legacy", false);
     const { error, events } = await call("quick__job", NEVER, { meta: { progressToken: "p" } });
-    expect(events.map(({ params }) => params)).toEqual([{ progressToken: "p", progress: 0, message: "begun" }]);
+    expect(events.map(({ params }) => params)).toEqual([{ progressToken: "p", progress: 0, message: "… begun" }]);
     expect(error.message).toContain("the task timed out");
     expect((await state("quick")).statuses).toEqual(["cancelled"]);
   });
