@@ -108,6 +108,7 @@ export class PendingRequest implements SentRequest {
 
   answered(outcome: Outcome): void {
     if (!(outcome instanceof Fault)) this.#heard++;
+    if (this.#state === "cancelled" && !(outcome instanceof Fault)) this.request.answeredLate?.(outcome);
     if (!this.isOpen) return this.#cancelTimer?.();
     const { request } = this;
     const { caller } = request;

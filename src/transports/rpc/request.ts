@@ -68,6 +68,8 @@ export interface UpstreamRequest {
   headersRefused?(fault: Fault): void;
   /** Of a `subscriptions/listen`: takes the notifications of its stream, which then go nowhere else. */
   hear?(method: string, params: Json): void;
+  /** Gets a result that comes after the request was cancelled or timed out, which may name work to stop. */
+  answeredLate?(result: Json): void;
   /** Whether a server's request or notification names the work that this request waits for. It then goes to this caller. */
   claims?(method: string, params: Json): boolean;
 }

@@ -73,6 +73,7 @@ export class Run implements SentRequest, FollowerHost {
         this.#end(true);
         call.headersRefused(fault);
       },
+      answeredLate: (result) => this.#answered(result, undefined),
       settle: (outcome) => (outcome instanceof Fault ? this.finish(outcome) : this.#answered(outcome, state.pending?.id)),
     });
   }

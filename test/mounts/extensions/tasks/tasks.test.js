@@ -16,6 +16,7 @@ describe.for(ERAS)("a %s server's task", (era) => {
       s: await taskServer(era),
       strict: await taskServer(era, "stdio", { tasks: "client" }),
       quick: await taskServer(era, "stdio", { timeout: "300ms" }),
+      late: await taskServer(era, "stdio", { timeout: "300ms" }),
       asking: await taskServer(era, "stdio", { confirm: ["job"] }),
     }),
   }));
@@ -48,6 +49,12 @@ describe.for(ERAS)("a %s server's task", (era) => {
   test("fails when its server forgets it", async ({ bay }) => {
     const { error } = await (await taskClient(bay, "legacy", false)).call("s__job", { end: "forgotten" });
     expect(error).toEqual({ code: -32603, message: "s: the server no longer knows the task" });
+  });
+
+  test("is cancelled if the server makes it after the call was given up", async ({ bay }) => {
+    const { call, state } = await taskClient(bay, "legacy", false);
+    expect((await call("late__job", { ...NEVER, slow: true })).error.message).toContain("timed out");
+    await eventually(async () => expect((await state("late")).statuses).toEqual(["cancelled"]));
   });
 
   test("fails when its server dies", async ({ bay }) => {
