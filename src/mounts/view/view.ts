@@ -216,8 +216,8 @@ export class View {
       const { id, entry } = mount;
       const list = listOf(mount, kind);
       if (!list?.items.length || this.isBeyondToken(mount)) continue;
-      const { prefix, includeTools, excludeTools } = entry.fields;
-      const filters = kind === "tools" ? `${includeTools?.join("\0")} ${excludeTools?.join("\0")}` : "";
+      const { prefix, includeTools, excludeTools, tasks = "gateway" } = entry.fields;
+      const filters = kind === "tools" ? `${includeTools?.join("\0")} ${excludeTools?.join("\0")} ${tasks}` : "";
       signature += `${id} ${KINDS[kind].key === "uri" ? list.namesHash : list.hash} ${prefix} ${filters}\n`;
     }
     return signature;

@@ -192,3 +192,15 @@ describe("a shared legacy server", () => {
     expect(other.client.heard.map(({ method }) => method)).not.toContain(FORM.method);
   });
 });
+
+test('an edit of "tasks" is announced, since it changes the definitions', async () => {
+  const entry = await taskServer("legacy");
+  const bay = await gateway({ s: entry });
+  const client = await bay.connect("legacy");
+  await client.tools();
+  await client.listen();
+  const changed = client.next("notifications/tools/list_changed");
+  bay.configure({ s: { ...entry, tasks: "client" } });
+  await changed;
+  expect((await client.request("tools/list")).result.tools[0].execution).toEqual({ taskSupport: "required" });
+});
