@@ -59,7 +59,7 @@ export const offeredAsItself = (capabilities: Json, passesUnknown: boolean): Jso
     return value.isObject ? value.with({ listChanged: LIST_CHANGED.get("listChanged") }) : LIST_CHANGED;
   });
 
-/** Whether a server of both eras offers something that only its modern era has, so that legacy clients are served there too. */
+/** Whether a process of both eras offers something that only its modern era has, so that legacy clients are served there too. */
 export const needsModernEra = (serverCapabilities: Json | undefined): boolean => hasModernTasks(serverCapabilities);
 
 /** Every capability that either side has. */

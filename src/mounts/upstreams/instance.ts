@@ -424,7 +424,8 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   async #openLegacyConnection(): Promise<void> {
-    const worthTrying = this.owner.entry.launch.transport === "streamable-http" && !this.#staysModern;
+    const { launch, fields } = this.owner.entry;
+    const worthTrying = launch.transport === "streamable-http" && fields.era !== "modern";
     const connection = await (worthTrying ? this.#handshake().legacySession() : undefined);
     this.#legacy = connection ? { name: "open", connection } : { name: "unavailable" };
   }

@@ -1,3 +1,4 @@
+import { request } from "node:http";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
@@ -6,7 +7,7 @@ import { bridge } from "../../../support/bridge.js";
 import { key, said } from "../../../support/client.js";
 import { cleanUp, eventually, shareSetup } from "../../../support/setup.js";
 import { DECLARED, FORM, taskClient, taskServer } from "../../../support/tasks.js";
-import { daemon, ERAS, gateway, gone, official, patchbay } from "../../../support/world.js";
+import { daemon, ERAS, gateway, gone, listen, official, patchbay } from "../../../support/world.js";
 
 const NEVER = { end: "never" };
 
@@ -203,4 +204,17 @@ test('an edit of "tasks" is announced, since it changes the definitions', async 
   bay.configure({ s: { ...entry, tasks: "client" } });
   await changed;
   expect((await client.request("tools/list")).result.tools[0].execution).toEqual({ taskSupport: "required" });
+});
+
+test("a remote server of both eras that keeps legacy sessions serves legacy clients in one", async () => {
+  const [legacy, modern] = await Promise.all(ERAS.map((era) => taskServer(era, "http")));
+  const url = await listen((incoming, response) => {
+    const { method, headers } = incoming;
+    const relay = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+    const target = headers["mcp-method"] ? modern : legacy;
+    incoming.pipe(request(target.url, { method, headers }, relay).on("error", () => response.destroy()));
+  });
+  const bay = await gateway({ s: { url } });
+  const [first, second] = await Promise.all(ERAS.map(async (era) => (await taskClient(bay, era, false)).state()));
+  expect(first.pid).not.toBe(second.pid);
 });
