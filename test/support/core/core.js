@@ -28,6 +28,8 @@ class MemoryServer {
   methods = [];
   /** The methods that it leaves unanswered. */
   ignored = [];
+  /** With the variable TASKS, each call makes a task, and this is the answer to each of its polls. */
+  polled = { result: { taskId: "own", status: "working" } };
   /** Called after it has answered a list. */
   afterList = () => {};
 
@@ -41,13 +43,20 @@ class MemoryServer {
     if (id !== undefined) this.methods.push(method);
     if (this.ignored.includes(method)) return;
     if (method === "initialize") {
-      const result = { protocolVersion: "2025-11-25", capabilities: { tools: {} } };
+      const tasks = this.env.TASKS && { requests: { tools: { call: {} } } };
+      const result = { protocolVersion: "2025-11-25", capabilities: { tools: {}, tasks } };
       this.clock.after(START_MS, () => (this.env.FAILS ? this.crash() : this.#reply(id, result)));
     } else if (method === "tools/list") {
-      queueMicrotask(() => this.#reply(id, { tools: this.tools().map((name) => tool(name)) }));
+      const execution = this.env.TASKS && { taskSupport: "required" };
+      queueMicrotask(() => this.#reply(id, { tools: this.tools().map((name) => tool(name, undefined, { execution })) }));
       queueMicrotask(() => this.afterList());
     } else if (method === "ping") queueMicrotask(() => this.#emit({ id, error: { code: -32601, message: "no" } }));
-    else if (method === "tools/call") {
+    else if (method === "tasks/get") queueMicrotask(() => this.#emit({ id, ...this.polled }));
+    else if (method === "tasks/result") this.held.set("task", id);
+    else if (params?.task) {
+      this.progressToken = params._meta?.progressToken;
+      queueMicrotask(() => this.#reply(id, { task: this.polled.result }));
+    } else if (method === "tools/call") {
       this.received.push(params.arguments.tag);
       this.held.set(params.arguments.tag, id);
     }

@@ -140,14 +140,14 @@ describe.for(ERAS)("a %s server's task", (era) => {
   });
 });
 
-test("tasks cross the bridge in both forms, and the CLI gets a plain result", async () => {
-  const { home } = await daemon({ s: await taskServer("modern") });
+test.for(ERAS)("a %s server's tasks cross the bridge in both forms, and the CLI gets a plain result", async (serverEra) => {
+  const { home } = await daemon({ s: await taskServer(serverEra) });
   const [legacy, modern] = await Promise.all(ERAS.map((era) => bridge(home, era)));
   const { task } = (await legacy.request("tools/call", { name: "s__job", task: {} })).result;
   expect(said(await legacy.request("tasks/result", { taskId: task.taskId }))).toEqual({ asTask: true });
   const meta = { [key("clientCapabilities")]: DECLARED.modern };
   const { taskId } = (await modern.call("s__job", {}, { meta })).result;
-  expect(said((await modern.request("tasks/get", { taskId }, { meta })).result)).toEqual({ asTask: true });
+  await eventually(async () => expect(said((await modern.request("tasks/get", { taskId }, { meta })).result)).toEqual({ asTask: true }));
   expect((await patchbay(home, ["call", "s__job"])).stdout).toContain("asTask");
 });
 
