@@ -20,7 +20,9 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       expect(JSON.stringify(reply)).not.toContain("own-");
     });
 
-    test("a tool that may be a task is one for a client with tasks, or if a modern server decides so", async ({ bay }) => {
+    test("a tool that may be a task is one for a client with tasks, or if a modern server decides so", async ({
+      bay,
+    }) => {
       expect(said(await (await connect(bay)).run("s__either"))).toEqual({ asTask: hasTasks || era === "modern" });
     });
 

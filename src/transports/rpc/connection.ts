@@ -250,7 +250,12 @@ export class Connection implements Receiver, RequestChannel {
 
   close(fault = new Fault("cancelled", "the server was stopped")): Promise<void> {
     if (this.#fault || !this.#beforeClose.size) return this.#close(fault);
-    return withTimeout(Promise.all(this.#beforeClose), LAST_REQUESTS_MS, this.runtime.clock).then(() => this.#close(fault));
+    return withTimeout(this.#lastAnswers(), LAST_REQUESTS_MS, this.runtime.clock).then(() => this.#close(fault));
+  }
+
+  /** One answer may lead to another request. */
+  async #lastAnswers(): Promise<void> {
+    while (this.#beforeClose.size) await Promise.all(this.#beforeClose);
   }
 
   #close(fault: Fault): Promise<void> {

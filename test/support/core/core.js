@@ -48,7 +48,9 @@ class MemoryServer {
       this.clock.after(START_MS, () => (this.env.FAILS ? this.crash() : this.#reply(id, result)));
     } else if (method === "tools/list") {
       const execution = this.env.TASKS && { taskSupport: "required" };
-      queueMicrotask(() => this.#reply(id, { tools: this.tools().map((name) => tool(name, undefined, { execution })) }));
+      queueMicrotask(() =>
+        this.#reply(id, { tools: this.tools().map((name) => tool(name, undefined, { execution })) }),
+      );
       queueMicrotask(() => this.afterList());
     } else if (method === "ping") queueMicrotask(() => this.#emit({ id, error: { code: -32601, message: "no" } }));
     else if (method === "tasks/get") queueMicrotask(() => this.#emit({ id, ...this.polled }));

@@ -84,7 +84,9 @@ export abstract class Follower {
     const error = editString(errorOf(outcome), "message", (message) => this.#hideId(message));
     const isId = (value: Json) => value.string === this.taskId;
     const isNamed = (data: Json) => data.isObject && data.entries.some(([, value]) => isId(value));
-    return new PeerError(error.edit("data", (data) => (isNamed(data) ? data.map((value) => (isId(value) ? undefined : value)) : data)));
+    return new PeerError(
+      error.edit("data", (data) => (isNamed(data) ? data.map((value) => (isId(value) ? undefined : value)) : data)),
+    );
   }
 
   /** Acts on the state that the server has sent. `this.report` is that of `task`. */

@@ -5,6 +5,7 @@ import { MODERN_TASKS, relatedTaskOf, relatedTo } from "../../../protocol/tasks.
 import type { Connection } from "../../../transports/rpc/connection.js";
 import { type PendingRequest, timedOut } from "../../../transports/rpc/pending-request.js";
 import type { ClientRequest, SentRequest } from "../../../transports/rpc/request.js";
+import { deferred } from "../../../util/async.js";
 import type { CancelTimer } from "../../../util/clock.js";
 import { Fault } from "../../../util/fault.js";
 import { showAmount } from "../../../util/units.js";
@@ -17,6 +18,9 @@ import { RisingProgress } from "./progress.js";
 import type { Report } from "./report.js";
 import type { Task } from "./task.js";
 
+/** How long after it was sent a cancelled call stays open at a modern server, in case its answer names a task. */
+const CREATION_MS = 1000;
+
 type RunState =
   | { name: "sending"; pending?: PendingRequest }
   /** `task`: the client's handle. Without one the client waits, and the call's time-out applies. */
@@ -28,6 +32,8 @@ export class Run implements SentRequest, FollowerHost {
   readonly client: ClientRequest;
   #state: RunState = { name: "sending" };
   readonly #ended = new AbortController();
+  /** Resolves once no answer to the call itself is expected. */
+  readonly #sent = deferred();
   readonly #progress = new RisingProgress();
   /** Tells whether the next report shows progress. */
   #last: Report | undefined;
@@ -71,10 +77,15 @@ export class Run implements SentRequest, FollowerHost {
       mayResend: () => this.isOpen && call.mayResend(),
       headersRefused: (fault) => {
         this.#end(true);
+        this.#sent.resolve();
         call.headersRefused(fault);
       },
       answeredLate: (result) => this.#answered(result, undefined),
-      settle: (outcome) => (outcome instanceof Fault ? this.finish(outcome) : this.#answered(outcome, state.pending?.id)),
+      settle: (outcome) => {
+        if (outcome instanceof Fault) this.finish(outcome);
+        else this.#answered(outcome, state.pending?.id);
+        this.#sent.resolve();
+      },
     });
   }
 
@@ -85,8 +96,7 @@ export class Run implements SentRequest, FollowerHost {
   cancel(reason: string): void {
     const state = this.#state;
     this.#end(false);
-    // A legacy server may have made its task already, and only its answer names the task to cancel.
-    if (state.name === "sending" && this.connection.era === "modern") state.pending?.cancel(reason);
+    if (state.name === "sending" && state.pending?.isOpen) this.#giveUp(state.pending, reason);
   }
 
   reported(report: Report): void {
@@ -110,6 +120,22 @@ export class Run implements SentRequest, FollowerHost {
     if (state.name === "ended") return;
     this.#end(!(outcome instanceof Fault));
     this.call.settle(state.name === "following" ? state.follower.withoutId(outcome) : outcome);
+  }
+
+  /** The server may have made its task already, and only its answer names the task to cancel. */
+  #giveUp(pending: PendingRequest, reason: string): void {
+    const { connection, runtime } = this;
+    connection.closeAfter(this.#sent.promise);
+    // The legacy form forbids `notifications/cancelled` for a request that asks for a task.
+    if (connection.era === "legacy") return;
+    const cancel = () => {
+      pending.cancel(reason);
+      this.#sent.resolve();
+    };
+    // A cancelled request gets no answer, although its handler may have made the task.
+    const wait = pending.sentAt + CREATION_MS - runtime.clock.now();
+    if (wait > 0) runtime.clock.after(wait, cancel);
+    else cancel();
   }
 
   #answered(result: Json, progressToken: number | undefined): void {

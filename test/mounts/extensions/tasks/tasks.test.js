@@ -58,6 +58,12 @@ describe.for(ERAS)("a %s server's task", (era) => {
     await eventually(async () => expect((await state("late")).statuses).toEqual(["cancelled"]));
   });
 
+  test("is cancelled if its client cancels before the server has named it", async ({ bay }) => {
+    const { create, send, state } = await inSession(bay, "hasty");
+    await send("cancel", await create("s__job", { ...NEVER, delay: 100 }));
+    await eventually(async () => expect((await state()).statuses).toEqual(["cancelled"]));
+  });
+
   test("fails when its server dies", async ({ bay }) => {
     const { create, state, outcome } = await inSession(bay, "dies", "modern");
     const taskId = await create("s__job", NEVER);
@@ -116,14 +122,15 @@ describe.for(ERAS)("a %s server's task", (era) => {
     const before = await gateway({ s: await taskServer(era, "http") });
     const taskId = await (await inSession(before, "stops", "modern")).create("s__job", NEVER);
     await before.close();
-    const { send, state } = await inSession(await gateway(undefined, { home: before.home }), "stops", "modern");
-    expect((await state()).statuses).toEqual(["cancelled"]);
+    const after = await gateway(undefined, { home: before.home });
+    const { send } = await inSession(after, "stops", "modern");
+    expect((await (await inSession(after, "next")).state()).statuses).toEqual(["cancelled"]);
     expect((await send("get", taskId)).error).toMatchObject({ code: -32602 });
   });
 
-  test("is cancelled at a remote server when its session ends", async () => {
+  test("is cancelled at a remote server when its session ends, also before its id has come", async () => {
     const bay = await gateway({ s: await taskServer(era, "http", { scope: "session" }) });
-    await (await inSession(bay, "ends")).create("s__job", NEVER);
+    await (await inSession(bay, "ends")).create("s__job", { ...NEVER, delay: 100 });
     await bay.api("delete", "/api/sessions/ends");
     const { state } = await inSession(bay, "next");
     await eventually(async () => expect((await state()).statuses).toEqual(["cancelled"]));
@@ -140,16 +147,21 @@ describe.for(ERAS)("a %s server's task", (era) => {
   });
 });
 
-test.for(ERAS)("a %s server's tasks cross the bridge in both forms, and the CLI gets a plain result", async (serverEra) => {
-  const { home } = await daemon({ s: await taskServer(serverEra) });
-  const [legacy, modern] = await Promise.all(ERAS.map((era) => bridge(home, era)));
-  const { task } = (await legacy.request("tools/call", { name: "s__job", task: {} })).result;
-  expect(said(await legacy.request("tasks/result", { taskId: task.taskId }))).toEqual({ asTask: true });
-  const meta = { [key("clientCapabilities")]: DECLARED.modern };
-  const { taskId } = (await modern.call("s__job", {}, { meta })).result;
-  await eventually(async () => expect(said((await modern.request("tasks/get", { taskId }, { meta })).result)).toEqual({ asTask: true }));
-  expect((await patchbay(home, ["call", "s__job"])).stdout).toContain("asTask");
-});
+test.for(ERAS)(
+  "a %s server's tasks cross the bridge in both forms, and the CLI gets a plain result",
+  async (serverEra) => {
+    const { home } = await daemon({ s: await taskServer(serverEra) });
+    const [legacy, modern] = await Promise.all(ERAS.map((era) => bridge(home, era)));
+    const { task } = (await legacy.request("tools/call", { name: "s__job", task: {} })).result;
+    expect(said(await legacy.request("tasks/result", { taskId: task.taskId }))).toEqual({ asTask: true });
+    const meta = { [key("clientCapabilities")]: DECLARED.modern };
+    const { taskId } = (await modern.call("s__job", {}, { meta })).result;
+    await eventually(async () =>
+      expect(said((await modern.request("tasks/get", { taskId }, { meta })).result)).toEqual({ asTask: true }),
+    );
+    expect((await patchbay(home, ["call", "s__job"])).stdout).toContain("asTask");
+  },
+);
 
 test("the everything server's research tool works from SDK 1.x clients with and without tasks", async () => {
   const bay = await gateway({ everything: official("everything") });
@@ -197,7 +209,7 @@ describe("a shared legacy server", () => {
 test('an edit of "tasks" is announced, since it changes the definitions', async () => {
   const entry = await taskServer("legacy");
   const bay = await gateway({ s: entry });
-  const client = await bay.connect("legacy");
+  const client = await bay.connect("modern");
   await client.tools();
   await client.listen();
   const changed = client.next("notifications/tools/list_changed");

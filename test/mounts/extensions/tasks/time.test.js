@@ -17,7 +17,7 @@ async function running({ holds, fields, options } = {}) {
   const params = Json.of({ name: "s__work", arguments: {}, task: holds && {}, _meta: { progressToken: "p" } });
   const request = requestFor(session.mountSet, { params, notify: (_method, given) => heard.push(given.value) });
   world.mounts.call(session.mountSet, "tools/call", params, request);
-  await world.clock.advance(200);
+  await world.clock.advance(1000);
   const state = () => {
     const asking = requestFor(session.mountSet);
     const named = Json.of({ taskId: request.outcomes[0].task.taskId });
@@ -29,16 +29,28 @@ async function running({ holds, fields, options } = {}) {
 
 test("a task outlasts polls that fail for a while, but not for a minute", async () => {
   const { clock, server, request } = await running({ fields: { timeout: "1h" } });
-  for (const [polled, ms] of [[BUSY, 50_000], [working(), 2000], [BUSY, 50_000]]) {
+  for (const [polled, ms] of [
+    [BUSY, 50_000],
+    [working(), 2000],
+    [BUSY, 50_000],
+  ]) {
     server.polled = polled;
     await clock.advance(ms);
   }
   expect(request.outcomes).toEqual([]);
   await clock.advance(15_000);
-  expect({ outcomes: request.outcomes, cancels: count(server, "tasks/cancel") }).toEqual({ outcomes: ["upstream_error"], cancels: 1 });
+  expect({ outcomes: request.outcomes, cancels: count(server, "tasks/cancel") }).toEqual({
+    outcomes: ["upstream_error"],
+    cancels: 1,
+  });
 });
 
-test.for([[0, 3000, 30], [-5, 3000, 30], ["soon", 3000, 3], [1e300, 90_000, 3]])("an interval of %s gives, in %i ms, %i polls", async ([interval, ms, polls]) => {
+test.for([
+  [0, 3000, 30],
+  [-5, 3000, 30],
+  ["soon", 3000, 3],
+  [1e300, 90_000, 3],
+])("an interval of %s gives, in %i ms, %i polls", async ([interval, ms, polls]) => {
   const { clock, server } = await running({ holds: true });
   server.polled = working(interval);
   await clock.advance(1000);
@@ -53,7 +65,10 @@ test("a task keeps its idle server and session, and fails at the age limit", asy
   await clock.advance(24 * HOUR - 1000);
   expect({ alive: server.alive, ...(await state()) }).toMatchObject({ alive: true, status: "working" });
   await clock.advance(5000);
-  expect(await state()).toMatchObject({ status: "failed", statusMessage: expect.stringContaining("did not end within") });
+  expect(await state()).toMatchObject({
+    status: "failed",
+    statusMessage: expect.stringContaining("did not end within"),
+  });
   expect({ alive: server.alive, cancels: count(server, "tasks/cancel") }).toEqual({ alive: false, cancels: 1 });
 });
 
