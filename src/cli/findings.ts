@@ -58,8 +58,6 @@ export function findingsOf(
   }: Diagnosis["problems"][number]): Finding[] {
     // The listing says more about a server that is starting, and each withheld tool has a problem of its own.
     if (code === "starting" || (code === "unapproved" && tool === undefined)) return [];
-    // Nothing is wrong with a tool that its server keeps for its app.
-    if (code === "app_only") return [];
     const { missingProgram, sandboxProblem } = diagnosed(server, group) ?? {};
     if (code === "failed" && (missingProgram ?? sandboxProblem)) return [];
     const added = variables?.filter((variable) => secrets.includes(variable));
@@ -73,8 +71,8 @@ export function findingsOf(
     const setVariables = lines && file && `printf '\\n%s\\n' ${lines} >> ${shellWord(join(dirname(file), ".env"))}`;
     // A session that this command opened ends with it.
     const command = fix && showFix({ ...fix, session: where ? fix.session : undefined });
-    // Only the server can mend its schema.
-    const editing = code === "output_schema" ? undefined : reopen(group, server);
+    // Only the server can mend its schema, or offer a model what it keeps for its app.
+    const editing = code === "output_schema" || code === "app_only" ? undefined : reopen(group, server);
     return [
       {
         severity: code === "malformed" || (tool === undefined && code !== "unmatched") ? "error" : "warning",

@@ -37,8 +37,8 @@ async function run(asked: string | undefined, flags: SessionFlags & { wait: bool
     personal: await personalServers(),
     secrets: secretsInSettings(),
   });
-  // An entry's filter hides tools on purpose, which is news only to someone who looks for one of them.
-  const all = found.filter((finding) => finding.code !== "excluded" || namesTool(asked, finding));
+  // An entry's filter and a server's app hide tools on purpose, which is news only to someone who looks for one of them.
+  const all = found.filter((finding) => !["excluded", "app_only"].includes(finding.code) || namesTool(asked, finding));
   if (flags.session === undefined && !flags.global) all.push(...(await clientFindings(diagnosis)));
 
   const matches = (...names: (string | undefined)[]) =>
