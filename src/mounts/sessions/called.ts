@@ -5,7 +5,7 @@ import type { ServerLife } from "../upstreams/spec.js";
 import { namespaceOf } from "../view/names.js";
 
 export const CALLED = open(
-  { owners: listOf(open({ key: text, mount: text }, "key", "mount")), holdingState: listOf(text) },
+  { owners: listOf(open({ key: text, mount: text }, "key", "mount")), holdingState: listOf(text), notes: listOf(text) },
   "owners",
   "holdingState",
 );
@@ -31,6 +31,7 @@ export class CalledServers {
   readonly #owners = new Map<string, string>();
   /** By mount id: the life of the server in which the session's calls may have left state. */
   readonly #lives = new Map<string, ServerLife>();
+  readonly #notes: Set<string>;
 
   /** `save` stores the session. `namesShowMounts`: exposed names differ by group, so a name cannot move. */
   constructor(
@@ -40,6 +41,7 @@ export class CalledServers {
   ) {
     for (const { key, mount } of record?.owners ?? []) this.#owners.set(key, mount);
     for (const id of record?.holdingState ?? []) this.#lives.set(id, EARLIER);
+    this.#notes = new Set(record?.notes);
   }
 
   get holdsAnyState(): boolean {
@@ -96,14 +98,30 @@ export class CalledServers {
     return { text, delivered: () => this.told(mount, life) };
   }
 
+  /** Stores what an extension has learned of the session's clients, which outlive the daemon. Notes are never removed. */
+  note(fact: string): void {
+    if (this.#notes.has(fact)) return;
+    this.#notes.add(fact);
+    this.save();
+  }
+
+  hasNote(fact: string): boolean {
+    return this.#notes.has(fact);
+  }
+
   /** Goes on from an ended session of the same id. */
   takeOver(ended: CalledServers): void {
     for (const [key, id] of ended.#owners) this.#owners.set(key, id);
     for (const [id, life] of ended.#lives) this.#lives.set(id, life);
+    for (const fact of ended.#notes) this.#notes.add(fact);
   }
 
   toRecord(): Valid<typeof CALLED> {
-    return { owners: [...this.#owners].map(([key, mount]) => ({ key, mount })), holdingState: [...this.#lives.keys()] };
+    return {
+      owners: [...this.#owners].map(([key, mount]) => ({ key, mount })),
+      holdingState: [...this.#lives.keys()],
+      notes: this.#notes.size ? [...this.#notes] : undefined,
+    };
   }
 
   #noteOwner(key: string, id: string): boolean {

@@ -157,8 +157,13 @@ describe("two servers with the same app", () => {
 
   test("the CLI says why an app-only tool cannot be called, and doctor finds no fault in it", async ({ bay }) => {
     const run = (...args) => patchbay(bay.home, args, { cwd: scratch() });
-    const [call, doctor] = await Promise.all([run("call", "a__refresh"), run("doctor")]);
+    const [call, doctor, named] = await Promise.all([
+      run("call", "a__refresh"),
+      run("doctor"),
+      run("doctor", "a_save"),
+    ]);
     expect(call.stderr).toContain("offers it only to its own app");
+    expect(named.stdout).toMatch(/^warning: a: a_save: its server offers it only to its own app\nNo tool/);
     expect(doctor.stdout).toContain("0 findings");
   });
 
@@ -202,6 +207,29 @@ describe("two servers with the same app", () => {
       expect(await read(client, uri)).toMatchObject({ tag: "b", asked: uri });
     await client.call("a__show");
     expect((await client.request("resources/read", { uri: "video://2" })).error.message).toContain("(a, b)");
+  });
+});
+
+describe("an app that is on screen goes on working", () => {
+  const servers = { a: server("a", { stateless: true }), b: server("b", { stateless: true }) };
+  const query = { session: "host" };
+
+  test("after a restart of the daemon, and after its session was ended", async () => {
+    const first = await gateway(servers);
+    await (await host(first, query, "modern")).call("b__show");
+    await first.close();
+    const bay = await gateway(undefined, { home: first.home });
+    const client = await host(bay, query, "modern");
+    expect(await read(client, "video://1")).toMatchObject({ tag: "b" });
+    await bay.api("delete", "/api/sessions/host").expect(200);
+    await client.call("a__show");
+    expect(said(await client.call("b_save"))).toMatchObject({ tag: "b" });
+  });
+
+  test("in a new session, once another app is opened", async () => {
+    const client = await host(await gateway(servers));
+    for (const name of ["b_save", "a_save", "a__show"]) said(await client.call(name));
+    expect(said(await client.call("b_save"))).toMatchObject({ tag: "b" });
   });
 });
 

@@ -1,7 +1,6 @@
 import { Json } from "../../../protocol/json/json.js";
 import type { CallRequest } from "../../calls/call.js";
 import type { Target } from "../../calls/target.js";
-import type { ToolFilter } from "../../policy/tool-filter.js";
 import type { MountSet } from "../../sessions/mount-set.js";
 import type { Wanted } from "../../view/unknown.js";
 import type { View } from "../../view/view.js";
@@ -12,9 +11,6 @@ const RESOURCES = Json.of({ resources: { listChanged: true } });
 
 /** MCP Apps. docs/apps.md has the rules. */
 export class Apps implements Extension {
-  /** By session, the mounts whose apps its clients have opened. */
-  readonly #opened = new WeakMap<MountSet, Set<string>>();
-
   redirect(
     set: MountSet,
     wanted: Wanted,
@@ -25,22 +21,16 @@ export class Apps implements Extension {
     if (!filter.showsApps || wanted === "prompts") return undefined;
     const item = listed?.route?.item;
     if (item && !item.hasApp && !item.appOnly) return undefined;
-    const routes = this.#routes(set, filter);
+    const routes = new AppRoutes(set, filter);
     return wanted === "tools" ? routes.tool(exposed, listed) : routes.resource(exposed, listed);
   }
 
   lastResort(set: MountSet, uri: string, { filter }: CallRequest): Target | undefined {
-    return filter.showsApps ? this.#routes(set, filter).guess(uri) : undefined;
+    return filter.showsApps ? new AppRoutes(set, filter).guess(uri) : undefined;
   }
 
   /** Until its workspace is known, a host is greeted with a catalog that may have been fetched without apps. */
   capabilities(view: View, { filter }: Pick<CallRequest, "filter">): Json | undefined {
     return filter.showsApps && view.source.sessionId === undefined ? RESOURCES : undefined;
-  }
-
-  #routes(set: MountSet, filter: ToolFilter): AppRoutes {
-    const opened = this.#opened.get(set) ?? new Set();
-    this.#opened.set(set, opened);
-    return new AppRoutes(set, filter, opened);
   }
 }

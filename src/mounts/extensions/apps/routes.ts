@@ -9,6 +9,12 @@ import { type Mount, mountIdOf } from "../../upstreams/mount.js";
 import { fitOf, likelyOwners } from "../../view/names.js";
 import type { Route } from "../../view/table.js";
 
+/**
+ * Why a server's app may be on screen. `heard`: an app-only tool was called before any app was opened, so its app is
+ * older than the session.
+ */
+type Sign = "opened" | "heard";
+
 const definitionOf = ({ item }: Route) => new Json(item.text);
 
 const quoted = (text: string) => JSON.stringify(text.slice(0, 200));
@@ -33,15 +39,13 @@ export class AppRoutes {
   /** The servers of which this client can show an app or has one open, each with the URIs of its apps. */
   readonly #apps = new Map<Mount, string[]>();
 
-  /** `opened`: the ids of the mounts whose app the session has opened. It is kept up to date here. */
   constructor(
     private readonly set: MountSet,
     private readonly filter: ToolFilter,
-    private readonly opened: Set<string>,
   ) {
     for (const route of set.view.table("tools").apps) {
       const mount = set.mounts.get(route.mountId);
-      if (!mount || (!opened.has(mount.id) && set.view.withheld(route, filter))) continue;
+      if (!mount || (!this.#was("opened", mount) && set.view.withheld(route, filter))) continue;
       const uris = this.#apps.get(mount) ?? [];
       uris.push(appUriOf(definitionOf(route))!);
       this.#apps.set(mount, uris);
@@ -56,12 +60,8 @@ export class AppRoutes {
     if (!target || !route || this.set.view.withheld(route, this.filter)) return target;
     const { mount } = target;
     const opensApp = listed && route.item.hasApp && (!route.item.appOnly || hasEntrypoints(definitionOf(route)));
-    if (opensApp) this.opened.add(mount.id);
-    else if (route.item.appOnly && this.#isFromAnotherApp(mount))
-      throw new Fault(
-        "unknown_tool",
-        `${quoted(name)} is only for the app of ${mount.entry.name}, which this session has not opened`,
-      );
+    if (opensApp) this.#note("opened", mount);
+    else if (route.item.appOnly) this.#admitAppCall(name, mount);
     return target;
   }
 
@@ -77,7 +77,7 @@ export class AppRoutes {
         uri,
       );
     if (target && isAppOf(target.mount, target.name)) {
-      this.opened.add(target.mount.id);
+      this.#note("opened", target.mount);
       return target;
     }
     // A URI of another scheme may be the model's, and newer than its server's list.
@@ -101,7 +101,7 @@ export class AppRoutes {
   }
 
   get #open(): Mount[] {
-    return [...this.#apps.keys()].filter(({ id }) => this.opened.has(id));
+    return [...this.#apps.keys()].filter((mount) => this.#was("opened", mount));
   }
 
   /** A catalog that is on its way may have the name or the URI too. The router waits for it, and asks again. */
@@ -142,12 +142,23 @@ export class AppRoutes {
     return likelyOwners(others, (entry) => view.namingOf(entry), name).some(
       (entry) =>
         view.namingOf(entry).prefix !== "" ||
-        (!this.opened.has(mount.id) && !mounts.get(mountIdOf(entry))?.upstream.catalog),
+        (!this.#was("opened", mount) && !mounts.get(mountIdOf(entry))?.upstream.catalog),
     );
   }
 
-  /** With no app known to be open, as after a restart of the daemon, nothing can be told. */
-  #isFromAnotherApp(mount: Mount): boolean {
-    return !this.opened.has(mount.id) && this.#open.length > 0;
+  /** Throws if the call of an app-only tool can only have come from another server's app. */
+  #admitAppCall(name: string, mount: Mount): void {
+    if (this.#was("opened", mount) || this.#was("heard", mount)) return;
+    if (!this.#open.length) return this.#note("heard", mount);
+    const reason = `${quoted(name)} is only for the app of ${mount.entry.name}, which this session has not opened`;
+    throw new Fault("unknown_tool", reason);
+  }
+
+  #was(sign: Sign, { id }: Mount): boolean {
+    return this.set.session?.called.hasNote(`app ${sign} ${id}`) ?? false;
+  }
+
+  #note(sign: Sign, { id }: Mount): void {
+    this.set.session?.called.note(`app ${sign} ${id}`);
   }
 }
