@@ -7,8 +7,7 @@ import { Fault } from "../../util/fault.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import { needsConfirmation } from "../confirmation/rule.js";
 import { explainWithheld, isDirectOnly, type Withheld } from "../policy/visibility.js";
-import { unknownResource } from "../view/resources.js";
-import { unknownPrompt, unknownToOne, unknownTool } from "../view/unknown.js";
+import { unknownPrompt, unknownResource, unknownToOne, unknownTool } from "../view/unknown.js";
 import type { Call } from "./call.js";
 import { lostStateNow, stateWasNotLost } from "./lost-state.js";
 import { Refusal } from "./refusal.js";
@@ -47,7 +46,7 @@ function serverIsReached({ set, target: { mount, route, name, exposed }, method,
   if (method === "tools/call" || set.view.reaches(mount, caller.filter)) return undefined;
   if (caller.filter.server !== undefined)
     return unknownToOne(set.view, caller.filter, route ? "prompts" : "resources", name);
-  return route ? unknownPrompt(exposed) : unknownResource(exposed);
+  return route ? unknownPrompt(exposed) : unknownResource(exposed, set.view, caller.filter);
 }
 
 /** A client's permission rules go by a tool's name, which they cannot see inside `patchbay__call` or in another name. */

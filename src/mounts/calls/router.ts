@@ -6,8 +6,7 @@ import { Fault } from "../../util/fault.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { servedMount } from "../view/one-server.js";
-import { unknownResource } from "../view/resources.js";
-import { lookAgain, unknownPrompt, unknownToOne, unknownTool, type Wanted } from "../view/unknown.js";
+import { lookAgain, unknownPrompt, unknownResource, unknownToOne, unknownTool, type Wanted } from "../view/unknown.js";
 import { Call, type CallEvents, type CallRequest, type CallSender } from "./call.js";
 import { CHECKS, recheck } from "./checks.js";
 import { type Asked, endedUnrouted, msSince } from "./ended.js";
@@ -74,10 +73,11 @@ export class Router {
       const looked = lookAgain(set.view, { wanted, exposed, filter }, () => isCompletion || find());
       const routeAgain = () => {
         if (request.abandoned) return undefined;
-        const mayGuess = wanted === "resources" && filter.server === undefined;
+        const mayGuess =
+          wanted === "resources" && filter.server === undefined && !set.view.resources.leadsNowhere(exposed);
         const found = find() ?? (mayGuess ? this.extensions.lastResort(set, exposed, request) : undefined);
         if (!found && filter.server !== undefined) throw unknownToOne(set.view, filter, wanted, exposed);
-        if (!found && wanted === "resources") throw unknownResource(exposed);
+        if (!found && wanted === "resources") throw unknownResource(exposed, set.view, filter);
         if (!found) throw (wanted === "tools" ? unknownTool : unknownPrompt)(exposed, set.view);
         callTo(found);
         return undefined;

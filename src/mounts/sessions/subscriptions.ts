@@ -5,8 +5,7 @@ import { logFailure } from "../../util/log.js";
 import { shownFault } from "../upstreams/mount.js";
 import type { UpdateHandler } from "../upstreams/subscribers.js";
 import type { Upstream } from "../upstreams/upstream.js";
-import { unknownResource } from "../view/resources.js";
-import { lookAgain, unknownToOne } from "../view/unknown.js";
+import { lookAgain, unknownResource, unknownToOne } from "../view/unknown.js";
 import type { View } from "../view/view.js";
 import type { Listener } from "./clients.js";
 
@@ -42,7 +41,9 @@ export class ResourceSubscriptions {
       const mount = locate()?.mount;
       const { filter } = listener;
       if (!mount || !view.reaches(mount, filter))
-        throw filter.server === undefined ? unknownResource(exposed) : unknownToOne(view, filter, "resources", exposed);
+        throw filter.server === undefined
+          ? unknownResource(exposed, view, filter)
+          : unknownToOne(view, filter, "resources", exposed);
       if (this.#all.includes(subscription)) await this.#bind(subscription);
     } catch (error) {
       if (!keep) this.unsubscribe(listener, exposed);

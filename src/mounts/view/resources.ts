@@ -1,4 +1,3 @@
-import { Fault } from "../../util/fault.js";
 import type { Kind } from "../catalog/catalog.js";
 import type { Mount } from "../upstreams/mount.js";
 import { aliasOf, aliasTag, fitOf, readAlias } from "./names.js";
@@ -25,6 +24,8 @@ export interface UriSpace {
   expose(mountId: string, uri: string): string | undefined;
   /** The mount for a URI that no list or link has, given the one whose template fits best. */
   guess(exposed: string, byTemplate: string | undefined): string | undefined;
+  /** The URIs that clients have for this one, of each shown mount that was moved away from it. */
+  movedForms(uri: string, isShown: (mount: Mount) => boolean): string[];
 }
 
 /** Which mount a resource URI belongs to. */
@@ -61,6 +62,17 @@ export class ResourceRoutes {
     return mount && { mount, uri: exposed };
   }
 
+  /** Whether a URI must not be sent to a server on a guess, since it is contested or its owner has gone. */
+  leadsNowhere(exposed: string): boolean {
+    return this.space()?.locate(exposed) === "nowhere";
+  }
+
+  /** The end of an error's message that names the URIs to use in place of this one. It is empty if there are none. */
+  adviceFor(exposed: string, isShown: (mount: Mount) => boolean): string {
+    const moved = exposed.length > MAX_LINK_LENGTH ? [] : this.space()?.movedForms(exposed, isShown);
+    return moved?.length ? `; use ${moved.join(" or ")}` : "";
+  }
+
   /** The form in which a mount's URI is given to clients, so that it leads back to that mount. */
   expose(mountId: string, uri: string): string {
     const placed = this.space()?.expose(mountId, uri);
@@ -79,10 +91,3 @@ export class ResourceRoutes {
     return uri;
   }
 }
-
-export const unknownResource = (uri: string): Fault =>
-  new Fault(
-    "unknown_resource",
-    `no mounted server lists, links to or has a template for ${JSON.stringify(uri.slice(0, 500))}`,
-    { data: { uri } },
-  );

@@ -7,7 +7,6 @@ import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import { exposedName, likelyOwners, LONGEST_NAME } from "./names.js";
 import { servedMount } from "./one-server.js";
 import { malformedProblems, problemsOf, reasonForAgent } from "./problems.js";
-import { unknownResource } from "./resources.js";
 import { BUILTIN } from "./table.js";
 import type { View } from "./view.js";
 
@@ -103,11 +102,18 @@ export function unknownTool(name: string, view?: View): Fault {
   return new Fault("unknown_tool", `unknown tool ${quoted(name)}; ${advice}`, why?.details);
 }
 
+/** What a client is told of a URI that is unknown, or hidden from it. No URI moves for a client of one server. */
+export function unknownResource(uri: string, view: View, filter: ToolFilter): Fault {
+  const advice = view.resources.adviceFor(uri, (mount) => filter.server === undefined && view.reaches(mount, filter));
+  const reason = `no mounted server lists, links to or has a template for ${JSON.stringify(uri.slice(0, 500))}`;
+  return new Fault("unknown_resource", reason + advice, { data: { uri } });
+}
+
 /** What a client of one server is told of a name or a URI that is unknown, or hidden from it. */
 export function unknownToOne(view: View, filter: ToolFilter, wanted: Wanted, name: string): Fault {
   const mount = servedMount(view, filter);
   if (mount instanceof Fault) return mount;
-  if (wanted === "resources") return unknownResource(name);
+  if (wanted === "resources") return unknownResource(name, view, filter);
   if (wanted === "prompts") return unknownPrompt(name);
   return new Fault("unknown_tool", `unknown tool ${quoted(name)}; list the tools again`);
 }

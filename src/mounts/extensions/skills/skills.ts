@@ -124,8 +124,7 @@ export class Skills implements Extension {
 
   #unknown(view: View, exposed: string, filter: ToolFilter, noun: string): Fault {
     const uri = exposed.slice(0, 500);
-    const moved = this.#spaces.of(view)?.movedForms(uri, (mount) => view.reaches(mount, filter)) ?? [];
-    const advice = moved.length ? `; use ${moved.join(" or ")}` : "";
+    const advice = view.resources.adviceFor(exposed, (mount) => view.reaches(mount, filter));
     return new Fault("invalid_params", `no ${noun} is served at ${JSON.stringify(uri)}${advice}`, { data: { uri } });
   }
 

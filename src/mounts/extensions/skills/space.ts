@@ -61,7 +61,6 @@ export class SkillSpace implements UriSpace {
     return likely.length > 1 ? undefined : (byTemplate ?? likely[0]?.id);
   }
 
-  /** The URIs that clients have for this one, of each skill that was moved away from it. */
   movedForms(uri: string, isShown: (mount: Mount) => boolean): string[] {
     const mounts = this.layout.movedFrom(uri).flatMap((id) => this.mounts.get(id) ?? []);
     return mounts.filter(isShown).map(({ id }) => movedUri(id, uri));

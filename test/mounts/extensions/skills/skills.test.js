@@ -15,6 +15,7 @@ import {
   ERAS,
   fixture,
   gateway,
+  inRepo,
   journal,
   listen,
   patchbay,
@@ -123,7 +124,20 @@ describe("a legacy and a modern server with the same URIs", () => {
     const [first, , , second] = await uris();
     await expect(skills.get(REFUNDS)).rejects.toMatchObject(INVALID);
     await expect(skills.get(REFUNDS)).rejects.toThrow(`use ${first} or ${second}`);
-    await expect(client.readResource({ uri: "skill://refunds/logo.png" })).rejects.toThrow("no mounted server");
+    await expect(client.readResource({ uri: REFUNDS })).rejects.toThrow(`use ${first} or ${second}`);
+    await expect(client.readResource({ uri: "skill://refunds/logo.png" })).rejects.toThrow(
+      `use ${first.replace("SKILL.md", "logo.png")} or `,
+    );
+  });
+
+  test("a subscription and the CLI name the moved URIs too, of the servers that the client reaches", async ({
+    bay,
+  }) => {
+    const client = await bay.connect("legacy", { query: { tools: "young__*" } });
+    for (const method of ["resources/read", "resources/subscribe"])
+      expect((await client.request(method, { uri: REFUNDS })).error.message).toMatch(/"; use skill:\/\/young\.\S+$/);
+    const { stderr } = await patchbay(bay.home, ["read", REFUNDS], { cwd: scratch() });
+    expect(stderr).toMatch(/use skill:\/\/old\..* or skill:\/\/young\./);
   });
 
   test.for(ERAS)("bad requests of a %s client are invalid", async (era, { bay }) => {
@@ -439,4 +453,15 @@ test("an unlisted skill under another scheme is not left to the first server who
   expect(message).toMatch(/use github:\/\/b\./);
   const moved = message.split(" ").at(-1);
   expect((await skills.get(moved)).skill).toEqual({ ...skill, uri: moved });
+});
+
+test("a contested URI does not go to the server of an open app", async () => {
+  const [a, b] = await Promise.all(["a", "b"].map((name) => server(name, ["refunds"])));
+  const app = { command: process.execPath, args: [inRepo("test/fixtures/apps.js"), "app", "legacy", "always"] };
+  const bay = await gateway({ a: a.entry, b: b.entry, app });
+  const client = await bay.connect("legacy", { capabilities: { extensions: { [key("ui")]: {} } } });
+  await client.ask("app__show");
+  expect(await client.request("resources/read", { uri: REFUNDS })).toMatchObject({
+    error: { message: expect.stringMatching(/use skill:.* or skill:/) },
+  });
 });
