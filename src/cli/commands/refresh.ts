@@ -24,5 +24,22 @@ export default command("reread the files, fetch the catalogs and retry what fail
     }
     const listings: Listing[] = [];
     for (const sessionId of ids) listings.push(await guardedWrite(flags, "POST", "/api/refresh", { sessionId }));
-    printListing(await onceStarted(listings[0]!));
+    const started: Listing[] = [];
+    for (const listing of listings) started.push(await onceStarted(listing));
+    printListing(started.reduce(withEntriesOf));
   });
+
+/** Adds the files' entries that only `other` shows, since a session of one server shows no other. */
+function withEntriesOf(listing: Listing, other: Listing): Listing {
+  const joined = (group: "global" | "workspace") => {
+    const { servers, skipped } = listing[group];
+    const shown = new Set([...servers, ...skipped].map(({ name }) => name));
+    const isNew = ({ name }: { name: string }) => !shown.has(name);
+    return {
+      ...listing[group],
+      servers: [...servers, ...other[group].servers.filter(isNew)],
+      skipped: [...skipped, ...other[group].skipped.filter(isNew)],
+    };
+  };
+  return { ...listing, global: joined("global"), workspace: joined("workspace") };
+}
