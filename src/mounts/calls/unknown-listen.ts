@@ -43,7 +43,9 @@ export function passListen(
   let acknowledged = Json.EMPTY;
   let state: "opening" | "open" | "ended" = "opening";
   let cancel: (() => void) | undefined;
+  const closeStream = upstream.openStream();
   const end = () => {
+    if (state !== "ended") closeStream();
     state = "ended";
     cancel?.();
     answer.resolve();

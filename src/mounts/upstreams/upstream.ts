@@ -69,6 +69,8 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   readonly #calls = new InFlight<UpstreamCall>();
   readonly #notifications = new Set<ClientNotification>();
   readonly #subscribers = new Subscribers();
+  /** The clients' streams that the server itself serves. */
+  #streams = 0;
   readonly #backoff: Backoff;
 
   constructor(
@@ -350,6 +352,15 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     this.#scheduleStop();
   }
 
+  /** Keeps the server running for a client's stream, as for a subscriber. Call the result once, when the stream ends. */
+  openStream(): () => void {
+    this.#streams++;
+    return () => {
+      this.#streams--;
+      this.#scheduleStop();
+    };
+  }
+
   async fetchCatalog(): Promise<void> {
     const state = this.#state;
     if (state.name === "ready") return state.instance.servedCall ? undefined : state.instance.refetch();
@@ -437,7 +448,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     const isEager = this.entry.fields.eager === true && this.#spec.startedBy !== "calls alone";
     return (
       this.#holders.size > 0 &&
-      (this.#subscribers.any || (isEager && this.#users.some(({ isRestricted }) => !isRestricted)))
+      (this.#subscribers.any || this.#streams > 0 || (isEager && this.#users.some(({ isRestricted }) => !isRestricted)))
     );
   }
 
