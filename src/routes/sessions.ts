@@ -92,7 +92,7 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
       body.workspace,
       body.env ? { env: body.env, envIsLent: undefined } : {},
     );
-    sessions.get(id).wantAll();
+    sessions.get(id).want();
     const set = mounts.use(id);
     if (body.start) await startAll(set);
     const query = new URLSearchParams({ ...(config.workspace && { workspace: config.workspace }), session: id });
@@ -107,6 +107,7 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
         ...OPEN_FIELDS,
         keep: about(flag, "Leave the session when the request is hung up"),
         awaitsRoot: about(flag, "Without a workspace, take it from the first root of its client"),
+        server: about({ ...name, maxLength: 256 }, "The one server that its client will ask for with `?server=`"),
       },
       "sessionId",
     ),
@@ -118,6 +119,7 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
     // The session becomes active at its client's first request, which has the capabilities to declare to its servers.
     const lent = body.env && { env: body.env, envIsLent: true };
     const session = mounts.open(body.sessionId, body.workspace, lent, body.awaitsRoot);
+    if (body.server !== undefined) session.want(body.server);
     const stream = new EventStream(reply.hijack().raw, writer);
     const release = mounts.hold(session, body.keep ?? false, () => stream.end());
     reply.raw.once("close", release);

@@ -16,6 +16,7 @@ export function holdSession(mounts: Mounts, address: Address, options: string, {
   const { keep, awaitsRoot } = Object.fromEntries(new URLSearchParams(options));
   const session = mounts.sessionFor(address);
   if (awaitsRoot !== "true") session.locate();
+  if (address.filter.server !== undefined) session.want(address.filter.server);
   const stream = new EventStream(response, writer);
   const release = mounts.hold(session, keep === "true", () => stream.end());
   response.once("close", release);

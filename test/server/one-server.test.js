@@ -10,6 +10,7 @@ import { logIn } from "../support/login.js";
 import { eventually, shareSetup } from "../support/setup.js";
 import { taskClient, taskServer } from "../support/tasks.js";
 import {
+  CLI,
   daemon,
   ERAS,
   firstLine,
@@ -331,6 +332,7 @@ test("a host's bridges each hold one server, also across a restart of the daemon
   await expect.poll(() => seenBy(clients[1], "notifications/acme")).toHaveLength(1);
   const run = (...args) => patchbay(bay.home, args, { cwd });
   expect((await run("sessions")).stdout).toMatch(/SERVERS[^]* a\n/);
+  expect((await run("refresh")).stdout).toMatch(/^(?=[^]*\n  a +stdio)(?=[^]*\n  b +stdio)/);
   const merged = await bridge(bay.home, "legacy", { args: ["--without", "a,b"], cwd });
   const { pid } = await clients[0].ask("whoami");
   expect(await run("restart", "a")).toMatchObject({ code: 0 });
@@ -538,4 +540,33 @@ test("the history does not call a server disabled that a session has had no use 
   await one(bay, "legacy", "s", { query: { session: "narrow" } });
   await bay.post("call", { sessionId: "narrow", name: "other__echo" });
   expect((await bay.api("get", "/api/calls")).body.calls).toMatchObject([{ outcome: "unknown_tool" }]);
+});
+
+test.for(["admin", "restricted"])(
+  "a silent bridge's session has one server, also after a restart: %s",
+  async (kind) => {
+    const first = await gateway({ s: fixture(), other: fixture() });
+    const { token } = (await first.post("tokens", { name: "ci", tools: ["*"] })).body;
+    const env = { HOME: first.home, PATCHBAY_TOKEN: kind === "restricted" ? token : undefined };
+    start([CLI, "connect", "--home", first.home, "--no-workspace", "--server", "s"], { env });
+    await expect.poll(() => first.sessions()).toMatchObject([{ servers: ["s"] }]);
+    await first.close();
+    expect(await (await gateway(undefined, { home: first.home })).sessions()).toMatchObject([{ servers: ["s"] }]);
+  },
+);
+
+test("a listen that was passed on holds off idleTimeout until it ends", async () => {
+  const bay = await gateway({
+    s: fixture({ era: "modern" }, { scope: "shared", idleTimeout: "50ms" }),
+    later: fixture({}, { scope: "shared", idleTimeout: "200ms" }),
+  });
+  const client = await one(bay, "modern", "s");
+  const abort = new AbortController();
+  const options = { until: () => true, answers: false, signal: abort.signal };
+  await client.round("subscriptions/listen", { notifications: { acmeJobs: [1] } }, options);
+  await bay.post("call", { name: "later__echo" }).expect(200);
+  await expect.poll(() => bay.server("later")).toMatchObject({ status: "idle" });
+  expect(await bay.server("s")).toMatchObject({ status: "ready" });
+  abort.abort();
+  await expect.poll(() => bay.server("s")).toMatchObject({ status: "idle" });
 });

@@ -8,7 +8,12 @@ type HoldOptions = { keep: boolean; awaitsRoot: boolean | undefined };
 
 /** Holds a session by `POST /api/attach`, which lends it the agent's environment and names its folder. */
 export const adminHolder = (
-  body: HoldOptions & { sessionId: string; workspace: string | undefined; env: Environment },
+  body: HoldOptions & {
+    sessionId: string;
+    workspace: string | undefined;
+    server: string | undefined;
+    env: Environment;
+  },
 ): Holder => ({
   isRestricted: false,
   locate: () => locate(),

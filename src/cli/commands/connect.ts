@@ -61,7 +61,7 @@ async function run(flags: Flags): Promise<void> {
   const hold = { awaitsRoot, keep: session !== undefined };
   const holder = token
     ? restrictedHolder(token, startedIn, hold)
-    : adminHolder({ sessionId, workspace, env: environment(), ...hold });
+    : adminHolder({ sessionId, workspace, server, env: environment(), ...hold });
   const link = new Link(holder, path);
   // However this process ends, the daemon sees its request close, and ends the session.
   await Promise.all([link.reach(true), path]).catch((error: unknown) => refuseFirstRequest(stdio, start, error));

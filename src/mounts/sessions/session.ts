@@ -221,13 +221,7 @@ export class Session implements MountOwner, Forgettable {
     const all = union(this.#clientCapabilities ?? Json.EMPTY, relayed(own));
     this.#lastDeclared = own.text;
     this.#lastServer = server;
-    const state = this.#state;
-    const isUnused = state.name === "locating" || (state.name === "idle" && state.isNew);
-    const isEntry = (name: string) => !this.mountSet.groups || this.mountSet.view.entryNamed(name) !== undefined;
-    const wantsMore =
-      server === undefined
-        ? this.wanted.addAll()
-        : this.wanted.add(server, declaredToOne(own), isUnused && !this.#clientCapabilities, isEntry);
+    const wantsMore = server === undefined ? this.wanted.addAll() : this.#addWanted(server, declaredToOne(own));
     const hasGrown = all.text !== this.#clientCapabilities?.text && all.text.length <= MAX_CAPABILITIES;
     if (hasGrown) this.#clientCapabilities = all;
     if (wantsMore) this.saveSoon();
@@ -235,11 +229,11 @@ export class Session implements MountOwner, Forgettable {
     this.parts.reconcile("client capabilities changed", this.mountSet);
   }
 
-  /** Has the session mount every server, although its clients have asked for single ones. */
-  wantAll(): void {
-    if (!this.wanted.addAll()) return;
+  /** Like `declare`, for someone who has no capabilities to declare yet. */
+  want(server?: string): void {
+    if (!(server === undefined ? this.wanted.addAll() : this.#addWanted(server, Json.EMPTY))) return;
     this.saveSoon();
-    this.parts.reconcile("every server was asked for", this.mountSet);
+    this.parts.reconcile("more servers were asked for", this.mountSet);
   }
 
   /**
@@ -320,6 +314,13 @@ export class Session implements MountOwner, Forgettable {
       clients: Object.fromEntries(this.clients.records),
       links: [...this.mountSet.view.resources.links].map(([uri, mount]) => ({ uri, mount })),
     };
+  }
+
+  #addWanted(server: string, offer: Json): boolean {
+    const state = this.#state;
+    const isUnused = state.name === "locating" || (state.name === "idle" && state.isNew);
+    const isEntry = (name: string) => !this.mountSet.groups || this.mountSet.view.entryNamed(name) !== undefined;
+    return this.wanted.add(server, offer, isUnused && !this.#clientCapabilities, isEntry);
   }
 
   #startMark(ms: number, allowedTools: ToolGlobs | undefined): void {
