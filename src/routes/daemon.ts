@@ -6,9 +6,9 @@ import type { GuardOptions } from "../mounts/reconcile/guard.js";
 import { Json } from "../protocol/json/json.js";
 import { CLAIM_HEADER } from "../state/health.js";
 import type { Metrics } from "../telemetry/metrics.js";
-import { about, closed, listOf, number, text, type Valid } from "../util/schema.js";
+import { about, closed, number, text, type Valid } from "../util/schema.js";
 import { VERSION } from "../util/version.js";
-import { GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
+import { CUT_CALLS, GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
 
 const HEALTH = { 200: closed({ status: text, version: text }, "status") };
 
@@ -26,16 +26,10 @@ const INFO = closed(
   "node",
 );
 
-const CUT_CALL = closed(
-  { sessionId: text, name: about(text, "The exposed name"), ms: number },
-  "sessionId",
-  "name",
-  "ms",
-);
 const STOPPED = closed(
   {
     pid: number,
-    cut: about(listOf(CUT_CALL), "The calls that did not finish"),
+    cut: CUT_CALLS,
     sessions: about(number, "The sessions that were active"),
     processes: about(number, "The server processes that were stopped"),
   },

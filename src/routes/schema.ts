@@ -8,7 +8,7 @@ import type {
 } from "fastify";
 import type { GuardOptions } from "../mounts/reconcile/guard.js";
 import { Fault, type FaultCode } from "../util/fault.js";
-import { about, checker, flag, name, text, type Valid } from "../util/schema.js";
+import { about, checker, closed, flag, listOf, name, number, text, type Valid } from "../util/schema.js";
 
 declare module "fastify" {
   interface FastifyContextConfig {
@@ -62,3 +62,8 @@ export const guardOptions = ({ wait, force }: GuardOptions, { raw }: { raw: Serv
   force,
   abandoned: () => raw.destroyed,
 });
+
+export const CUT_CALLS = about(
+  listOf(closed({ sessionId: text, name: about(text, "The exposed name"), ms: number }, "sessionId", "name", "ms")),
+  "The calls that did not finish",
+);

@@ -10,7 +10,7 @@ import { problemsOf, showProblem } from "../mounts/view/problems.js";
 import { Fault, type FaultCode, messageOf, withStderr } from "../util/fault.js";
 import { randomId } from "../util/hash.js";
 import { about, closed, flag, listOf, mapOf, name, number, oneOf, text, type Valid } from "../util/schema.js";
-import { GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
+import { CUT_CALLS, GUARD_FIELDS, guardOptions, type Routes, textResponse } from "./schema.js";
 
 const SESSION = closed(
   {
@@ -132,14 +132,14 @@ export const sessionRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> =
     summary: "End a session, its clients and its processes",
     params,
     querystring: closed(GUARD_FIELDS),
-    response: { 200: closed({ sessionId: text, ended: flag }, "sessionId", "ended") },
+    response: { 200: closed({ sessionId: text, ended: flag, cut: CUT_CALLS }, "sessionId", "ended") },
   };
   app.delete(
     "/api/sessions/:id",
     { schema: { ...end, errors: ["unknown_session", "agent_running", "storage_failed"] } },
     async (request, reply) => {
-      await mounts.writes.endSession(request.params.id, guardOptions(request.query, reply));
-      return { sessionId: request.params.id, ended: true };
+      const cut = await mounts.writes.endSession(request.params.id, guardOptions(request.query, reply));
+      return { sessionId: request.params.id, ended: true, cut: cut.length ? cut : undefined };
     },
   );
 

@@ -4,6 +4,7 @@ import type { Runtime } from "../config/runtime.js";
 import type { Call, CallEvent } from "../mounts/calls/call.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { guarded, type GuardOptions } from "../mounts/reconcile/guard.js";
+import { cutCallOf } from "../mounts/sessions/mount-set.js";
 import type { DaemonControl, Stopped } from "../routes/daemon.js";
 import { deferred, withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
@@ -116,9 +117,8 @@ export class Lifecycle implements DaemonControl {
     await (listener ? handover.passOn(listener, sent) : sent);
   }
 
-  #noteCut({ sessionId, ms }: CallEvent, { target, method }: Call): void {
-    // A resource's URI may hold a secret.
-    this.#report.cut.push({ sessionId, name: target.route ? target.exposed : method, ms: Math.round(ms) });
+  #noteCut({ sessionId, ms }: CallEvent, call: Call): void {
+    this.#report.cut.push(cutCallOf(call, sessionId, ms));
   }
 
   async #reportTo(response: ServerResponse): Promise<Stopped> {

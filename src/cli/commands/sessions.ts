@@ -1,6 +1,8 @@
+import type { CutCall } from "../../mounts/sessions/mount-set.js";
 import type { SessionSummary } from "../../routes/sessions.js";
 import { command } from "../command.js";
 import { get } from "../daemon/client.js";
+import { showCut } from "../daemon/info.js";
 import { guardedWrite, type GuardFlags, OWN } from "../daemon/session.js";
 import { print, table } from "../output.js";
 
@@ -9,8 +11,14 @@ export default command("list the sessions with their clients and folders, or end
   .guardOptions()
   .examples("sessions", "sessions --end demo --wait 30")
   .action(async ({ end, ...guard }: GuardFlags & { end?: string }) => {
-    if (end !== undefined)
-      return print(await guardedWrite(guard, "DELETE", `/api/sessions/${encodeURIComponent(end)}`), `Ended ${end}.`);
+    if (end !== undefined) {
+      const ended = await guardedWrite<{ cut?: CutCall[] }>(
+        guard,
+        "DELETE",
+        `/api/sessions/${encodeURIComponent(end)}`,
+      );
+      return print(ended, [`Ended ${end}.`, ...showCut(ended.cut ?? [])]);
+    }
     const answer = await get<{ sessions: SessionSummary[] }>("/api/sessions");
     const hasNarrow = answer.sessions.some(({ servers }) => servers);
     const rows = answer.sessions.map(

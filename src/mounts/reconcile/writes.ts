@@ -6,7 +6,7 @@ import { type Settings, showLimit } from "../../config/settings.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
 import type { MountConfig } from "../sessions/files.js";
-import type { MountSet } from "../sessions/mount-set.js";
+import { type CutCall, cutCallOf, type MountSet } from "../sessions/mount-set.js";
 import type { SessionStore } from "../sessions/store.js";
 import type { Mount } from "../upstreams/mount.js";
 import { guarded, type GuardOptions } from "./guard.js";
@@ -64,14 +64,17 @@ export class GuardedWrites {
     return this.#update(id, "unload", options, () => (group === "manual" ? { uploads: [] } : { unloaded: true }));
   }
 
-  endSession(id: string, options: GuardOptions): Promise<void> {
+  /** Resolves to the calls that it has cut. Even without `force`, those may be tasks or calls that wait for a user. */
+  endSession(id: string, options: GuardOptions): Promise<CutCall[]> {
     const { sessions } = this;
-    return guarded(
-      this.runtime.clock,
-      () => [sessions.get(id).mountSet],
-      options,
-      () => sessions.delete(sessions.get(id)),
-    );
+    const { clock } = this.runtime;
+    const end = () => {
+      const session = sessions.get(id);
+      const calls = session.mountSet.calls.toSorted((a, b) => a.since - b.since);
+      sessions.delete(session);
+      return calls.map((call) => cutCallOf(call, id, clock.now() - call.since));
+    };
+    return guarded(clock, () => [sessions.get(id).mountSet], options, end);
   }
 
   /**

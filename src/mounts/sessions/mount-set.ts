@@ -53,8 +53,22 @@ export interface MountOwner {
 /** A call, as its set of mounts sees it. */
 export interface MountedCall extends UpstreamCall {
   readonly since: number;
-  readonly target: { mount: Mount; name: string; exposed: string };
+  readonly target: { mount: Mount; name: string; exposed: string; route?: object | undefined };
 }
+
+/** A call that was ended before it had finished. */
+export interface CutCall {
+  sessionId: string;
+  name: string;
+  ms: number;
+}
+
+/** A resource's URI may hold a secret, so a read is named by its method. */
+export const cutCallOf = ({ target, method }: MountedCall, sessionId: string, ms: number): CutCall => ({
+  sessionId,
+  name: target.route ? target.exposed : method,
+  ms: Math.round(ms),
+});
 
 /** A reason why an agent counts as running. */
 export interface Blocker {
@@ -200,6 +214,10 @@ export class MountSet implements Holder, ViewSource {
 
   giveWay(): void {
     this.session?.deactivate("this session was the quietest when the limit of --max-processes was reached");
+  }
+
+  get calls(): MountedCall[] {
+    return this.#calls.all();
   }
 
   get callCount(): number {
