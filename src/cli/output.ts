@@ -122,10 +122,13 @@ export function printListing(listing: Listing): void {
   print(listing, lines);
 }
 
+export const showTasks = (count: number | undefined): string =>
+  count ? ` (${count} ${count === 1 ? "task" : "tasks"} running)` : "";
+
 export function showGroup(listing: Listing, name: Group): string[] {
   const { file, error, warnings = [], servers, skipped } = listing[name];
   const rows = servers.map((server) => {
-    const state = server.status + (server.pending ? " (change pending)" : "");
+    const state = server.status + (server.pending ? " (change pending)" : "") + showTasks(server.tasks);
     const transport = server.transport + (server.sandboxed ? " (sandboxed)" : "");
     const asking = server.needConfirmation ? ` (${server.needConfirmation.length} with confirmation)` : "";
     return [server.name, transport, state, server.tools.length + asking, server.error ?? ""];

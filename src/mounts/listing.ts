@@ -26,6 +26,7 @@ const server = closed(
     sandboxed: about(flag, "It runs in a sandbox"),
     description: text,
     pid: number,
+    tasks: about(number, "Its running tasks in all sessions, also those in a process from before an edit"),
     error: text,
     fix,
     pending: about(flag, "A change to it waits for the session's running mark to end"),
@@ -72,6 +73,18 @@ const rowOf = (name: string, { code, reason, fix }: Problem) => ({
   fix: fix && showFix(fix),
 });
 
+/** How many tasks each of a set's entries runs, by mount id, in any session that has that entry. */
+function taskCounts(set: MountSet, active: MountSet[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const other of active)
+    for (const { target } of other.tasks()) {
+      const { id, entry } = target.mount;
+      const isInWorkspace = entry.group === "workspace" && other.config.workspace === set.config.workspace;
+      if (other === set || entry.group === "global" || isInWorkspace) counts.set(id, (counts.get(id) ?? 0) + 1);
+    }
+  return counts;
+}
+
 /** A set's three groups, as REST shows them. An idle session is not made active for it. */
 export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
   const { sessionId, view } = set;
@@ -81,6 +94,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
   const held = set.groups && set.groups !== groups ? planOf(set.groups) : next;
   const routes = new Map<string, Route[]>([...set.mounts.keys()].map((id) => [id, []]));
   for (const route of set.groups ? view.table("tools").routes.values() : []) routes.get(route.mountId)?.push(route);
+  const tasks = taskCounts(set, set.token ? [set] : reconciler.active);
 
   const describe = ({ id, entry, off }: Planned) => {
     const mount = set.mounts.get(id);
@@ -110,6 +124,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       sandboxed: sandboxRules(entry.fields) && true,
       description: entry.fields.description,
       pid: upstream?.connection?.transport.pid,
+      tasks: tasks.get(id),
       error:
         failure && withStderr(withFix(failure.reason, upstream?.fault?.details.fix && failure.fix), failure.stderr),
       fix: fix && showFix(fix),

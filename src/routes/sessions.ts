@@ -24,6 +24,7 @@ const SESSION = closed(
     running: flag,
     clients: about(number, "Its legacy clients"),
     calls: about(number, "Its calls in flight"),
+    tasks: about(number, "Those of its calls in flight that clients hold as tasks, if any"),
     lastSeen: text,
   },
   "sessionId",
@@ -48,6 +49,7 @@ const summaryOf = ({ id, kind, token, config, mountSet, clients, wanted, lastSee
   running: mountSet.blockers().length > 0,
   clients: clients.records.size,
   calls: mountSet.callCount,
+  tasks: mountSet.tasks().length || undefined,
   lastSeen: new Date(lastSeen).toISOString(),
 });
 

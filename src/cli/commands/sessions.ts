@@ -4,7 +4,7 @@ import { command } from "../command.js";
 import { get } from "../daemon/client.js";
 import { showCut } from "../daemon/info.js";
 import { guardedWrite, type GuardFlags, OWN } from "../daemon/session.js";
-import { print, table } from "../output.js";
+import { print, showTasks, table } from "../output.js";
 
 export default command("list the sessions with their clients and folders, or end one")
   .option("--end <id>", "end this session, its clients and its processes")
@@ -22,10 +22,10 @@ export default command("list the sessions with their clients and folders, or end
     const answer = await get<{ sessions: SessionSummary[] }>("/api/sessions");
     const hasNarrow = answer.sessions.some(({ servers }) => servers);
     const rows = answer.sessions.map(
-      ({ sessionId, state, running, calls, lastSeen, programs = [], workspace = "-", servers }) => [
+      ({ sessionId, state, running, calls, tasks, lastSeen, programs = [], workspace = "-", servers }) => [
         sessionId,
         running ? "running" : state,
-        String(calls),
+        calls + showTasks(tasks),
         lastSeen.replace(/\.\d+/, ""),
         programs.join(", ") || (sessionId.startsWith(OWN) ? "patchbay" : "-"),
         workspace,

@@ -245,6 +245,11 @@ export class MountSet implements Holder, ViewSource {
     return this.#calls.all().filter(({ target }) => target.mount.upstream.holderCount > 0);
   }
 
+  /** The calls in flight whose clients hold a task for them. */
+  tasks(): MountedCall[] {
+    return this.#calls.all().filter(({ caller }) => caller.isTask);
+  }
+
   /** The calls that count as running. A parked call waits for the user's answer, and does not. */
   runningCalls(): MountedCall[] {
     return this.#calls.all().filter(({ state }) => state !== "parked");

@@ -25,6 +25,8 @@ export interface ClientRequest extends Client {
   /** The least severe log level that the client asked for. */
   readonly level?: number | undefined;
   readonly headers: IncomingHttpHeaders;
+  /** The client takes a task, and fetches the outcome later. */
+  readonly isTask?: boolean;
   /** `server` is set for a client of one server as itself. */
   readonly filter?: { readonly server: string | undefined };
 }
@@ -54,7 +56,7 @@ export interface SentRequest {
 export interface UpstreamRequest {
   readonly method: string;
   readonly params: Json;
-  readonly caller?: ClientRequest;
+  readonly caller?: ClientRequest | undefined;
   readonly paramHeaders?: ParamHeader[] | undefined;
   /** What a modern server is told besides the caller's capabilities, since the gateway does it for the caller. */
   readonly addedCapabilities?: Json | undefined;
