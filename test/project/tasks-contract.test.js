@@ -20,10 +20,14 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       expect(JSON.stringify(reply)).not.toContain("own-");
     });
 
-    test("a tool that may be a task is one for a client with tasks, or if a modern server decides so", async ({
+    test("a tool that may be a task is one for a client that asks, or if a modern server decides so", async ({
       bay,
     }) => {
-      expect(said(await (await connect(bay)).run("s__either"))).toEqual({ asTask: hasTasks || era === "modern" });
+      const { run, call } = await connect(bay);
+      const isPlain = era === "legacy" && clientEra === "modern";
+      expect(said(await (isPlain ? call : run)("s__either"))).toEqual({
+        asTask: (hasTasks && clientEra === "legacy") || era === "modern",
+      });
     });
 
     test("a tool's handler runs once", async ({ bay }) => {
@@ -61,6 +65,11 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       });
     });
 
+    test("a task that fails with only a status message gives that as the reason", async ({ bay }) => {
+      const { error } = await (await connect(bay)).run("s__job", { end: "no result", says: "disk is full" });
+      expect(error.message).toMatch(/^disk is full/);
+    });
+
     test("cancelling cancels the server's task", async ({ bay }) => {
       const { client, create, send, state, status } = await connect(bay);
       const last = () => state().then(({ statuses }) => statuses.at(-1));
@@ -71,6 +80,39 @@ describe.for(SERVERS)("$era server over $via", ({ era, via }) => {
       await eventually(async () => expect(await last()).toBe("cancelled"));
       expect(hasTasks && (await status(taskId))).toBe(hasTasks && "cancelled");
     });
+  });
+
+  describe.for(ERAS)("a task that has ended between two polls, for a %s client", (clientEra) => {
+    async function ended(bay, given) {
+      const own = await taskClient(bay, clientEra, true);
+      const taskId = await own.create("s__job", { quiet: true, interval: 30_000, ...given });
+      await eventually(async () => expect((await own.state()).statuses.at(-1)).toBe("working"));
+      await own.client.call("s__state", { finishes: true });
+      return { ...own, taskId };
+    }
+
+    test("is completed at the first look, with the server's message", async ({ bay }) => {
+      const { send, taskId } = await ended(bay, { says: "3 files" });
+      expect((await send("get", taskId)).result).toMatchObject({ status: "completed", statusMessage: "3 files" });
+    });
+
+    test("cannot be cancelled, and keeps its result", async ({ bay }) => {
+      const { send, outcome, taskId } = await ended(bay);
+      expect((await send("cancel", taskId)).error?.code).toBe(clientEra === "legacy" ? -32602 : undefined);
+      expect(said(await outcome(taskId))).toEqual({ asTask: true });
+    });
+  });
+
+  test("a legacy client gets a legacy server's status for a tool's error, or else the error's text", async ({
+    bay,
+  }) => {
+    const { create, outcome, send } = await taskClient(bay, "legacy", true);
+    const taskId = await create("s__job", { end: "tool error", status: "completed" });
+    await outcome(taskId);
+    const { status, statusMessage } = (await send("get", taskId)).result;
+    expect({ status, statusMessage }).toEqual(
+      era === "legacy" ? { status: "completed" } : { status: "failed", statusMessage: '{"asTask":true}' },
+    );
   });
 
   test("REST gets a plain result", async ({ bay }) => {

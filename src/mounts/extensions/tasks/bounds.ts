@@ -7,6 +7,12 @@ export const KEPT_MS = { usual: 3_600_000, least: 60_000 };
 /** The time between two polls: if the server names none, and its bounds. */
 export const POLL_MS = { usual: 1000, least: 100, most: 30_000 };
 
+/** How long an answer waits for a busy server's state, before it goes with what is known. */
+export const REFRESH_MS = 1000;
+
+/** The most characters of a status message. */
+export const LONGEST_MESSAGE = 4096;
+
 /** How many tasks are held, running or not. One owner cannot use up the room of the others. */
 export const MOST_TASKS = { ofOwner: 256, inAll: 4096 };
 

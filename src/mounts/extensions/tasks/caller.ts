@@ -31,6 +31,7 @@ export class TaskCaller implements CallRequest {
   readonly filter: ToolFilter;
   readonly tokenName: string | undefined;
   readonly id?: Json;
+  readonly isTask = true;
   /** How long a legacy client has asked the task to be kept. */
   readonly ttl: number | undefined;
   /** Set once the call is at its server. */
@@ -79,7 +80,7 @@ export class TaskCaller implements CallRequest {
     const work: Work = {
       bytes: call.params.text.length,
       setAwaited: (isAwaited) => (isAwaited ? call.unpark() : call.park()),
-      refresh: () => this.refresh?.(),
+      refresh: (isUrgent) => this.refresh?.(isUrgent),
       abort: (fault) => call.settle(fault),
       mask: (text) => call.target.mount.entry.mask.text(text),
     };
@@ -105,9 +106,10 @@ export class TaskCaller implements CallRequest {
     return task.ask(method, params, signal, !this.modern && this.isReachable ? this.request : undefined);
   }
 
-  /** A legacy client that has asked for a task takes no other result, so even a refusal that is one comes as a task. */
+  /** A legacy client that has asked for a task takes no other result, so even a refusal that is one comes as a task, if there is room. */
   settle(outcome: Outcome, item?: Item): void {
-    if (!this.#task && outcome instanceof Fault) return this.request.settle(outcome);
+    if (!this.#task && (outcome instanceof Fault || this.table.refusal(this.set, 0)))
+      return this.request.settle(outcome, item);
     (this.#task ?? this.#create(NO_WORK)).end(outcome, item);
   }
 

@@ -25,6 +25,8 @@ export interface FollowerHost {
   readonly client: ClientRequest;
   /** How long one request to the server may take. */
   readonly timeout: number;
+  /** The client has a task of its own. Otherwise its call waits. */
+  readonly isHeld: boolean;
   reported(report: Report): void;
   finish(outcome: Outcome): void;
 }
@@ -33,6 +35,8 @@ export interface FollowerHost {
 export abstract class Follower {
   /** Aborts when the task is no longer followed. */
   protected readonly stopped = new AbortController();
+  readonly #done = deferred();
+  readonly #since: number;
   #report: Report;
   #poll: Deferred | undefined;
   #polledAt = -Infinity;
@@ -45,6 +49,7 @@ export abstract class Follower {
     protected readonly host: FollowerHost,
     protected readonly runtime: Runtime,
   ) {
+    this.#since = runtime.clock.now();
     this.#report = this.#read(created);
   }
 
@@ -57,10 +62,15 @@ export abstract class Follower {
     this.#pollAfter(this.#report.status === "working" ? this.#interval : 0);
   }
 
-  /** Polls now, for a client that asks. The next poll of the gateway's own then leaves that client time to ask again. */
-  refresh(): Promise<void> | undefined {
-    if (this.runtime.clock.now() - this.#polledAt >= POLL_MS.least) this.#pollNow(2);
-    return this.#poll?.promise;
+  /**
+   * Polls for a client that asks, and resolves when the host knows the state, with the outcome if there is one. The next poll
+   * of the gateway's own leaves that client time to ask again. Unless `isUrgent`, a poll that has just been made will do.
+   */
+  async refresh(isUrgent: boolean): Promise<void> {
+    if (isUrgent || this.runtime.clock.now() - this.#polledAt >= POLL_MS.least) this.#pollNow(2);
+    else this.pollSoon();
+    await this.#poll?.promise;
+    if (this.isEnding) await this.#done.promise;
   }
 
   /** Stops following, and cancels the task unless it is known to have ended. */
@@ -68,7 +78,8 @@ export abstract class Follower {
     this.stopped.abort();
     this.#cancelTimer?.();
     this.#poll?.resolve();
-    if (hasOutcome || hasEnded(this.#report)) return;
+    this.#done.resolve();
+    if (hasOutcome || this.isEnding) return;
     const answered = deferred();
     this.host.connection.closeAfter(answered.promise);
     this.request("tasks/cancel", {}, CANCEL_MS, (outcome) => {
@@ -89,6 +100,11 @@ export abstract class Follower {
     );
   }
 
+  /** The task has ended at the server, although the host may not have its outcome yet. */
+  protected get isEnding(): boolean {
+    return hasEnded(this.#report);
+  }
+
   /** Acts on the state that the server has sent. `this.report` is that of `task`. */
   protected abstract advance(task: Json): void;
 
@@ -103,11 +119,12 @@ export abstract class Follower {
 
   protected take(task: Json): void {
     if (this.stopped.signal.aborted) return;
-    const report = (this.#report = this.#read(task));
+    const report = this.#read(task);
+    // A notification can overtake the answer to a poll.
+    if (!hasEnded(this.#report) || hasEnded(report)) this.host.reported((this.#report = report));
     if (report.status === "cancelled")
-      return this.host.finish(new Fault("cancelled", this.explain("the server cancelled the task")));
-    this.advance(task);
-    if (!this.stopped.signal.aborted) this.host.reported(report);
+      this.host.finish(new Fault("cancelled", this.explain("the server cancelled the task")));
+    else this.advance(task);
   }
 
   protected explain(what: string): string {
@@ -131,9 +148,10 @@ export abstract class Follower {
     return { ...report, message: report.message && this.#hideId(report.message) };
   }
 
-  /** A waiting call must not time out between two polls. */
+  /** A waiting call must not time out between two polls. Its polls start fast and double, so that a short task ends soon. */
   get #interval(): number {
-    return Math.max(Math.min(this.#report.interval, this.host.timeout / 2), POLL_MS.least);
+    const age = this.host.isHeld ? Infinity : this.runtime.clock.now() - this.#since;
+    return Math.max(Math.min(this.#report.interval, this.host.timeout / 2, age), POLL_MS.least);
   }
 
   #pollAfter(ms: number): void {

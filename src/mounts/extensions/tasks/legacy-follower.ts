@@ -1,9 +1,10 @@
-import { PeerError, RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
+import { PeerError, recode, RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
 import { Json } from "../../../protocol/json/json.js";
 import { type Outcome, requestIdOf } from "../../../protocol/messages.js";
 import { isTaskNotification, relatedTaskOf } from "../../../protocol/tasks.js";
 import type { ClientRequest, SentRequest } from "../../../transports/rpc/request.js";
 import { Fault } from "../../../util/fault.js";
+import { REFRESH_MS } from "./bounds.js";
 import { Follower } from "./follower.js";
 import { hasEnded } from "./report.js";
 
@@ -14,9 +15,12 @@ import { hasEnded } from "./report.js";
 export class LegacyFollower extends Follower {
   /** That of the request which made the task. It stays valid for as long as the task runs. */
   progressToken: number | undefined;
-  #result: SentRequest | undefined;
+  /** The `tasks/result` that was sent while the task ran, and the one that was sent once it had ended. */
+  readonly #requests: { early?: SentRequest; late?: SentRequest } = {};
   /** How the latest `tasks/result` failed. The next poll shows whether that was the task's own error. */
   #failure: Fault | undefined;
+  /** Set while the result waits for the task's last status. */
+  #result: Json | undefined;
 
   override start(): void {
     super.start();
@@ -25,37 +29,54 @@ export class LegacyFollower extends Follower {
 
   override stop(hasOutcome: boolean): void {
     super.stop(hasOutcome);
-    this.#result?.cancel("the task has ended");
+    for (const request of Object.values(this.#requests)) request.cancel("the task has ended");
+  }
+
+  protected override get isEnding(): boolean {
+    return super.isEnding || this.#result !== undefined;
   }
 
   protected advance(): void {
-    if (this.#result?.isOpen) return;
+    if (this.#result) return;
     const { status } = this.report;
-    if (this.#failure instanceof PeerError && status === "failed") this.host.finish(this.#failure);
+    const { early, late } = this.#requests;
+    const isRefused = this.#failure instanceof PeerError;
+    if (this.#failure && isRefused && status === "failed" && !early?.isOpen) this.#finish(this.#failure);
+    // A server may look at its task only once in each interval while a request waits, but it answers a new one at once.
+    else if (hasEnded(this.report)) {
+      if (!late) this.#awaitResult();
+    }
     // A server that refuses to wait for a task is asked again when there is something to fetch.
-    else if (!(this.#failure instanceof PeerError) || status !== "working") this.#awaitResult();
+    else if (!early?.isOpen && (!isRefused || status !== "working")) this.#awaitResult();
   }
 
   /** A server may forget a task as it sends the result, which is then still on its way. */
   protected override lost(fault: Fault, isLate: boolean): void {
     const own = this.#failure && rpcCodeOf(this.#failure) !== RpcCode.InvalidParams ? this.#failure : undefined;
-    if (isLate || !this.#result?.isOpen) this.host.finish(own ?? fault);
+    if (isLate || !(this.#result ?? this.#isFetching)) this.#finish(this.#result ?? own ?? fault);
+  }
+
+  get #isFetching(): boolean {
+    return Object.values(this.#requests).some(({ isOpen }) => isOpen);
   }
 
   #awaitResult(): void {
     const { connection, client } = this.host;
-    const hadEnded = hasEnded(this.report);
     const caller: ClientRequest = {
       ...client,
       notify: (method, params) => (isTaskNotification(method) ? this.take(params) : client.notify(method, params)),
     };
-    this.#result = connection.start({
+    const isOver = () => this.stopped.signal.aborted && this.isEnding;
+    this.#requests[hasEnded(this.report) ? "late" : "early"] = connection.start({
       method: "tasks/result",
       params: Json.of({ taskId: this.taskId }),
-      caller,
+      // A cancelled request with a caller is remembered, and keeps a shared server's requests from reaching other clients.
+      get caller() {
+        return isOver() ? undefined : caller;
+      },
       timeout: Infinity,
       claims: (method, params) => this.#isOwn(method, params),
-      settle: (outcome) => this.#answered(outcome, hadEnded),
+      settle: (outcome) => (outcome instanceof Fault ? this.#refused(outcome) : this.#fetched(outcome)),
     });
   }
 
@@ -65,10 +86,41 @@ export class LegacyFollower extends Follower {
     return relatedTaskOf(params) === this.taskId;
   }
 
-  #answered(outcome: Outcome, hadEnded: boolean): void {
-    if (!(outcome instanceof Fault)) return this.host.finish(outcome);
-    if (hadEnded || this.host.connection.fault) return this.host.finish(outcome);
+  /** A result does not say with which status and message its task has ended. A call that waits needs only its content. */
+  #fetched(result: Json): void {
+    if (hasEnded(this.report) || (!this.host.isHeld && result.get("content"))) return this.#finish(result);
+    this.#result = result;
+    this.request("tasks/get", {}, REFRESH_MS, (task) => {
+      if (!(task instanceof Fault)) this.take(task);
+      this.#finish(result);
+    });
+  }
+
+  #refused(fault: Fault): void {
+    if (this.host.connection.fault) return this.#finish(this.#result ?? fault);
+    const { late, early } = this.#requests;
+    // The server may have forgotten the task as it answered the other request, or may serve only one at a time.
+    const isOwn =
+      fault instanceof PeerError && this.report.status === "failed" && rpcCodeOf(fault) !== RpcCode.InvalidParams;
+    const mayCome = late?.isOpen || (early?.isOpen && !isOwn);
+    if (this.#result ?? mayCome) return;
+    if (late) return this.#finish(fault);
     if (!this.#failure) this.pollSoon();
-    this.#failure = outcome;
+    this.#failure = fault;
+  }
+
+  /** A task can fail with nothing but a status message. `tasks/result` then gives an empty result, or a general error. */
+  #finish(outcome: Outcome): void {
+    const { host } = this;
+    const { status, message } = this.report;
+    if (status !== "failed") return host.finish(outcome);
+    if (!(outcome instanceof Fault))
+      return host.finish(
+        outcome.get("content") ? outcome : new Fault("upstream_error", this.explain("the task failed")),
+      );
+    const code = rpcCodeOf(outcome);
+    const isGeneral = code === RpcCode.InternalError || code === RpcCode.InvalidParams;
+    const addsReason = message && outcome instanceof PeerError && isGeneral && message !== outcome.message;
+    host.finish(addsReason ? recode(outcome, code, `${message} (${outcome.message})`) : outcome);
   }
 }

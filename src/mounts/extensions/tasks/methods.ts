@@ -8,14 +8,13 @@ import { Fault } from "../../../util/fault.js";
 import type { CallRequest } from "../../calls/call.js";
 import type { MountSet } from "../../sessions/mount-set.js";
 import type { MethodHandler, Subscription } from "../extension.js";
+import { REFRESH_MS } from "./bounds.js";
 import type { TaskTable } from "./table.js";
 import type { Task } from "./task.js";
-import { detailsOf, summaryOf } from "./views.js";
+import { detailsOf, statusOf, summaryOf } from "./views.js";
 
-/** How long `tasks/get` waits for a busy server, before it answers with what is known. */
-const REFRESH_MS = 1000;
 const UNKNOWN =
-  "this session has no such task; it may have expired, or the gateway may have been restarted. Make the call again";
+  "this session has no such task; it may have expired, given way to newer tasks after it was read, or been lost in a restart of the gateway";
 
 type Serve = (task: Task, request: CallRequest, params: Json) => void;
 
@@ -29,16 +28,27 @@ export function taskMethods(table: TaskTable, clock: Clock): Record<string, Meth
       serve(task, request, params);
     };
 
-  const get = ofTask((task, request) => {
-    const answer = () => request.settle(request.modern ? detailsOf(task) : summaryOf(task, false));
-    const refreshed = task.refresh();
-    if (refreshed) void withTimeout(refreshed, REFRESH_MS, clock).then(answer);
-    else answer();
+  /** Serves a request once the task has its server's state. */
+  const ofCurrentTask = (isUrgent: boolean, serve: (task: Task, request: CallRequest) => void): MethodHandler =>
+    ofTask((task, request) => {
+      const refreshed = task.refresh(isUrgent);
+      if (!refreshed) return serve(task, request);
+      withTimeout(refreshed, REFRESH_MS, clock)
+        .then(() => serve(task, request))
+        .catch((error: unknown) => request.settle(Fault.from(error)));
+    });
+
+  const get = ofCurrentTask(false, (task, request) => {
+    // A legacy client goes on to fetch only the result of a completed task.
+    if (request.modern || statusOf(task, false) !== "completed") task.markRead();
+    request.settle(request.modern ? detailsOf(task) : summaryOf(task, false));
   });
 
-  const cancel = ofTask((task, request) => {
-    if (task.outcome && !request.modern) throw new Fault("invalid_params", "the task has already ended");
-    task.abort(new Fault("cancelled", "the client cancelled the task"));
+  const cancel = ofCurrentTask(true, (task, request) => {
+    if (!(task.outcome ?? task.ending)) {
+      task.abort(new Fault("cancelled", "the client cancelled the task"));
+      task.markRead();
+    } else if (!request.modern) throw new Fault("invalid_params", "the task has already ended");
     request.settle(request.modern ? Json.EMPTY : summaryOf(task, false));
   });
 

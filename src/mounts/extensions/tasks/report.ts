@@ -3,6 +3,8 @@ import { MAX_AGE_MS, POLL_MS, within } from "./bounds.js";
 
 /** What a server says of its task, in a form that belongs to neither era. */
 export interface Report {
+  /** The eras give a tool's error different statuses. */
+  modern: boolean;
   status: string | undefined;
   message: string | undefined;
   updatedAt: string | undefined;
@@ -14,6 +16,7 @@ export function readReport(task: Json, modern: boolean): Report {
   const ttl = task.get(modern ? "ttlMs" : "ttl");
   const interval = task.get(modern ? "pollIntervalMs" : "pollInterval")?.number;
   return {
+    modern,
     status: task.get("status")?.string,
     message: task.get("statusMessage")?.string,
     updatedAt: task.get("lastUpdatedAt")?.string,

@@ -1,4 +1,5 @@
 import type { Runtime } from "../../../config/runtime.js";
+import { RpcCode, rpcCodeOf } from "../../../protocol/errors.js";
 import { Json } from "../../../protocol/json/json.js";
 import type { Outcome } from "../../../protocol/messages.js";
 import { MODERN_TASKS, relatedTaskOf, relatedTo } from "../../../protocol/tasks.js";
@@ -8,6 +9,7 @@ import type { ClientRequest, SentRequest } from "../../../transports/rpc/request
 import { deferred } from "../../../util/async.js";
 import type { CancelTimer } from "../../../util/clock.js";
 import { Fault } from "../../../util/fault.js";
+import { lazy } from "../../../util/lazy.js";
 import { showAmount } from "../../../util/units.js";
 import type { Call } from "../../calls/call.js";
 import { MAX_AGE_MS } from "./bounds.js";
@@ -15,8 +17,10 @@ import type { Follower, FollowerHost } from "./follower.js";
 import { LegacyFollower } from "./legacy-follower.js";
 import { ModernFollower } from "./modern-follower.js";
 import { RisingProgress } from "./progress.js";
-import type { Report } from "./report.js";
+import { hasEnded, type Report } from "./report.js";
 import type { Task } from "./task.js";
+
+const loadArguments = lazy(() => import("../../builtin/search/arguments.js"));
 
 /** How long after it was sent a cancelled call stays open at a modern server, in case its answer names a task. */
 const CREATION_MS = 1000;
@@ -63,6 +67,10 @@ export class Run implements SentRequest, FollowerHost {
     return this.call.timeout;
   }
 
+  get isHeld(): boolean {
+    return this.#state.name === "following" && this.#state.task !== undefined;
+  }
+
   /** `ttl` is what a legacy server is asked to keep the task for. */
   send(ttl = MAX_AGE_MS): void {
     const { call, connection } = this;
@@ -82,15 +90,15 @@ export class Run implements SentRequest, FollowerHost {
       },
       answeredLate: (result) => this.#answered(result, undefined),
       settle: (outcome) => {
-        if (outcome instanceof Fault) this.finish(outcome);
+        if (outcome instanceof Fault) this.#refused(outcome);
         else this.#answered(outcome, state.pending?.id);
         this.#sent.resolve();
       },
     });
   }
 
-  refresh(): Promise<void> | undefined {
-    return this.#state.name === "following" ? this.#state.follower.refresh() : undefined;
+  refresh(isUrgent: boolean): Promise<void> | undefined {
+    return this.#state.name === "following" ? this.#state.follower.refresh(isUrgent) : undefined;
   }
 
   cancel(reason: string): void {
@@ -104,7 +112,7 @@ export class Run implements SentRequest, FollowerHost {
     this.#last = report;
     if (this.#state.name !== "following") return;
     if (this.#state.task) return this.#state.task.update(report);
-    if (report.message && report.message !== last?.message)
+    if (!hasEnded(report) && report.message && report.message !== last?.message)
       this.call.caller.notify("notifications/progress", this.#progress.ofStatus(this.#masked(report.message)));
     if (
       !last ||
@@ -136,6 +144,24 @@ export class Run implements SentRequest, FollowerHost {
     const wait = pending.sentAt + CREATION_MS - runtime.clock.now();
     if (wait > 0) runtime.clock.after(wait, cancel);
     else cancel();
+  }
+
+  /**
+   * Asked for a task, a server on SDK 1.x hides its error for bad arguments behind one about the task. A client that asked for
+   * no task gets the tool error of a plain call, with what the tool's schema says is wrong.
+   */
+  #refused(fault: Fault): void {
+    const { caller, target, params } = this.call;
+    const item = target.route?.item;
+    if (!item || caller.isTask || this.connection.era === "modern" || rpcCodeOf(fault) !== RpcCode.InvalidParams)
+      return this.finish(fault);
+    void loadArguments()
+      .then(({ problemsWith }) => problemsWith(item, params.get("arguments") ?? Json.EMPTY))
+      .catch(() => [])
+      .then((problems) => {
+        const text = `Invalid arguments for ${target.exposed}: ${problems.join("; ")}`;
+        return this.finish(problems.length ? Json.of({ content: [{ type: "text", text }], isError: true }) : fault);
+      });
   }
 
   #answered(result: Json, progressToken: number | undefined): void {

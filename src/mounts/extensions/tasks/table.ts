@@ -22,7 +22,7 @@ const keyOf = ({ tokenName, filter }: Holder) => JSON.stringify([tokenName, filt
 const ownerOf = (set: MountSet) => set.token ?? set.session;
 
 const bytesOf = (rows: Row[]) => rows.reduce((sum, { task }) => sum + task.bytes, 0);
-const isRunning = ({ task }: Row) => !task.outcome;
+const isNeeded = ({ task }: Row) => !task.isRead;
 
 /** The tasks that clients hold. Each is found only from the session, the token and the narrowing that made it. */
 export class TaskTable {
@@ -31,16 +31,16 @@ export class TaskTable {
 
   constructor(private readonly runtime: Runtime) {}
 
-  /** Why a set cannot have one more running task, whose request is of this size. Ended tasks give way. */
+  /** Why a set cannot have one more task, whose request is of this size. Only tasks that have been read give way. */
   refusal(set: MountSet, bytes: number): Fault | undefined {
-    const running = [...this.#rows.values()].filter(isRunning);
-    const own = running.filter((row) => ownerOf(row.set) === ownerOf(set));
+    const needed = [...this.#rows.values()].filter(isNeeded);
+    const own = needed.filter((row) => ownerOf(row.set) === ownerOf(set));
     const isFull =
       own.length >= MOST_TASKS.ofOwner ||
-      running.length >= MOST_TASKS.inAll ||
-      (running.length > 0 && bytesOf(running) + bytes > this.#mostBytes) ||
+      needed.length >= MOST_TASKS.inAll ||
+      (needed.length > 0 && bytesOf(needed) + bytes > this.#mostBytes) ||
       (own.length > 0 && bytesOf(own) + bytes > this.#mostBytes / 2);
-    const reason = `no room for another task beside the ${own.length} of this session that are running; wait for one, or cancel one`;
+    const reason = `no room for another task beside the ${own.length} of this session that are running or unread; fetch a result, or cancel a task`;
     return isFull ? new Fault("limit_reached", reason) : undefined;
   }
 
@@ -82,18 +82,18 @@ export class TaskTable {
     this.#rows.delete(row.task.id);
   }
 
-  /** Forgets the oldest ended tasks but `newest` until the bounds hold: first its owner's, and then anyone's. */
+  /** Forgets the oldest tasks that have been read until the bounds hold: first those of `newest`'s owner, and then anyone's. */
   #makeRoom(newest: Row): void {
     const own = [...this.#rows.values()].filter(({ set }) => ownerOf(set) === ownerOf(newest.set));
-    this.#trim(own, newest, MOST_TASKS.ofOwner, this.#mostBytes / 2);
-    this.#trim([...this.#rows.values()], newest, MOST_TASKS.inAll, this.#mostBytes);
+    this.#trim(own, MOST_TASKS.ofOwner, this.#mostBytes / 2);
+    this.#trim([...this.#rows.values()], MOST_TASKS.inAll, this.#mostBytes);
   }
 
-  #trim(rows: Row[], spared: Row, mostRows: number, mostBytes: number): void {
+  #trim(rows: Row[], mostRows: number, mostBytes: number): void {
     let [count, bytes] = [rows.length, bytesOf(rows)];
     for (const row of rows) {
       if (count <= mostRows && bytes <= mostBytes) return;
-      if (isRunning(row) || row === spared) continue;
+      if (isNeeded(row)) continue;
       count--;
       bytes -= row.task.bytes;
       this.#forget(row);

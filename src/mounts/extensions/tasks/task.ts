@@ -8,12 +8,11 @@ import { Fault } from "../../../util/fault.js";
 import { randomId } from "../../../util/hash.js";
 import type { CallRequest } from "../../calls/call.js";
 import type { Item } from "../../catalog/catalog.js";
-import { KEPT_MS, MAX_AGE_MS, MOST_WAITING, POLL_MS } from "./bounds.js";
-import type { Report } from "./report.js";
+import { KEPT_MS, LONGEST_MESSAGE, MAX_AGE_MS, MOST_WAITING, POLL_MS } from "./bounds.js";
+import { hasEnded, type Report } from "./report.js";
 
 /** How often a task looks whether those who wait for its result are still there. */
 const WAITERS_MS = 250;
-const LONGEST_MESSAGE = 4096;
 
 /** The call behind a task, as the task sees it. */
 export interface Work {
@@ -22,7 +21,7 @@ export interface Work {
   /** A call counts as running only while a client waits for it. */
   setAwaited(isAwaited: boolean): void;
   /** Asks the server for the task's state. Returns nothing if there is none to ask for. */
-  refresh(): Promise<void> | undefined;
+  refresh(isUrgent: boolean): Promise<void> | undefined;
   /** Ends the call, which ends the task. */
   abort(fault: Fault): void;
   mask(text: string): string;
@@ -47,6 +46,8 @@ export class Task {
   /** Each is called after a change of the status or its message. */
   readonly watchers = new Set<() => void>();
   #state: TaskState;
+  #ending: Report | undefined;
+  #isRead = false;
   #updatedAt: number;
   #ttl: number;
   #interval = POLL_MS.usual;
@@ -74,6 +75,16 @@ export class Task {
   /** Set once the task has ended, and then never changes. */
   get outcome(): Outcome | undefined {
     return this.#state.name === "ended" ? this.#state.outcome : undefined;
+  }
+
+  /** How the server says that its task has ended. The outcome may still be on its way. */
+  get ending(): Report | undefined {
+    return this.#ending;
+  }
+
+  /** Its client has had the outcome, so the task may give way to another. */
+  get isRead(): boolean {
+    return this.#isRead;
   }
 
   get inputs(): ReadonlyMap<string, Pick<Input, "method" | "params">> {
@@ -112,24 +123,31 @@ export class Task {
     return Math.max(Math.min(this.#ttl, this.#since + MAX_AGE_MS - this.clock.now()), KEPT_MS.least);
   }
 
-  update({ message, ttl, interval }: Report): void {
+  update(report: Report): void {
     if (this.outcome) return;
+    const { message, ttl, interval } = report;
     this.#ttl = ttl ?? this.#ttl;
     this.#interval = interval;
-    if (message !== this.#reported) this.say((this.#reported = message));
+    if (hasEnded(report)) this.#ending = { ...structuredClone(report), message: this.#shown(message) };
+    else if (message !== this.#reported) this.say((this.#reported = message));
+  }
+
+  /** Does nothing while the task runs. */
+  markRead(): void {
+    if (this.outcome) this.#isRead = true;
   }
 
   /** Sets the status message. */
   say(message: string | undefined): void {
     if (this.#state.name !== "running") return;
-    const masked = message && structuredClone(this.#state.work.mask(message).slice(0, LONGEST_MESSAGE));
+    const masked = this.#shown(message);
     if (masked === this.#message) return;
     this.#message = masked;
     this.#changed();
   }
 
-  refresh(): Promise<void> | undefined {
-    return this.#state.name === "running" ? this.#state.work.refresh() : undefined;
+  refresh(isUrgent = false): Promise<void> | undefined {
+    return this.#state.name === "running" ? this.#state.work.refresh(isUrgent) : undefined;
   }
 
   /** Does nothing once the task has ended. */
@@ -170,6 +188,7 @@ export class Task {
     const state = this.#state;
     if (state.name === "ended") {
       const { outcome, item } = state;
+      if (isListening(request)) this.markRead();
       return request.settle(outcome instanceof Fault ? outcome : relatedTo(outcome, this.id), item);
     }
     if (this.#waiters.size === MOST_WAITING)
@@ -180,6 +199,7 @@ export class Task {
     }
     this.#waiters.add(request);
     this.#deliver(request);
+    void this.refresh();
   }
 
   /** The only place where the state changes. Only the first outcome counts. `item` is the tool that answered. */
@@ -188,13 +208,20 @@ export class Task {
     // A slice would keep all of the server's message in memory.
     const outcome = given instanceof Fault ? given : new Json(detached(given.text));
     this.#state = { name: "ended", outcome, item };
-    this.#message = outcome instanceof Fault ? outcome.message.slice(0, LONGEST_MESSAGE) : undefined;
+    const { status, message } = this.#ending ?? {};
+    if (!(outcome instanceof Fault)) this.#message = message;
+    else this.#message = (status !== "completed" && message) || outcome.message.slice(0, LONGEST_MESSAGE);
     this.#stopChecking?.();
     for (const input of this.#inputs.values()) input.settle(new Fault("cancelled", "the task has ended"));
     this.#changed();
     this.watchers.clear();
     for (const request of this.#waiters) this.await(request);
     this.#waiters.clear();
+  }
+
+  #shown(message: string | undefined): string | undefined {
+    if (!message || this.#state.name !== "running") return undefined;
+    return structuredClone(this.#state.work.mask(message).slice(0, LONGEST_MESSAGE));
   }
 
   #changed(): void {

@@ -87,7 +87,8 @@ export class Tasks implements Extension {
     const gatewayRuns = target.mount.entry.fields.tasks !== "client";
     if (era === "modern") return takesTask || gatewayRuns;
     const support = target.route && this.#supportOf(target.route.item);
-    if (support !== "required") return support === "optional" && takesTask;
+    // To declare the extension is not to ask for a task: the same client gets a plain result from this server directly.
+    if (support !== "required") return support === "optional" && isAsked;
     if (takesTask || gatewayRuns) return true;
     if (caller.modern) return tasksNotDeclared(target.exposed);
     return new Fault(
@@ -120,7 +121,7 @@ export class Tasks implements Extension {
     if (refusal && asker) run.finish(refusal);
     if (refusal) return undefined;
     const taker = asker ?? new TaskCaller(caller, set, this.#table, this.runtime.clock);
-    taker.refresh = () => run.refresh();
+    taker.refresh = (isUrgent) => run.refresh(isUrgent);
     return taker.task ?? taker.handOver(call, report);
   }
 }

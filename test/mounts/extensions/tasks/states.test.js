@@ -11,7 +11,7 @@ import { requestFor } from "../../../support/core/core.js";
 import { holds } from "../../../support/seeded.js";
 
 function newTask(clock) {
-  const work = { bytes: 0, isAwaited: false, mask: (text) => text };
+  const work = { bytes: 0, isAwaited: false, refresh() {}, mask: (text) => text };
   const task = new Task(work, 120_000, clock);
   work.setAwaited = (isAwaited) => (work.isAwaited = isAwaited);
   work.abort = (fault) => task.end(fault);
@@ -75,22 +75,24 @@ function newTable() {
   return { clock, add, held: () => table.list(set, holder), refusal: () => table.refusal(set, 0)?.code };
 }
 
-test("running tasks are bounded in number, and an ended one gives way", () => {
+test("tasks are bounded in number, and only one that has been read gives way", () => {
   const { add, held, refusal } = newTable();
   const [first] = Array.from({ length: MOST_TASKS.ofOwner }, add);
   expect(refusal()).toBe("limit_reached");
   first.end(ENDS.completed);
+  expect(refusal()).toBe("limit_reached");
+  first.await(requestFor({}));
   expect(refusal()).toBeUndefined();
   add();
   expect(held()).not.toContain(first);
 });
 
-test("results are bounded in bytes and in age", async () => {
-  const { clock, add, held } = newTable();
+test("unread results stay for their time, and leave no room beyond the bound in bytes", async () => {
+  const { clock, add, held, refusal } = newTable();
   const tasks = [add(), add()];
   for (const task of tasks) task.end(Json.of({ text: "x".repeat(600) }));
   await clock.advance(119_000);
-  expect(held().map(({ id }) => id)).toEqual([tasks[1].id]);
+  expect({ held: held().length, refusal: refusal() }).toEqual({ held: 2, refusal: "limit_reached" });
   await clock.advance(1000);
   expect(held()).toEqual([]);
 });

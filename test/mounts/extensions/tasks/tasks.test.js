@@ -40,6 +40,8 @@ describe.for(ERAS)("a %s server's task", (era) => {
     const records = async () => (await bay.api("get", "/api/calls?sessionId=guard")).body.calls;
     const upload = async () => (await bay.upload("guard", { off: { command: "x", disabled: true } })).status;
     expect({ status: await upload(), records: await records() }).toEqual({ status: 200, records: [] });
+    const { sessions } = (await bay.api("get", "/api/sessions")).body;
+    expect(sessions.find(({ sessionId }) => sessionId === "guard")).toMatchObject({ running: false, tasks: 1 });
     const waiting = send("result", taskId);
     await eventually(async () => expect(await upload()).toBe(409));
     await send("cancel", taskId);
@@ -195,6 +197,11 @@ describe("a shared legacy server", () => {
     await (await taskClient(bay, "legacy", false)).run("s__job");
     const { call } = await taskClient(bay, "legacy", false);
     expect((await call("s__state", { logsFor: "own-task-0" })).events).toEqual([]);
+  });
+
+  test("names the arguments that are wrong if it makes no task of a plain call", async ({ bay }) => {
+    const { result } = await (await taskClient(bay, "legacy", false)).call("s__job", { end: 5 });
+    expect(result).toMatchObject({ isError: true, content: [{ text: expect.stringMatching(/end.*string/) }] });
   });
 
   test("sends a task's elicitation to its own client while another's task runs", async ({ bay }) => {

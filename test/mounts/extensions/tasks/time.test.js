@@ -59,6 +59,30 @@ test.for([
   expect(count(server, "tasks/get") - before).toBe(polls);
 });
 
+test("a status notification fetches the result, although the open request has no answer", async () => {
+  const { clock, server, state } = await running({ holds: true });
+  server.polled = working(30_000);
+  await clock.advance(1000);
+  server.notify("notifications/tasks/status", { taskId: "own", status: "completed", statusMessage: "done" });
+  expect(count(server, "tasks/result")).toBe(2);
+  server.answer("task");
+  expect(await state()).toMatchObject({ status: "completed", statusMessage: "done" });
+});
+
+test("a waiting call's polls double up to the server's interval", async () => {
+  const { clock, server } = await running();
+  server.polled = working(30_000);
+  await clock.advance(30_000);
+  expect(count(server, "tasks/get")).toBe(9);
+});
+
+test("the listing counts a task that runs in a process from before an edit", async () => {
+  const { clock, mounts, edit } = await running({ holds: true });
+  edit({ s: entry({ scope: "session" }, { VERSION: "2" }) });
+  await clock.advance(3000);
+  expect(mounts.listing(mounts.global).global.servers).toMatchObject([{ name: "s", tasks: 1 }]);
+});
+
 test("a task keeps its idle server and session, and fails at the age limit", async () => {
   const { clock, server, state } = await running({ holds: true, fields: { idleTimeout: "1s" } });
   server.polled = working(30_000);
