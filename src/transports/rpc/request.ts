@@ -74,6 +74,8 @@ export interface UpstreamRequest {
   answeredLate?(result: Json): void;
   /** Whether a server's request or notification names the work that this request waits for. It then goes to this caller. */
   claims?(method: string, params: Json): boolean;
+  /** Set if it asks a legacy server for a task. Resolves once it has ended, and the task's messages are claimed. */
+  readonly taskMade?: Promise<void> | undefined;
 }
 
 /**

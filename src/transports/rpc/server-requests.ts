@@ -12,6 +12,8 @@ import type { Client, ClientNotification } from "./request.js";
 
 const MAX_OPEN = 1024;
 const ROOTS_MS = 2000;
+/** How long a message that names an unknown task waits for the answer that makes the task, and how many may wait. */
+const EARLY = { ms: 2000, most: 64 };
 const ADVICE = 'give this server "scope": "session" in its .mcp.json, and each agent a named session (?session=NAME)';
 
 /** The upstream, as its server's requests see it. */
@@ -35,6 +37,7 @@ interface Cause {
 export class ServerRequests {
   #rootsAnswered: Promise<void> | undefined;
   #rootsGuessed = false;
+  #earlyMessages = 0;
   readonly #open = new Map<string, AbortController>();
   /** By elicitation id: the client that was sent to a URL, which is told when that elicitation completes. */
   readonly #elicited = new Map<string, Client>();
@@ -63,9 +66,13 @@ export class ServerRequests {
     if (this.#open.size >= MAX_OPEN) return reply(new Fault("limit_reached", `${MAX_OPEN} requests are already open`));
     const withdrawn = new AbortController();
     this.#open.set(id.text, withdrawn);
-    const cause = this.#claimed(method, params) ?? this.#causeOfUnclaimed(params, viaRequest);
-    const ask = () => this.#ask(cause, method, params, withdrawn.signal);
-    const answered = (method === "roots/list" ? this.#listRoots(cause, ask) : ask())
+    const found = this.#claimed(method, params) ?? this.#causeOfUnclaimed(method, params, viaRequest);
+    const relay = async (cause: Cause) => {
+      if (withdrawn.signal.aborted) throw new Fault("cancelled", "the request was withdrawn");
+      const ask = () => this.#ask(cause, method, params, withdrawn.signal);
+      return method === "roots/list" ? this.#listRoots(cause, ask) : ask();
+    };
+    const answered = (found instanceof Promise ? found.then(relay) : relay(found))
       .catch((error: unknown) => Fault.from(error))
       .then((outcome) => {
         if (!withdrawn.signal.aborted) reply(outcome);
@@ -81,10 +88,13 @@ export class ServerRequests {
     const claimed = this.#claimed(method, params);
     // No client knows the server's id of a task.
     if (!claimed && isTaskNotification(method)) return true;
-    const client = this.#elicited.get(elicitation) ?? (claimed ?? this.#causeOfUnclaimed(params, viaRequest)).client;
+    const client = this.#elicited.get(elicitation);
+    const found = client ? { client } : (claimed ?? this.#causeOfUnclaimed(method, params, viaRequest));
     this.#elicited.delete(elicitation);
-    client?.notify(method, params);
-    return client !== undefined;
+    const tell = (cause: Cause) => cause.client?.notify(method, params);
+    if (found instanceof Promise) found.then(tell).catch(logFailure(this.runtime.log, "a notification was lost"));
+    else tell(found);
+    return found instanceof Promise || found.client !== undefined;
   }
 
   /** The request that says that this message is its own. */
@@ -155,10 +165,31 @@ export class ServerRequests {
     return call && { client: call.request.caller, call };
   }
 
-  /** A message of a task that nobody follows is not that of another call. Only a call that is making a task may own it. */
-  #causeOfUnclaimed(params: Json, viaRequest: number | undefined): Cause {
+  /** A message of a task that nobody follows is from one that has ended, or has overtaken the answer that makes its task. */
+  #causeOfUnclaimed(method: string, params: Json, viaRequest: number | undefined): Cause | Promise<Cause> {
     const cause = this.#causeOf(viaRequest);
-    return relatedTaskOf(params) === undefined || cause.call?.request.params.get("task") ? cause : {};
+    if (relatedTaskOf(params) === undefined) return cause;
+    const { call, client } = cause;
+    if (call?.request.taskMade && (call.id === viaRequest || this.#isSole(client))) return cause;
+    const made = this.channel.pending.all().flatMap(({ request }) => request.taskMade ?? []);
+    return made.length && this.#earlyMessages < EARLY.most ? this.#claimedAfter(made, method, params) : {};
+  }
+
+  #isSole(client: Client | undefined): boolean {
+    const sole = this.host.soleClient();
+    return sole !== undefined && (sole.identity ?? sole) === client?.identity;
+  }
+
+  /** Waits until one of the tasks that are being made claims the message, or none has. */
+  async #claimedAfter(made: Promise<void>[], method: string, params: Json): Promise<Cause> {
+    const claims = made.map(async (each) => {
+      await each;
+      return this.#claimed(method, params) ?? Promise.reject(new Error("the message is of another task"));
+    });
+    this.#earlyMessages++;
+    const cause = await withTimeout(Promise.any(claims), EARLY.ms, this.runtime.clock).catch(() => undefined);
+    this.#earlyMessages--;
+    return cause ?? {};
   }
 
   #causeOf(viaRequest: number | undefined): Cause {

@@ -79,6 +79,7 @@ export class Run implements SentRequest, FollowerHost {
       method: call.method,
       params: connection.era === "legacy" ? call.params.with({ task: Json.of({ ttl }) }) : call.params,
       caller: this.client,
+      taskMade: connection.era === "legacy" ? this.#sent.promise : undefined,
       addedCapabilities: MODERN_TASKS,
       paramHeaders: call.paramHeaders,
       timeout: call.timeout,

@@ -204,6 +204,15 @@ describe("a shared legacy server", () => {
     expect(result).toMatchObject({ isError: true, content: [{ text: expect.stringMatching(/end.*string/) }] });
   });
 
+  test("gives a call that is making a task only the early messages of that task", async ({ bay }) => {
+    await (await taskClient(bay, "legacy", false)).run("s__job");
+    const { call, state } = await taskClient(bay, "legacy", false);
+    const logs = async (logsFor) =>
+      (await call("s__job", { logsFor })).events.filter(({ method }) => method === "notifications/message");
+    expect(await logs("own-task-0")).toEqual([]);
+    expect(await logs(`own-task-${(await state()).statuses.length}`)).toMatchObject([{ params: { data: "late" } }]);
+  });
+
   test("sends a task's elicitation to its own client while another's task runs", async ({ bay }) => {
     const [own, other] = [await taskClient(bay, "legacy", false), await taskClient(bay, "legacy", true)];
     await other.client.listen();
