@@ -110,7 +110,8 @@ export class TaskCaller implements CallRequest {
   settle(outcome: Outcome, item?: Item): void {
     if (!this.#task && (outcome instanceof Fault || this.table.refusal(this.set, 0)))
       return this.request.settle(outcome, item);
-    (this.#task ?? this.#create(NO_WORK)).end(outcome, item);
+    const task = this.#task ?? this.#create(NO_WORK);
+    task.end(this.table.admit(task, this.set, outcome), item);
   }
 
   #create(work: Work, report?: Report): Task {

@@ -1,10 +1,12 @@
 import type { Runtime } from "../../../config/runtime.js";
+import type { Outcome } from "../../../protocol/messages.js";
 import type { CancelTimer } from "../../../util/clock.js";
 import { Fault } from "../../../util/fault.js";
+import { SMALL_MESSAGE } from "../../../util/memory-budget.js";
 import type { CallRequest } from "../../calls/call.js";
 import type { MountSet } from "../../sessions/mount-set.js";
 import { MOST_TASKS } from "./bounds.js";
-import type { Task } from "./task.js";
+import { sizeOf, type Task } from "./task.js";
 
 type Holder = Pick<CallRequest, "tokenName" | "filter">;
 
@@ -33,8 +35,7 @@ export class TaskTable {
 
   /** Why a set cannot have one more task, whose request is of this size. Only tasks that have been read give way. */
   refusal(set: MountSet, bytes: number): Fault | undefined {
-    const needed = [...this.#rows.values()].filter(isNeeded);
-    const own = needed.filter((row) => ownerOf(row.set) === ownerOf(set));
+    const { needed, own } = this.#needed(set);
     const isFull =
       own.length >= MOST_TASKS.ofOwner ||
       needed.length >= MOST_TASKS.inAll ||
@@ -42,6 +43,19 @@ export class TaskTable {
       (own.length > 0 && bytesOf(own) + bytes > this.#mostBytes / 2);
     const reason = `no room for another task beside the ${own.length} of this session that are running or unread; fetch a result, or cancel a task`;
     return isFull ? new Fault("limit_reached", reason) : undefined;
+  }
+
+  /**
+   * What a running task ends with. The size of its outcome was not known when it was made, so the bounds in bytes are doubled
+   * for it. Beyond those, a large outcome is dropped, unless a client waits for it.
+   */
+  admit(task: Task, set: MountSet, outcome: Outcome): Outcome {
+    if (task.isHeard || sizeOf(outcome) <= SMALL_MESSAGE) return outcome;
+    const { needed, own } = this.#needed(set);
+    const hasRoom = bytesOf(own) - task.bytes < this.#mostBytes && bytesOf(needed) - task.bytes < this.#mostBytes * 2;
+    const reason =
+      "the task has run, but its result was dropped, since unread results fill their share of --max-buffered; fetch results sooner";
+    return hasRoom ? outcome : new Fault("limit_reached", reason);
   }
 
   add(task: Task, set: MountSet, holder: Holder): void {
@@ -75,6 +89,12 @@ export class TaskTable {
 
   get #mostBytes(): number {
     return this.runtime.settings.maxBuffered / 2;
+  }
+
+  /** The tasks that are running or unread: all of them, and those of a set's owner. */
+  #needed(set: MountSet): { needed: Row[]; own: Row[] } {
+    const needed = [...this.#rows.values()].filter(isNeeded);
+    return { needed, own: needed.filter((row) => ownerOf(row.set) === ownerOf(set)) };
   }
 
   #forget(row: Row): void {

@@ -39,6 +39,8 @@ interface Input {
 /** docs/architecture.md draws these states. A running task is `input_required` while it has inputs. */
 type TaskState = { name: "running"; work: Work } | { name: "ended"; outcome: Outcome; item: Item | undefined };
 
+export const sizeOf = (outcome: Outcome): number => (outcome instanceof Fault ? errorOf(outcome) : outcome).text.length;
+
 /** A task that a client holds. It belongs to neither era, and `views.ts` shows it to each. */
 export class Task {
   readonly id = randomId();
@@ -111,11 +113,15 @@ export class Task {
     return this.#waiters.size > 0;
   }
 
+  /** A client that is still there waits for the outcome. */
+  get isHeard(): boolean {
+    return [...this.#waiters].some(isListening);
+  }
+
   /** What it keeps in memory: the request while it runs, and then the outcome. */
   get bytes(): number {
     const state = this.#state;
-    if (state.name === "running") return state.work.bytes;
-    return (state.outcome instanceof Fault ? errorOf(state.outcome) : state.outcome).text.length;
+    return state.name === "running" ? state.work.bytes : sizeOf(state.outcome);
   }
 
   /** How long it is to be kept if it ends now. */

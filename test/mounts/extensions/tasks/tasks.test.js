@@ -246,3 +246,17 @@ test("a remote server of both eras that keeps legacy sessions serves legacy clie
   const [first, second] = await Promise.all(ERAS.map(async (era) => (await taskClient(bay, era, false)).state()));
   expect(first.pid).not.toBe(second.pid);
 });
+
+test("unread results fill twice their limit at most, and a small or awaited one is never dropped", async () => {
+  const bay = await gateway({ s: await taskServer("legacy") }, { maxBuffered: "1MiB" });
+  const { client, create, send, status } = await taskClient(bay, "legacy", true);
+  const ids = [];
+  for (const size of [300_000, 300_000, 300_000, 10, 300_000]) ids.push(await create("s__job", { quiet: true, size }));
+  const awaited = send("result", ids.at(-1));
+  await expect.poll(() => bay.sessions()).toMatchObject([{ running: true }]);
+  await client.call("s__state", { finishes: true, notifies: true });
+  expect(said(await awaited).padding).toHaveLength(300_000);
+  await expect.poll(() => Promise.all(ids.map(status))).not.toContain("working");
+  expect(await Promise.all(ids.map(status))).toEqual(["completed", "completed", "failed", "completed", "completed"]);
+  expect((await send("result", ids[2])).error.message).toContain("its result was dropped");
+});
