@@ -52,3 +52,18 @@ export const checksOf = (url, scenario) =>
     if (!file) throw new Error(output);
     return JSON.parse(readFileSync(join(folder, file), "utf8")).map(({ status, id }) => `${status} ${id}`);
   });
+
+/** Prints how many scenarios pass through the gateway with the checks that they have directly, and fails the run unless all do. */
+export function compareChecks(title, scenarios, direct, relayed) {
+  const passed = scenarios.filter((scenario, index) => {
+    const checks = relayed[index];
+    // The runner skips every check of a server that does not declare the extension.
+    const isGood = checks.join() === direct[index].join() && checks.every((check) => /^(?:SUCCESS|INFO) /.test(check));
+    if (!isGood) console.log(scenario, { directly: direct[index], throughTheGateway: checks });
+    return isGood;
+  });
+  if (passed.length < scenarios.length) process.exitCode = 1;
+  console.log(
+    `${title}: ${passed.length} of ${scenarios.length} scenarios (${relayed.flat().length} checks) pass as they do directly`,
+  );
+}

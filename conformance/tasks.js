@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createMcpHandler, fromJsonSchema, inputRequired, McpServer } from "@modelcontextprotocol/server";
 import { InMemoryTaskStore, TasksExtension } from "@modelcontextprotocol/server/ext/tasks";
-import { checksOf, withGateway } from "./suite.js";
+import { checksOf, compareChecks, withGateway } from "./suite.js";
 
 // The suite skips tasks-status-notifications for every server.
 const SCENARIOS = [
@@ -78,15 +78,6 @@ const runAll = (address) => Promise.all(SCENARIOS.map((scenario) => checksOf(add
 const direct = await runAll(url);
 // One scenario wants a client without tasks to be refused.
 const relayed = await withGateway({ url, tasks: "client" }, (gateway) => runAll(`${gateway.url}/mcp`));
-const passed = SCENARIOS.filter((scenario, index) => {
-  const checks = relayed[index];
-  const isGood = checks.join() === direct[index].join() && checks.every((check) => /^(?:SUCCESS|INFO) /.test(check));
-  if (!isGood) console.log(scenario, { directly: direct[index], throughTheGateway: checks });
-  return isGood;
-});
-if (passed.length < SCENARIOS.length) process.exitCode = 1;
-console.log(
-  `Tasks: ${passed.length} of ${SCENARIOS.length} scenarios (${relayed.flat().length} checks) pass as they do directly`,
-);
+compareChecks("Tasks", SCENARIOS, direct, relayed);
 store.close();
 server.close().closeAllConnections();
