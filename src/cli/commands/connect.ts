@@ -15,7 +15,7 @@ import { Link } from "../bridge/link.js";
 import { listByMcp, listByRest } from "../bridge/modern.js";
 import { StdioClient } from "../bridge/stdio-client.js";
 import { command, type FilterFlags, parseSeconds } from "../command.js";
-import { withQuery } from "../daemon/client.js";
+import { OlderDaemonError, withQuery } from "../daemon/client.js";
 import { workspaceAt } from "../invocation.js";
 
 interface Flags extends FilterFlags {
@@ -98,7 +98,8 @@ async function refuseFirstRequest(stdio: StdioClient, start: Buffer | undefined,
         )),
     ),
   );
-  if (id) stdio.write(response(id, Fault.from(error, "unavailable")));
+  if (id)
+    stdio.write(response(id, Fault.from(error instanceof OlderDaemonError ? error.withFix : error, "unavailable")));
   process.stdin.destroy();
   throw error;
 }

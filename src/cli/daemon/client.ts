@@ -107,17 +107,22 @@ export async function send(daemon: Daemon, method: string, path: string, body?: 
   const running = lacksRoute ? await askVersion(daemon) : version;
   const reason = message?.string ?? answer.excerpt;
   if (lacksRoute && isOlder(running))
-    throw new OlderDaemonError(
-      "not_found",
-      `there is no ${method} ${target.pathname} yet: ${olderNotice(running)}`,
-      answer,
-    );
+    throw new DaemonError("not_found", `there is no ${method} ${target.pathname} yet: ${olderNotice(running)}`, answer);
   noteVersion(running);
-  throw new (isOlder(running) ? OlderDaemonError : DaemonError)(code?.string ?? "internal", reason, answer);
+  if (isOlder(running) && code?.string === "invalid_request") throw new OlderDaemonError(reason, answer, running);
+  throw new DaemonError(code?.string ?? "internal", reason, answer);
 }
 
-/** A refusal by a daemon that is older than this command, and so may not know the route or one of its fields. */
-class OlderDaemonError extends DaemonError {}
+/** A request that is invalid to a daemon which is older than this command, and so may not know one of its fields. */
+export class OlderDaemonError extends DaemonError {
+  /** The message and what to do, for someone who does not see stderr. */
+  readonly withFix: string;
+
+  constructor(message: string, body: Json, version: string) {
+    super("invalid_request", message, body);
+    this.withFix = `${message}: ${olderNotice(version)}`;
+  }
+}
 
 /** Release 0.1.0 does not name its version. */
 const versionIn = ({ headers, statusCode = 0 }: IncomingMessage) =>
@@ -176,7 +181,7 @@ export async function api(method: string, path: string, body?: object): Promise<
  */
 export const postWithExtras = (path: string, body: Json, extras: Record<string, Json>): Promise<Json> =>
   api("POST", path, body.with(extras)).catch((error: unknown) => {
-    if (!(error instanceof OlderDaemonError) || error.code !== "invalid_request") throw error;
+    if (!(error instanceof OlderDaemonError)) throw error;
     return api("POST", path, body);
   });
 

@@ -105,3 +105,15 @@ describe("a daemon that is older than the command", () => {
     expect({ ok, first: findings[0] }).toMatchObject({ ok: false, first: { code: "older_daemon" } });
   });
 });
+
+test("a bridge tells its client why an older daemon refuses --server", async () => {
+  const url = await listen((_asked, reply) =>
+    reply
+      .writeHead(400, { "patchbay-version": "0.2.0" })
+      .end(JSON.stringify({ code: "invalid_request", error: '"server" is not a known field' })),
+  );
+  const input = `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params: {} })}\n`;
+  const env = { PATCHBAY_URL: url, PATCHBAY_ADMIN_TOKEN: "unchecked" };
+  const { stdout } = await patchbay(scratch(), ["connect", "--no-workspace", "--server", "a"], { env, input });
+  expect(JSON.parse(stdout).error.message).toMatch(/not a known field: .* the running daemon is 0\.2\.0; upgrade/);
+});
