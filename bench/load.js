@@ -63,7 +63,9 @@ export async function httpLine(url, headers) {
   return {
     send(body, whole, callback) {
       [reply, done, inHead] = [new Reply(whole), callback, true];
-      socket.write(`${start}content-length: ${body.length}\r\n\r\n${body}`, "latin1");
+      const isText = typeof body === "string";
+      socket.write(`${start}content-length: ${body.length}\r\n\r\n${isText ? body : ""}`, "latin1");
+      if (!isText) socket.write(body);
     },
     close: () => socket.destroy(),
   };
@@ -89,6 +91,7 @@ export function stdioLines(command, args, options) {
   const line = {
     send(body, whole, done) {
       waiting.push([new Reply(whole), done]);
+      if (typeof body !== "string") return void child.stdin.write(Buffer.concat([body, Buffer.from("\n")]));
       if (!batch) process.nextTick(flush);
       batch += `${body}\n`;
     },

@@ -1,8 +1,8 @@
 import { drive } from "./load.js";
 import { usageOf } from "./targets.js";
 
-const SECONDS = Number(process.env.BENCH_SECONDS ?? 1);
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+export const SECONDS = Number(process.env.BENCH_SECONDS ?? 1);
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 export const round = (value) =>

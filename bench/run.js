@@ -12,6 +12,8 @@ if (!process.env.BENCH_ISOLATED && spawnSync("unshare", [...ISOLATE, "true"]).st
 const PARTS = {
   ...(await import("./peers.js")),
   ...(await import("./paths.js")),
+  ...(await import("./large.js")),
+  ...(await import("./fairness.js")),
   ...(await import("./search.js")),
   scale: (await import("./scale.js")).scale,
 };

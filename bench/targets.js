@@ -45,12 +45,13 @@ export const INITIALIZE = {
 };
 
 /** Opens a legacy session; resolves to the headers that its requests need. */
-export async function initialize(url, given) {
-  const response = await fetch(url, { method: "POST", headers: given, body: JSON.stringify(INITIALIZE) });
+export async function initialize(url, given, protocolVersion = INITIALIZE.params.protocolVersion) {
+  const body = JSON.stringify({ ...INITIALIZE, params: { ...INITIALIZE.params, protocolVersion } });
+  const response = await fetch(url, { method: "POST", headers: given, body });
   if (!response.ok) throw new Error(await response.text());
   await response.text();
   const id = response.headers.get("mcp-session-id");
-  const headers = { ...given, "mcp-protocol-version": "2025-11-25", ...(id && { "mcp-session-id": id }) };
+  const headers = { ...given, "mcp-protocol-version": protocolVersion, ...(id && { "mcp-session-id": id }) };
   await (
     await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","method":"notifications/initialized"}' })
   ).text();
