@@ -2,9 +2,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "node:net";
+import { createParser } from "eventsource-parser";
 
 /** How much of each end of a reply is kept for checking, unless all of it is wanted. */
 const END = 400;
+/** How long after the end of a turn its last replies may come. */
+const GRACE_SECONDS = 20;
 
 class Reply {
   size = 0;
@@ -26,13 +29,25 @@ class Reply {
 
 const shared = Buffer.alloc(2 ** 20);
 
-/** One keep-alive HTTP/1.1 connection. */
+/** The last message in the body of a reply, which is JSON or an event stream. */
+export function messageOf(body) {
+  let last = body;
+  if (!/^\s*\{/.test(body)) createParser({ onEvent: ({ data }) => (last = data || last) }).feed(body);
+  return JSON.parse(last);
+}
+
+/** One keep-alive HTTP/1.1 connection. If the server closes it, a request gets a reply with a `problem`. */
 export async function httpLine(url, headers) {
   const { port, pathname, search, host } = new URL(url);
   const start = `POST ${pathname}${search} HTTP/1.1\r\n${Object.entries({ host, ...headers })
     .map(([name, value]) => `${name}: ${value}\r\n`)
     .join("")}`;
-  let reply, done;
+  let reply, waiting;
+  function done() {
+    const callback = waiting;
+    waiting = undefined;
+    callback?.(reply);
+  }
   // `left`: body bytes still to come; otherwise text is gathered up to the end of the head or of a chunk's size line.
   let [inHead, chunked, left, text] = [true, false, 0, ""];
   function onRead(length, buffer) {
@@ -41,7 +56,7 @@ export async function httpLine(url, headers) {
         const to = Math.min(length, at + left);
         reply.add(buffer, at, to);
         [left, at] = [left - (to - at), to];
-        if (!left && !chunked) done(reply);
+        if (!left && !chunked) done();
         continue;
       }
       const before = text.length;
@@ -51,23 +66,35 @@ export async function httpLine(url, headers) {
       if (!end) continue;
       if (inHead) {
         reply.ok = text.startsWith("HTTP/1.1 200");
+        if (!reply.ok) reply.problem = `status ${text.slice(9, 12)}`;
         const size = /content-length: (\d+)/i.exec(text.slice(0, end.index));
         [inHead, chunked, left] = [false, !size, Number(size?.[1] ?? 0)];
       } else left = parseInt(end[1] ?? "0", 16);
       text = "";
-      if (!left && (!chunked || end[0] !== "\r\n\r\n")) done(reply);
+      if (!left && (!chunked || end[0] !== "\r\n\r\n")) done();
     }
   }
   const socket = connect({ port, host: "127.0.0.1", noDelay: true, onread: { buffer: shared, callback: onRead } });
   await once(socket, "connect");
+  function lost() {
+    if (!waiting) return;
+    reply.ok = false;
+    reply.problem ??= "the connection was closed";
+    done();
+  }
+  socket.on("error", lost).on("close", lost);
   return {
     send(body, whole, callback) {
-      [reply, done, inHead] = [new Reply(whole), callback, true];
+      [reply, waiting, inHead] = [new Reply(whole), callback, true];
+      if (socket.destroyed) return void setImmediate(lost);
       const isText = typeof body === "string";
       socket.write(`${start}content-length: ${body.length}\r\n\r\n${isText ? body : ""}`, "latin1");
       if (!isText) socket.write(body);
     },
-    close: () => socket.destroy(),
+    close() {
+      waiting = undefined;
+      socket.destroy();
+    },
   };
 }
 
@@ -104,20 +131,29 @@ let lastId = 0;
 
 /**
  * Drives the lines for some seconds. `workload.request(id)` gives a body. Every reply must pass `workload.check(ends,
- * size, id)`, and the first one is also parsed and given to `workload.verify`.
+ * size, id)`, and the first one is also parsed and given to `workload.verify`. Rejects if a reply is wrong or does not
+ * come; the caller then closes the lines.
  */
-export async function drive(lines, workload, seconds) {
-  const exchange = (line, whole, done) => {
-    const id = ++lastId;
-    line.send(workload.request(id), whole, (reply) => {
-      if (!reply.ok || !workload.check(reply.head + reply.tail, reply.size, id))
-        throw new Error(`a wrong reply to ${id}: ${reply.head}`);
-      done(reply);
-    });
-  };
+export function drive(lines, workload, seconds) {
+  let timer;
+  return new Promise((resolve, reject) => {
+    const limit = seconds + GRACE_SECONDS;
+    timer = setTimeout(() => reject(new Error(`a reply was missing after ${limit} s`)), limit * 1000);
+    const exchange = (line, whole, done) => {
+      const id = ++lastId;
+      line.send(workload.request(id), whole, (reply) => {
+        if (reply.ok && workload.check(reply.head + reply.tail, reply.size, id)) done(reply);
+        else reject(new Error(`${reply.problem ?? `a wrong reply of ${reply.size} bytes to ${id}`}: ${reply.head}`));
+      });
+    };
+    timeExchanges(lines, exchange, workload, seconds).then(resolve, reject);
+  }).finally(() => clearTimeout(timer));
+}
+
+async function timeExchanges(lines, exchange, workload, seconds) {
   const first = await new Promise((resolve) => exchange(lines[0], true, resolve));
   const text = Buffer.concat(first.parts).toString();
-  workload.verify?.(JSON.parse(text.startsWith("{") ? text : text.slice(text.lastIndexOf("\ndata: ") + 7)), text);
+  workload.verify?.(messageOf(text), text);
 
   const times = [];
   const began = performance.now();

@@ -11,23 +11,40 @@ export const round = (value) =>
 export async function turn(target, { connections, forTarget }, seconds = SECONDS) {
   const workload = forTarget(target);
   const lines = await Promise.all(Array.from({ length: connections }, () => target.open(workload.headers)));
-  const before = usageOf(target.pid);
-  const result = await drive(lines, workload, seconds);
-  const after = usageOf(target.pid);
-  for (const line of lines) line.close();
-  return { ...result, cpu: ((after.cpu - before.cpu) * 1000) / (result.calls + 1), rss: after.rss };
+  try {
+    const before = usageOf(target.pid);
+    const result = await drive(lines, workload, seconds);
+    const after = usageOf(target.pid);
+    return { ...result, cpu: ((after.cpu - before.cpu) * 1000) / (result.calls + 1), rss: after.rss };
+  } finally {
+    for (const line of lines) line.close();
+  }
 }
 
-/** The entrants, each a target and a workload, take turns. Resolves to each one's medians. */
+/**
+ * The entrants, each a target and a workload, take turns. Resolves to each one's medians, and to the `total` of its
+ * requests. An error ends the comparison, unless its target is a `rival`: that one drops out, and has only a `failure`.
+ */
 export async function compare(entrants) {
-  const turns = entrants.map(() => []);
-  for (const [target, workload] of entrants) await turn(target, workload, SECONDS / 2);
-  for (let count = 0; count < ROUNDS; count++) {
-    for (const [index, [target, workload]] of entrants.entries()) turns[index].push(await turn(target, workload));
+  const states = entrants.map(() => ({ turns: [] }));
+  for (const seconds of [SECONDS / 2, ...Array(ROUNDS).fill(SECONDS)]) {
+    for (const [index, [target, workload]] of entrants.entries()) {
+      const state = states[index];
+      try {
+        if (!state.failure) state.turns.push(await turn(target, workload, seconds));
+      } catch (error) {
+        if (!target.rival) throw error;
+        state.failure = error;
+      }
+    }
   }
-  return turns.map((all) =>
-    Object.fromEntries(Object.keys(all[0]).map((key) => [key, median(all.map((each) => each[key]))])),
-  );
+  return states.map(({ turns, failure }) => (failure ? { failure } : summaryOf(turns)));
+}
+
+/** The first turn is a warm-up, and counts only towards the total. */
+function summaryOf(turns) {
+  const medians = Object.keys(turns[0]).map((key) => [key, median(turns.slice(1).map((each) => each[key]))]);
+  return { ...Object.fromEntries(medians), total: turns.reduce((sum, { calls }) => sum + calls + 1, 0) };
 }
 
 export const COLUMNS = ["calls/s", "p50 ms", "p99 ms", "CPU µs/call", "resident MiB"];

@@ -23,11 +23,12 @@ function answer(line) {
   // Large arguments are not parsed, or this server would be the bottleneck.
   const { id, method, params } =
     line.length > 65_536
-      ? { id: Number(/"id":(\d+)/.exec(line.slice(0, 50) + line.slice(-50))[1]), method: "large" }
+      ? { id: JSON.parse(/"id":(\d+|"[^"]*")/.exec(line.slice(0, 50) + line.slice(-50))[1]), method: "large" }
       : JSON.parse(line);
   if (id === undefined) return [];
   const reply = (result) => [`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`, result, "}\n"];
   if (method === "large") return reply(text("received"));
+  if (method === "ping") return reply("{}");
   if (method === "tools/list") return reply(list());
   if (method === "resources/list") return reply('{"resources":[{"uri":"note://one","name":"one"}]}');
   if (method === "resources/read") return reply('{"contents":[{"uri":"note://one","text":"received"}]}');

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { imageResult, records, recordsResult } from "./payloads.js";
+import { imageResult, records, recordsResult, tools } from "./payloads.js";
 
 const ENVELOPE =
   '"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{"elicitation":{},"roots":{}}';
@@ -28,7 +28,7 @@ function workload(
         : {},
       request: (id) => `{"jsonrpc":"2.0","id":${id},"method":"${method}","params":{${fixed}${params(id)}}}`,
       check: (ends, size, id) => size >= atLeast && hasId(ends, id) && ends.includes(mark(id)),
-      verify: verify && (({ result }, text) => verify(result, text)),
+      verify: verify && (({ result }, text) => verify(result, text, prefix)),
     };
   };
   return { title, connections, forTarget };
@@ -38,23 +38,38 @@ const echo = { params: (id) => `,"arguments":{"message":"hello ${id}"}`, mark: (
 const large = (expected) => ({
   params: () => ',"arguments":{}',
   atLeast: JSON.stringify(expected).length,
-  verify: ({ content }) => assert.deepEqual(content, expected.content),
+  verify: ({ content }) => assert.deepEqual(content, expected.content, "the result's content differs"),
 });
 const sending = (size) => {
   const text = `,"arguments":${JSON.stringify({ rows: records(size) })}`;
-  return { params: () => text, mark: () => "received" };
+  return { params: () => text, mark: () => '"text":"received"' };
 };
 
 export const listOf = (count) =>
   workload(`tools/list, ${count} tools`, 4, "tools/list", undefined, {
     atLeast: count * 100,
-    verify: ({ tools }) => assert.equal(tools.length, count),
+    verify: (result) => assert.equal(result.tools.length, count),
   });
+
+/** The list must have each of the upstream's tools once, on one page. A gateway may add tools and fields of its own. */
+const listing = (expected) => ({
+  atLeast: JSON.stringify(expected).length,
+  verify(result, _, prefix) {
+    assert(!result.nextCursor, "the list comes in pages");
+    const listed = new Map(result.tools.map((tool) => [tool.name, tool]));
+    assert.equal(listed.size, result.tools.length, "the list has a name twice");
+    for (const { name, description, inputSchema } of expected) {
+      const tool = listed.get(prefix + name);
+      assert(tool?.description?.includes(description), `the list lacks ${prefix}${name} or its description`);
+      assert.deepEqual(tool.inputSchema.properties, inputSchema.properties, `${prefix}${name} has another schema`);
+    }
+  },
+});
 
 export const WORKLOADS = {
   small: workload("small call, 32 connections", 32, "tools/call", "echo", echo),
   single: workload("small call, 1 connection", 1, "tools/call", "echo", echo),
-  list: listOf(500),
+  list: workload("tools/list, 500 tools", 4, "tools/list", undefined, listing(tools(500))),
   records: workload("256 KiB of JSON in a text block", 4, "tools/call", "records", large(recordsResult(2 ** 18))),
   image: workload("4 MiB image", 2, "tools/call", "image", large(imageResult(2 ** 22))),
   huge: workload("40 MiB image", 1, "tools/call", "huge", large(imageResult(10 * 2 ** 22))),
