@@ -76,8 +76,7 @@ export class Config {
     this.namedFolders = new NamedFolders(settings, this.trust, log);
     this.#secrets = new Secrets(settings, holdsToken);
     this.#files = new WatchedFiles(settings, log, (workspace) => {
-      if (workspace === undefined) this.invalidate();
-      else this.#shared.delete(keyOf("workspace", workspace));
+      this.invalidate(workspace === undefined ? undefined : [workspace]);
       for (const listener of this.#listeners) listener(workspace);
     });
   }
@@ -102,9 +101,10 @@ export class Config {
     this.#files.reread([workspace]);
   }
 
-  /** Makes the next `groups` resolve every entry anew. Calls no listener. */
-  invalidate(): void {
-    this.#shared.clear();
+  /** Makes the next `groups` resolve the entries of these workspaces anew, or else every entry. Calls no listener. */
+  invalidate(workspaces?: Iterable<string>): void {
+    if (!workspaces) this.#shared.clear();
+    for (const workspace of workspaces ?? []) this.#shared.delete(keyOf("workspace", workspace));
   }
 
   groups(session: SessionConfig): Groups {

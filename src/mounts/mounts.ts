@@ -11,6 +11,7 @@ import type { OpenTransport } from "../transports/transport.js";
 import { withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
 import { workspaceOf } from "../util/paths.js";
+import { Backlog } from "../util/turns.js";
 import { callBuiltin, isBuiltinCall } from "./builtin/tools.js";
 import type { CallRequest } from "./calls/call.js";
 import { Router } from "./calls/router.js";
@@ -75,7 +76,10 @@ export class Mounts {
     const reconcile: Reconciler["reconcile"] = (...change) => reconciler.reconcile(...change);
     const admits = (folder: string) => config.namedFolders.admits(folder);
     const uriSpaceOf = (view: View) => this.extensions.uriSpaceOf(view);
-    const parts = { tables: new Tables(), visibility, runtime, events, reconcile, admits, uriSpaceOf };
+    const catchUp = (set: MountSet) => reconciler.catchUp(set);
+    const announcements = new Backlog((set: MountSet) => set.announce(), runtime);
+    const tables = new Tables();
+    const parts = { tables, visibility, runtime, events, announcements, reconcile, catchUp, admits, uriSpaceOf };
     this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
     this.#registry = new Registry(config);
     const reconciler = (this.#reconciler = new Reconciler(
@@ -92,11 +96,11 @@ export class Mounts {
     this.sessions = new SessionStore(parts, tokens);
     this.#admission = new Admission(this.sessions, admits);
     this.writes = new GuardedWrites(this.sessions, reconciler, config, runtime);
-    this.permissions = new Permissions(config, visibility, reconciler, this.sessions);
+    this.permissions = new Permissions(config, visibility, reconciler, this.sessions, runtime.clock);
     config.onChange((folder) => {
       if (this.isClosing) return;
       const sets = reconciler.active.filter((set) => folder === undefined || set.config.workspace === folder);
-      for (const set of sets) reconcile("a file changed", set);
+      reconciler.reconcileAll("a file changed", sets);
     });
   }
 
@@ -122,14 +126,16 @@ export class Mounts {
     if (this.isClosing) throw new Fault("unavailable", "the daemon is shutting down; try again shortly");
   }
 
-  /** The global mounts, and those of every active session. */
+  /** The global mounts, and those of every active session. Call `catchUp` on one before looking at its mounts. */
   get active(): MountSet[] {
     return this.#reconciler.active;
   }
 
   /** The mounts of the session that a REST request names, or else the global ones. An idle session stays idle. */
   find(sessionId: string | undefined): MountSet {
-    return sessionId === undefined ? this.global : this.sessions.get(sessionId).mountSet;
+    const set = sessionId === undefined ? this.global : this.sessions.get(sessionId).mountSet;
+    set.catchUp();
+    return set;
   }
 
   /** Like `find`, and makes the session active. */
@@ -249,9 +255,8 @@ export class Mounts {
   }
 
   register(registration: Registration): Registered {
-    const reconcileAll = (cause: string, revoked?: (entry: Resolved) => boolean) => {
-      for (const set of this.active) this.#reconciler.reconcile(cause, set, { revoked });
-    };
+    const reconcileAll = (cause: string, revoked?: (entry: Resolved) => boolean) =>
+      this.#reconciler.reconcileAll(cause, this.active, revoked && (() => ({ revoked })));
     if (this.isClosing) throw cannotRegister(registration.id, "the gateway is closed");
     const entry = this.#registry.add(registration, this.currentGroups(this.global).global);
     reconcileAll("a server was registered");

@@ -56,7 +56,9 @@ async function findEntry(
     if (set.mountNamed(server)) return set.requireMount(server).entry;
     if (own && "skip" in own)
       throw new Fault("unknown_server", `${server} is skipped: ${own.skip.reason}`, { fix: own.skip.details.fix });
-    const others = sessionId === undefined ? mounts.active.flatMap((each) => each.mountNamed(server) ?? []) : [];
+    const sets = sessionId === undefined ? mounts.active : [];
+    for (const each of sets) each.catchUp();
+    const others = sets.flatMap((each) => each.mountNamed(server) ?? []);
     if (new Set(others.map(({ entry }) => loginKey(entry))).size > 1)
       throw new Fault("unknown_server", `sessions have different servers named ${JSON.stringify(server)}; name one`);
     return (others[0] ?? set.requireMount(server)).entry;

@@ -111,7 +111,7 @@ export const trustRoutes: Routes<{ mounts: Mounts; config: Config }> = (app, { m
       // Trust in a folder that is gone can still be taken back.
       const workspace = !body.trusted && config.trust.knows(body.path) ? body.path : workspaceOf(body.path);
       if (body.trusted) await mounts.permissions.trust(workspace, body);
-      else mounts.permissions.revokeTrust(workspace);
+      else await mounts.permissions.revokeTrust(workspace);
       return reportOf(config, workspace);
     },
   );

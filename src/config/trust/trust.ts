@@ -1,10 +1,11 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import { load, store } from "../../state/store.js";
 import { messageOf } from "../../util/fault.js";
 import { isWithin, realPath } from "../../util/paths.js";
 import { checker, flag, listOf, mapOf, open, text } from "../../util/schema.js";
 import type { Settings } from "../settings.js";
+import { nearestWith } from "../workspace.js";
 import { type Version, VERSION } from "./approval.js";
 import { type Approvable, isAsStrict } from "./guards.js";
 import { linkedWorktree } from "./worktree.js";
@@ -26,6 +27,14 @@ function versionsNamed(record: Folders[string], name: string): Version[] {
     for (const version of record.versions ?? []) index.set(version.name, [...(index.get(version.name) ?? []), version]);
   }
   return index.get(name) ?? [];
+}
+
+/** Whether an approval of `folder` may change what is decided for a workspace, or for the repository that it lies in. */
+export function reaches(folder: string, workspace: string): boolean {
+  const top = nearestWith(workspace, ".git");
+  const files = [workspace, top ?? []].flat().map((each) => realPath(join(each, ".mcp.json")));
+  const inMainCheckout = top && linkedWorktree(workspace)?.inMainCheckout;
+  return [workspace, ...files, inMainCheckout].some((path) => path !== undefined && isWithin(folder, path));
 }
 
 /** Decides which workspace entries may run. Folders are real paths. Every approval is on disk before it counts. */
@@ -50,11 +59,11 @@ export class Trust {
     return [...Object.keys(this.#folders), ...trees, ...(alone ? [alone] : [])];
   }
 
-  /** Finds the wholly trusted folder around a workspace or its main checkout. A linked file must be covered too. */
+  /** Finds the nearest wholly trusted folder around a workspace or its main checkout. A linked file must be covered too. */
   covering(workspace: string): string | undefined {
-    const always = Object.keys(this.#folders).filter((folder) => this.#folders[folder]?.always);
-    const roots = [...always, ...this.#flagged.trees];
-    const holding = (path: string) => roots.find((root) => isWithin(root, path));
+    const isWhole = (folder: string) => this.#folders[folder]?.always || this.#flagged.trees.includes(folder);
+    const holding = (path: string): string | undefined =>
+      isWhole(path) ? path : dirname(path) === path ? undefined : holding(dirname(path));
     const file = realPath(join(workspace, ".mcp.json"));
     const isAlone = workspace === this.#flagged.alone && isWithin(workspace, file);
     const own = isAlone ? workspace : holding(file) && holding(workspace);

@@ -7,6 +7,8 @@ import { Watcher } from "./watcher.js";
 /** The workspace that a change to a file concerns. `undefined` stands for every workspace. */
 type Owner = string | undefined;
 
+const hasNewStamp = (file: CachedFile) => !["", file.stamp].includes(stampOf(file.path));
+
 /** Keeps a file cached and watched for exactly as long as some reader that opened it is held. */
 export class WatchedFiles {
   /** `holds` counts the held readers of each owner. */
@@ -21,7 +23,7 @@ export class WatchedFiles {
     const isUnread = (path: string) => this.#files.get(path)?.file.refusal !== undefined;
     this.#watcher = new Watcher(settings.poll, log, isUnread, (path) => {
       // Files that were edited together make one change. A missing one may be mid-save, so it waits for its own event.
-      this.reread(this.ownersOf(path), (other) => other === path || stampOf(other) !== "");
+      this.reread(this.ownersOf(path), (other) => other.path === path || hasNewStamp(other));
     });
   }
 
@@ -54,9 +56,11 @@ export class WatchedFiles {
   }
 
   /** Reads these owners' files again, and calls `onChange` once if any has changed. */
-  reread(owners: Owner[], wanted = (_path: string) => true): void {
+  reread(owners: Owner[], wanted = (_file: CachedFile) => true): void {
+    const asked = new Set(owners);
+    const isAsked = (holds: Map<Owner, number>) => [...holds.keys()].some((owner) => asked.has(owner));
     const changed = [...this.#files.values()].filter(
-      ({ file, holds }) => owners.some((owner) => holds.has(owner)) && wanted(file.path) && this.#reread(file),
+      ({ file, holds }) => isAsked(holds) && wanted(file) && this.#reread(file),
     );
     for (const { file } of changed) this.#logProblems(file);
     const [first, ...others] = new Set(changed.flatMap(({ holds }) => [...holds.keys()]));

@@ -43,6 +43,7 @@ export function unknownMethodRefusal(
 
 /** Whether `upstream` is the one server of a client that may exchange unknown messages with it. Ask again after a wait. */
 export function stillPasses(set: MountSet, filter: ToolFilter, upstream: Upstream): boolean {
+  set.catchUp();
   const mount = set.view.mountFor(filter);
   return mount?.upstream === upstream && !set.token?.refusal() && !restrictionOn(set, mount, filter);
 }

@@ -1,8 +1,10 @@
 import type { Config } from "../../config/config.js";
-import type { Resolved } from "../../config/entry.js";
+import { reaches } from "../../config/trust/trust.js";
 import { holdsManyProjects } from "../../config/workspace.js";
+import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { isFolder } from "../../util/paths.js";
+import { inTurns, type Steps } from "../../util/turns.js";
 import type { PinChange } from "../policy/pins.js";
 import { covers, isOff, type Off, type Switched } from "../policy/switches.js";
 import type { Visibility } from "../policy/visibility.js";
@@ -36,6 +38,7 @@ export class Permissions {
     private readonly visibility: Visibility,
     private readonly reconciler: Reconciler,
     private readonly sessions: SessionStore,
+    private readonly clock: Clock,
   ) {}
 
   /**
@@ -56,12 +59,16 @@ export class Permissions {
       throw refuse(`${source.file} changed since it was shown, so nothing was approved; look at it again`);
     const versions = chosen.map(({ name, fingerprint, guards, shown }) => ({ name, fingerprint, guards, shown }));
     config.trust.approve(workspace, versions, always);
-    config.invalidate();
+    config.invalidate([workspace]);
     this.#retryRoots();
-    for (const set of reconciler.active) reconciler.reconcile("trust was granted", set);
-    await Promise.all(
-      reconciler.active.flatMap((set) => (set.config.workspace === workspace && set.view.whenLoaded()) || []),
-    );
+    const setsIn = (folders: Set<unknown>) => reconciler.active.filter((set) => folders.has(set.config.workspace));
+    const own = new Set([workspace]);
+    reconciler.reconcileAll("trust was granted", setsIn(own));
+    const others = await inTurns(this.#othersReachedBy(workspace), this.clock);
+    config.invalidate(others);
+    reconciler.reconcileAll("trust was granted", setsIn(others));
+    await reconciler.whenCurrent;
+    await Promise.all(setsIn(own).flatMap((set) => set.view.whenLoaded() ?? []));
   }
 
   /** An admin has opened a session in this folder, so clients with the agent token may work there too. */
@@ -69,17 +76,17 @@ export class Permissions {
     if (this.config.namedFolders.add(folder)) this.#retryRoots();
   }
 
-  revokeTrust(folder: string): void {
+  /** Holds for every request from the moment of this call. Resolves once no session has the servers mounted. */
+  async revokeTrust(folder: string): Promise<void> {
     const { config, reconciler } = this;
     config.namedFolders.remove(folder);
     config.trust.revoke(folder);
     config.invalidate();
-    for (const set of reconciler.active) {
-      const { workspace } = set.config;
+    reconciler.reconcileAll("trust in its workspace was taken back", reconciler.active, ({ config: { workspace } }) => {
       const isTrusted = workspace === undefined ? undefined : config.trust.judge(workspace);
-      const revoked = (entry: Resolved) => entry.approvable !== undefined && !isTrusted?.(entry.approvable);
-      reconciler.reconcile("trust in its workspace was taken back", set, { revoked });
-    }
+      return { revoked: (entry) => entry.approvable !== undefined && !isTrusted?.(entry.approvable) };
+    });
+    await reconciler.whenCurrent;
   }
 
   approvePins(set: MountSet, mount: Mount, changes: PinChange[]): void {
@@ -106,15 +113,23 @@ export class Permissions {
     save(enabled ? others : [...others, { server, tool }]);
     const isConcerned = ({ target, method }: MountedCall) =>
       target.mount.entry.name === server && (tool === undefined || (method === "tools/call" && target.name === tool));
-    for (const set of sets) {
-      if (!enabled) set.cancelCalls(`${tool ?? "the server"} was switched off`, isConcerned);
-      this.reconciler.reconcile("a switch changed", set);
+    if (!enabled) for (const set of sets) set.cancelCalls(`${tool ?? "the server"} was switched off`, isConcerned);
+    this.reconciler.reconcileAll("a switch changed", sets);
+  }
+
+  /** The other workspaces of active sessions whose trust may depend on that of `folder`. */
+  *#othersReachedBy(folder: string): Steps<Set<string>> {
+    const reached = new Set<string>();
+    for (const workspace of new Set(this.reconciler.active.map(({ config }) => config.workspace))) {
+      if (workspace !== undefined && workspace !== folder && reaches(folder, workspace)) reached.add(workspace);
+      yield;
     }
+    return reached;
   }
 
   #switchesOf(scope: SwitchScope): ScopeSwitches {
     const { switches } = this.visibility;
-    const { active } = this.reconciler;
+    const active = this.reconciler.current;
     if (scope.is === "everyone") return { sets: active, off: switches.off, save: (off) => switches.set(off) };
     const viewerIn = (workspace: string | undefined) => ({ sessionId: undefined, config: { workspace, off: [] } });
     if (scope.is === "session") {

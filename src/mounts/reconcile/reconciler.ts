@@ -1,6 +1,7 @@
 import type { GroupConfig, Groups, SessionConfig } from "../../config/config.js";
 import type { Resolved } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
+import { Backlog } from "../../util/turns.js";
 import type { Switches } from "../policy/switches.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
@@ -33,9 +34,16 @@ interface ReconcileOptions {
   revoked?: (entry: Resolved) => boolean;
 }
 
-/** Mounts change in one way only: `reconcile` works out what a set should hold, and moves it there in one step. */
+/**
+ * Mounts change in one way only: `reconcile` works out what a set should hold, and moves it there in one step. After a
+ * change for many sets, those with nothing under way are outdated for a moment. Whoever serves a request with a set calls
+ * `catchUp` first, so no request sees that.
+ */
 export class Reconciler {
   readonly #active = new Set<MountSet>();
+  readonly #outdated: Backlog<MountSet>;
+  /** Of the latest change for many sets, for the log. */
+  #cause = "";
   #closed = false;
 
   constructor(
@@ -44,15 +52,43 @@ export class Reconciler {
     private readonly pool: Pool,
     private readonly chooser: SpecChooser,
     private readonly runtime: Runtime,
-  ) {}
+  ) {
+    this.#outdated = new Backlog((set) => this.reconcile(this.#cause, set), runtime);
+  }
 
-  /** The sets that hold mounts: the global one, and those of active sessions. */
+  /** The sets that hold mounts: the global one, and those of active sessions. Their mounts may be outdated. */
   get active(): MountSet[] {
     return [...this.#active];
   }
 
+  /** Like `active`, for a caller that looks at the mounts of every set. */
+  get current(): MountSet[] {
+    for (const set of this.active) this.catchUp(set);
+    return this.active;
+  }
+
+  /** Resolves when no set is outdated. `undefined` if none is. */
+  get whenCurrent(): Promise<void> | undefined {
+    return this.#outdated.whenEmpty;
+  }
+
+  catchUp(set: MountSet): void {
+    if (this.#outdated.delete(set)) this.reconcile(this.#cause, set);
+  }
+
+  /** Reconciles at once the sets that have calls or that `options` may concern, and the others in turns. */
+  reconcileAll(cause: string, sets: MountSet[], optionsFor?: (set: MountSet) => ReconcileOptions): void {
+    const isUrgent = ({ session, callCount }: MountSet) => !session || callCount > 0 || (optionsFor && session.mark);
+    this.#cause = cause;
+    for (const set of sets) this.#outdated.add(set);
+    this.pool.awaitReleases(this.whenCurrent);
+    for (const set of sets) if (isUrgent(set)) this.reconcile(cause, set, optionsFor?.(set));
+    this.#outdated.start();
+  }
+
   /** The config that a set has, or would get now if it were active and had no running mark. */
   currentGroups(set: MountSet): Groups {
+    this.catchUp(set);
     return (!set.session?.mark && set.groups) || this.entries.groups(set.config);
   }
 
@@ -65,6 +101,7 @@ export class Reconciler {
 
   /** Call this after anything that may change a set's mounts. An upstream that is still wanted keeps its process. */
   reconcile(cause: string, set: MountSet, { force, why: given, revoked }: ReconcileOptions = {}): void {
+    this.#outdated.delete(set);
     const isActive = !this.#closed && (set.session?.state ?? "active") === "active";
     if (!isActive && !set.groups) return;
     if (revoked) set.cancelCalls(cause, ({ target }) => revoked(target.mount.entry));

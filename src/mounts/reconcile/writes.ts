@@ -94,8 +94,9 @@ export class GuardedWrites {
       return own === upstream ? undefined : own;
     };
     const users = () => {
+      const sets = this.reconciler.current;
       const mount = set.requireMount(server);
-      return this.reconciler.active.filter((each) => mount.upstream.isHeldBy(each) || sessionsOwn(each, mount));
+      return sets.filter((each) => mount.upstream.isHeldBy(each) || sessionsOwn(each, mount));
     };
     const steps = await guarded(clock, users, options, (): Promise<unknown>[] => {
       const mount = set.requireMount(server);

@@ -9,6 +9,7 @@ import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { InFlight } from "../../util/in-flight.js";
+import type { Backlog } from "../../util/turns.js";
 import { RESOURCE_KINDS } from "../catalog/catalog.js";
 import type { Switches } from "../policy/switches.js";
 import type { RestrictedToken } from "../policy/token.js";
@@ -82,6 +83,9 @@ export interface Blocker {
 
 export interface MountSetParts extends ViewParts {
   readonly events: Emitter<{ mounts: [{ sessionId?: string | undefined }] }>;
+  /** The sets whose clients are yet to be told of a change. */
+  readonly announcements: Backlog<MountSet>;
+  catchUp(set: MountSet): void;
 }
 
 /**
@@ -95,7 +99,7 @@ export class MountSet implements Holder, ViewSource {
   #mounts: ReadonlyMap<string, Mount> = new Map();
   /** The state of each list when clients were last told. */
   #announced: Record<string, string> = {};
-  /** The notifications to send in the next turn of the event loop. */
+  /** The notifications that are yet to be sent. */
   #due: Set<string> | undefined;
   #idle: Deferred | undefined;
   #nextChange: Deferred | undefined;
@@ -146,6 +150,11 @@ export class MountSet implements Holder, ViewSource {
   /** The map is replaced, never changed. */
   get mounts(): ReadonlyMap<string, Mount> {
     return this.#mounts;
+  }
+
+  /** Applies a change that the reconciler has put off for this set. A request needs this first, and after each wait. */
+  catchUp(): void {
+    this.parts.catchUp(this);
   }
 
   /** For the reconciler alone. */
@@ -310,11 +319,27 @@ export class MountSet implements Holder, ViewSource {
   /** The changes of one turn of the event loop are announced together. */
   changed(notification?: string, upstream?: object): void {
     this.view.invalidate();
-    if (!this.#due) setImmediate(() => this.#announce());
+    if (!this.#due) this.parts.announcements.add(this);
     this.#due ??= new Set();
     if (!notification || (upstream && !this.#mayHear(upstream))) return;
     this.#due.add(notification);
     if (upstream) for (const watch of this.#watches.values()) watch.heard(notification, upstream);
+  }
+
+  /** Sends the notifications that are due. For the backlog of announcements alone. */
+  announce(): void {
+    this.catchUp();
+    const heard = this.#due ?? [];
+    this.#due = undefined;
+    const due = new Map<string | undefined, Set<string>>();
+    if (this.#groups) {
+      due.set(undefined, new Set([...heard, ...this.#changedLists()]));
+      for (const [server, watch] of this.#watches) due.set(server, watch.takeDue());
+    }
+    this.#nextChange?.resolve();
+    this.#nextChange = undefined;
+    this.session?.announce(due);
+    if (this.#groups) this.parts.events.emit("mounts", { sessionId: this.sessionId });
   }
 
   /** Whether the session's token lets its clients get an upstream's messages. */
@@ -333,19 +358,6 @@ export class MountSet implements Holder, ViewSource {
     const names = this.session?.wanted.names ?? [];
     if (names.length)
       this.#watches = new Map(names.map((name) => [name, this.#watches.get(name) ?? new ServerWatch(this.view, name)]));
-  }
-
-  #announce(): void {
-    const due = new Map<string | undefined, Set<string>>();
-    if (this.#groups) {
-      due.set(undefined, new Set([...this.#due!, ...this.#changedLists()]));
-      for (const [server, watch] of this.#watches) due.set(server, watch.takeDue());
-    }
-    this.#due = undefined;
-    this.#nextChange?.resolve();
-    this.#nextChange = undefined;
-    this.session?.announce(due);
-    if (this.#groups) this.parts.events.emit("mounts", { sessionId: this.sessionId });
   }
 
   #changedLists(): string[] {

@@ -162,10 +162,10 @@ export class Session implements MountOwner, Forgettable {
     this.save();
   }
 
-  /** Notes a request, and makes the session active if it is not. Throws if it has ended. */
+  /** Notes a request, and makes the session active and its mounts current. Throws if it has ended. */
   activate(): void {
     this.seen();
-    if (this.state === "active") return;
+    if (this.state === "active") return this.mountSet.catchUp();
     if (this.state === "ended") throw new Fault("unknown_session", "the session has ended");
     this.locate();
     const resumes = this.#state.name === "idle" && !this.#state.isNew;

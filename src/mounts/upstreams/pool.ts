@@ -35,7 +35,12 @@ export class Pool implements UpstreamOwner {
   readonly crashes = new Crashes();
   readonly folders: ServerFolders;
   readonly #upstreams = new Map<string, Upstream>();
-  readonly #previews = new Set<Upstream>();
+  /** Each preview, with the upstreams that it stands in for. */
+  readonly #previews = new Map<Upstream, { users: Set<Upstream>; holder: Holder }>();
+  /** The upstreams that may serve several sessions, previews included. */
+  readonly #shared = new Set<Upstream>();
+  /** Set while sessions may still hold upstreams that a change has replaced. */
+  #releases: Promise<void> | undefined;
   readonly #releasePreview = new WeakMap<Upstream, () => void>();
   /** By server key: the servers that are still stopping. */
   readonly #stopping = new Map<string, Promise<unknown>>();
@@ -69,17 +74,33 @@ export class Pool implements UpstreamOwner {
     if (this.#upstreams.get(keyOf(upstream.spec)) !== upstream) return;
     this.#upstreams.delete(keyOf(upstream.spec));
     this.#previews.delete(upstream);
+    this.#shared.delete(upstream);
     void upstream.stop(new Fault("cancelled", "the server was stopped, since nothing mounts it"));
     this.catalogs.remove(upstream);
     this.#releasePreview.get(upstream)?.();
   }
 
   async stopPreviews(server: string): Promise<unknown> {
-    const previews = [...this.#previews].filter(({ entry }) => entry.name === server);
+    const previews = [...this.#previews.keys()].filter(({ entry }) => entry.name === server);
     const starting = previews.filter(({ state }) => state === "starting").map((preview) => preview.whenStarted());
     if (starting.length) await withTimeout(Promise.all(starting), PREVIEW_WAIT_MS, this.runtime.clock);
     for (const preview of previews) if (preview.readyInstance?.isListing === false) void preview.stop();
     return this.whenStopped(previewKey(server));
+  }
+
+  /** Until `released` resolves, a shared server does not start beside one with its server key, which may be on its way out. */
+  awaitReleases(released: Promise<void> | undefined): void {
+    const releases: Promise<void> | undefined = released?.then(() => {
+      if (this.#releases === releases) this.#releases = undefined;
+    });
+    this.#releases = releases;
+  }
+
+  async whenFree(upstream: Upstream): Promise<unknown> {
+    const { serverKey } = upstream.spec;
+    const isRival = (other: Upstream) => other !== upstream && other.life && other.spec.serverKey === serverKey;
+    if (this.#releases && [...this.#shared].some(isRival)) await this.#releases;
+    return this.whenStopped(serverKey);
   }
 
   whenStopped(serverKey: string): Promise<unknown> {
@@ -105,34 +126,43 @@ export class Pool implements UpstreamOwner {
     const upstream = new Upstream(spec, preview, this, this.runtime);
     this.#upstreams.set(keyOf(spec), upstream);
     this.catalogs.add(upstream, predecessor?.lists.cached);
+    if (spec.entry.scope !== "session") this.#shared.add(upstream);
     if (!preview) return upstream;
+    const { users, holder } = this.#previews.get(preview)!;
+    users.add(upstream);
+    preview.hold(holder);
+    const release = () => users.size || preview.release(holder);
+    // Agents that each leave sooner than a slow server starts would otherwise never get its catalog.
+    const isWanted = () =>
+      this.all().some((other) => other.spec.preview && isDeepStrictEqual(other.entry.fields, spec.entry.fields));
+    this.#releasePreview.set(upstream, () => {
+      users.delete(upstream);
+      if (!users.size && preview.state === "starting" && !preview.catalog && isWanted())
+        void preview.whenStarted().then(release);
+      else release();
+    });
+    return upstream;
+  }
+
+  /** All of a preview's users hold it through one holder, which tells them only of changes that they can see. */
+  #createPreview(spec: UpstreamSpec): Upstream {
+    // What the server showed a client of other capabilities is better than nothing, once a list stops waiting.
+    const alike = [...this.#previews.keys()].find(({ entry, catalog }) => entry.key === spec.entry.key && catalog);
+    const preview = this.#create(spec, alike);
+    const users = new Set<Upstream>();
     let seen: unknown[] = [];
     const changed = () => {
       const [before, now] = [seen, (seen = appearanceOf(preview))];
       if (now.every((each, index) => each === before[index])) return;
-      // If the preview has failed, the upstream may have to fetch its own catalog.
-      upstream.lists.ensure();
-      upstream.listChanged();
+      for (const upstream of users) {
+        // If the preview has failed, the upstream may have to fetch its own catalog.
+        upstream.lists.ensure();
+        upstream.listChanged();
+      }
     };
     const holder = { isGlobal: false, changed, soleClient: () => undefined, silence: undefined, giveWay() {} };
-    preview.hold(holder);
-    const release = () => preview.release(holder);
-    // Agents that each leave sooner than a slow server starts would otherwise never get its catalog.
-    const isWanted = () =>
-      this.all().some((other) => other.spec.preview && isDeepStrictEqual(other.entry.fields, spec.entry.fields));
-    this.#releasePreview.set(upstream, () =>
-      preview.state === "starting" && !preview.catalog && isWanted()
-        ? void preview.whenStarted().then(release)
-        : release(),
-    );
-    return upstream;
-  }
-
-  #createPreview(spec: UpstreamSpec): Upstream {
-    // What the server showed a client of other capabilities is better than nothing, once a list stops waiting.
-    const alike = [...this.#previews].find(({ entry, catalog }) => entry.key === spec.entry.key && catalog);
-    const preview = this.#create(spec, alike);
-    this.#previews.add(preview);
+    this.#previews.set(preview, { users, holder });
+    this.#shared.add(preview);
     return preview;
   }
 }

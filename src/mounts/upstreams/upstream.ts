@@ -41,6 +41,8 @@ type UpstreamState =
 export interface UpstreamOwner extends Launcher {
   /** Resolves when the stops that are under way for this key have finished. */
   whenStopped(serverKey: string): Promise<unknown>;
+  /** Resolves when no server that this upstream replaces is left, except one that still serves calls. */
+  whenFree(upstream: Upstream): Promise<unknown>;
   noteStopping(serverKey: string, gone: Promise<void>): void;
   readonly logs: RecentLogs;
   readonly crashes: Crashes;
@@ -510,10 +512,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     this.pool.catalogs.add(this);
     // The reconcile that asked for this start may not have stopped the predecessor yet.
     const whenStopped = Promise.resolve().then(() =>
-      Promise.all([
-        this.pool.whenStopped(this.#spec.serverKey),
-        this.preview && this.pool.stopPreviews(this.entry.name),
-      ]),
+      Promise.all([this.pool.whenFree(this), this.preview && this.pool.stopPreviews(this.entry.name)]),
     );
     if (!this.#wasStarted) this.serverLog.continueFrom(this.shownLog);
     this.#wasStarted = true;

@@ -57,6 +57,7 @@ export async function lookAgain(
     settings.listTimeout,
     clock,
   );
+  view.source.catchUp();
 }
 
 /** Why the server that a name seems to belong to has no tools here, if that is so. */

@@ -22,6 +22,8 @@ export interface ViewSource extends Viewer {
   readonly config: Viewer["config"] & { readonly refusedRoots?: string[] | undefined };
   linksChanged(): void;
   changed(notification?: string): void;
+  /** Brings the mounts up to date. */
+  catchUp(): void;
 }
 
 /** A change to the tool definitions that one client is listed. */
@@ -84,6 +86,7 @@ export class View {
       mounts: reached,
       linksChanged() {},
       changed() {},
+      catchUp() {},
     };
     return new View(source, this.parts);
   }
@@ -294,6 +297,7 @@ export class View {
     const ofResources = listing?.kind && isResourceKind(listing.kind) ? { ...listing, kind: listing.kind } : undefined;
     const unreached = ofResources ? [...pending.keys()].filter((mount) => !kindFor(mount)) : [];
     return withTimeout(Promise.all(pending.values()), limit, clock).then(() => {
+      this.source.catchUp();
       if (ofResources) this.#announceLate(ofResources.kind, pending);
       // A server that its catalog has shown to be reached is yet to be asked for its resources.
       const isComplete = this.source.mounts === mounts && !unreached.some(kindFor);
