@@ -15,6 +15,7 @@ const PARTS = {
   ...(await import("./large.js")),
   ...(await import("./fairness.js")),
   ...(await import("./search.js")),
+  ...(await import("./volume.js")),
   scale: (await import("./scale.js")).scale,
 };
 console.log(`${cpus().length} × ${cpus()[0].model}, ${process.platform}, Node ${process.version}`);

@@ -1,4 +1,4 @@
-// Many agents, sessions and tools.
+// Many agents and tools.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -13,7 +13,6 @@ const timed = async (action) => {
   const began = performance.now();
   return [await action(), performance.now() - began];
 };
-const times = (count, action) => Promise.all(Array.from({ length: count }, (_, index) => action(index)));
 const list = async (url, headers) =>
   (await (await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })).json())
     .result.tools;
@@ -68,51 +67,6 @@ async function agents() {
     ["cache", "agents", "tools", "median ms", "slowest ms", "server processes", "resident MiB"],
     ...rows,
   ]);
-  return { home, workspace };
-}
-
-async function sessions({ home, workspace }) {
-  const bay = await patchbay({ b: UPSTREAM }, { home, args: ["--trust", workspace, "--max-sessions", "20000"] });
-  const url = `${bay.url}?workspace=${workspace}`;
-  const open = async () => {
-    const headers = await initialize(url, bay.anonymous);
-    await (
-      await fetch(url, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' })
-    ).arrayBuffer();
-    return headers;
-  };
-  await open();
-  await sleep(3000);
-  const base = usageOf(bay.pid).rss;
-  const rows = [];
-  let [count, last] = [0];
-  for (const wanted of [1000, 10_000]) {
-    for (; count < wanted; count += 10) [last] = await times(10, open);
-    await sleep(2000);
-    const perSession = ((usageOf(bay.pid).rss - base) * 1024) / count;
-    // From the write to the moment that the newest session can list the new server's tools.
-    let longest = 0;
-    const [, ms] = await timed(async () => {
-      writeFileSync(
-        bay.config,
-        JSON.stringify({ b: UPSTREAM, [`new${wanted}`]: { ...UPSTREAM, env: { COPY: wanted } } }),
-      );
-      for (let found = false; !found;) {
-        const [listing, waited] = await timed(async () =>
-          (await fetch(`${bay.origin}/api/mounts`, { headers: bay.admin })).json(),
-        );
-        longest = Math.max(longest, waited);
-        found = listing.global.servers.some(({ name, tools: own }) => name === `new${wanted}` && own.length);
-      }
-      assert((await list(url, last)).some(({ name }) => name === `new${wanted}__echo`));
-    });
-    rows.push([count.toLocaleString("en"), round(perSession), round(ms), round(longest)]);
-  }
-  printTable("Idle sessions with 7 mounts each", [
-    ["sessions", "resident KiB a session", "ms for a config edit to show", "longest pause ms"],
-    ...rows,
-  ]);
-  await bay.stop();
 }
 
 /** BENCH_CATALOGS may name a JSON file of real tool definitions, as `{server: [tool]}`. */
@@ -156,8 +110,7 @@ async function manyTools() {
   await bay.stop();
 }
 
-export async function scale(only = ["agents", "sessions", "tools"]) {
-  const warmed = only.includes("agents") || only.includes("sessions") ? await agents() : undefined;
-  if (only.includes("sessions")) await sessions(warmed);
+export async function scale(only = ["agents", "tools"]) {
+  if (only.includes("agents")) await agents();
   if (only.includes("tools")) await manyTools();
 }
