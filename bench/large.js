@@ -23,7 +23,9 @@ async function turn(calls, size, pids, seconds) {
 }
 
 async function serverPid({ origin, admin }) {
-  const { global } = await (await fetch(`${origin}/api/mounts`, { headers: admin })).json();
+  const get = async (path) => (await fetch(`${origin}/api/${path}`, { headers: admin })).json();
+  const { sessions } = await get("sessions");
+  const { global } = await get(`mounts?sessionId=${sessions[0].sessionId}`);
   return global.servers.find(({ name }) => name === "stdio").pid;
 }
 

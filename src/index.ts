@@ -100,7 +100,7 @@ export async function createGateway(
     const telemetry = await startTelemetry(events.setMaxListeners(0), runtime);
     closers.push(telemetry.close);
     const open = transportOpener({ settings, log, budget, processes, dialer, logins });
-    const mounts = new Mounts(config, restricted, open, events, runtime);
+    const mounts = new Mounts(config, restricted, open, events, runtime, budget);
     const writer = new ResponseWriter(settings, budget);
     const handover = new Handover(auth, writer, runtime);
     const lifecycle = new Lifecycle({ mounts, processes, handover, runtime }, daemon);

@@ -1,11 +1,9 @@
-import { isUtf8 } from "node:buffer";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Settings, showLimit } from "../config/settings.js";
-import { withoutByteOrderMark } from "../protocol/json/bytes.js";
-import { Json } from "../protocol/json/json.js";
+import { IncomingJson, readJson, type Received } from "../protocol/json/incoming.js";
+import { type Json, wellFormed } from "../protocol/json/json.js";
 import { Fault } from "../util/fault.js";
 import { type GiveUpReason, type MemoryBudget, type Share, SMALL_MESSAGE } from "../util/memory-budget.js";
-import { gather } from "../util/streams.js";
 
 /** How many bytes a body may have, and that limit as a refusal names it. */
 export interface BodyLimit {
@@ -14,7 +12,7 @@ export interface BodyLimit {
 }
 
 /** Gets a body, or why it is refused. Whoever is given a `share` releases it once the body is no longer kept. */
-type BodyReceiver = (body: Buffer | Fault, share?: Share) => void;
+type BodyReceiver = (body: Received | Fault, share?: Share) => void;
 
 const JSON_TYPE = /^application\/json\s*(?:;|$)/i;
 /** How long an upload may stand still while nobody waits for room. */
@@ -31,7 +29,7 @@ export class BodyReader {
     private readonly budget: MemoryBudget,
   ) {}
 
-  /** Gathers a JSON request's body. `done` is not called if the client hangs up. */
+  /** Gathers a JSON request's body, and checks a large one as it arrives. `done` is not called if the client hangs up. */
   read(request: IncomingMessage, response: ServerResponse, limit: BodyLimit, done: BodyReceiver): void {
     const { "content-type": type = "", "content-length": length, "transfer-encoding": chunked } = request.headers;
     const expected = chunked ? Infinity : Number(length ?? 0);
@@ -45,10 +43,11 @@ export class BodyReader {
     if (!chunked && expected > limit.bytes) return done(tooLarge());
 
     let share: Share | undefined;
+    let incoming: IncomingJson | undefined;
     let receiver: BodyReceiver | undefined = done;
-    const finish = (body: Buffer | Fault) => {
+    const finish = (body: Received | Fault) => {
       const [deliver, kept] = [receiver, share];
-      receiver = share = undefined;
+      receiver = share = incoming = undefined;
       kept?.keep(body instanceof Fault ? 0 : body.length);
       deliver?.(body, kept);
     };
@@ -62,14 +61,21 @@ export class BodyReader {
       share = this.budget.share({ direction: "request", ...holder });
       request.once("close", () => share?.release());
     };
-    gather(request, limit.bytes, (body) => finish(body ?? tooLarge()), chunked ? undefined : expected);
+    const onData = (chunk: Buffer) => {
+      if (!receiver) return;
+      if (!incoming && chunk.length === expected && expected <= SMALL_MESSAGE) return finish(chunk);
+      incoming ??= new IncomingJson(this.settings.maxDepth, true);
+      if (incoming.length + chunk.length > limit.bytes) return finish(tooLarge());
+      incoming.push(chunk);
+      // That saves the wait for the stream's end.
+      if (incoming.length === expected) finish(incoming.received());
+      else if (incoming.length > SMALL_MESSAGE) share?.arriving(incoming.length, Math.min(expected, limit.bytes));
+    };
+    request.on("data", onData);
+    if (chunked) request.on("end", () => finish(incoming?.received() ?? Buffer.alloc(0)));
     // Nearly every small body comes with its headers.
-    if (expected <= SMALL_MESSAGE) return void setImmediate(watch);
-    watch();
-    let size = 0;
-    request.on("data", ({ length: more }: Buffer) => {
-      if ((size += more) > SMALL_MESSAGE) share?.arriving(size, Math.min(expected, limit.bytes));
-    });
+    if (expected <= SMALL_MESSAGE) setImmediate(watch);
+    else watch();
   }
 
   #giveUpFault(reason: GiveUpReason): Fault {
@@ -91,10 +97,9 @@ export function releaseOnClose(share: Share, response: ServerResponse): void {
 }
 
 /** A gathered body as checked JSON. */
-export function parseBody(body: Buffer | Fault, maxDepth: number): Json {
+export function parseBody(body: Received | Fault, maxDepth: number): Json {
   if (body instanceof Fault) throw body;
-  if (!isUtf8(body)) throw new Fault("parse_error", "the body is not valid UTF-8");
-  return Json.parse(withoutByteOrderMark(body), maxDepth, true);
+  return wellFormed(readJson(body, maxDepth, true));
 }
 
 export const callBodyLimit = (settings: Settings): BodyLimit => ({

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { type Bytes, concat, oneLine, toBytes } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
+import type { Text } from "../protocol/json/rope.js";
 import type { ResponseQueue, ResponseWriter } from "./response-writer.js";
 
 const COMMENT = concat`:\n\n`;
@@ -45,15 +46,14 @@ export class EventStream {
   }
 
   /** `last`: the pieces of one more message. */
-  end(last?: Bytes[]): void {
+  end(last?: Text[]): void {
     clearInterval(this.#keepAlive);
     if (this.#ended) return;
-    const pieces = last
-      ? [this.#batch, concat`event: message\ndata: `, ...last.map(oneLine), concat`\n\n`]
-      : [this.#batch];
     this.#ended = true;
+    this.#queue.add(last ? concat`${this.#batch}event: message\ndata: ` : this.#batch);
     this.#batch = concat``;
-    this.writer.end(this.response, pieces, this.#queue);
+    for (const piece of last ?? []) this.#queue.add(piece, true);
+    this.writer.end(this.response, last ? [concat`\n\n`] : [], this.#queue);
   }
 
   /** Also cuts off a client that will not catch up. */
@@ -73,7 +73,7 @@ export class EventStream {
   }
 
   readonly #flush = (): void => {
-    if (this.#batch) this.#queue.push([this.#batch]);
+    if (this.#batch) this.#queue.send([this.#batch]);
     this.#batch = concat``;
   };
 }

@@ -11,6 +11,7 @@ import type { OpenTransport } from "../transports/transport.js";
 import { withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
 import { workspaceOf } from "../util/paths.js";
+import type { MemoryBudget } from "../util/memory-budget.js";
 import { Backlog } from "../util/turns.js";
 import { callBuiltin, isBuiltinCall } from "./builtin/tools.js";
 import type { CallRequest } from "./calls/call.js";
@@ -70,6 +71,7 @@ export class Mounts {
     openTransport: OpenTransport,
     readonly events: Events,
     private readonly runtime: Runtime,
+    budget: MemoryBudget,
   ) {
     const { folders, workspace } = runtime.settings;
     const visibility = new Visibility(new Switches(folders.state), new Pins(folders.state));
@@ -91,7 +93,7 @@ export class Mounts {
     ));
     this.confirmations = new Confirmations(events, runtime);
     this.extensions = new Extensions([new Apps(), new Skills(() => this.#router), new Tasks(events, runtime)]);
-    this.#router = new Router(events, runtime, this.confirmations, this.extensions);
+    this.#router = new Router(events, runtime, this.confirmations, this.extensions, budget);
     this.global = new MountSet({ workspace, uploads: [], unloaded: true, off: [] }, undefined, parts);
     this.sessions = new SessionStore(parts, tokens);
     this.#admission = new Admission(this.sessions, admits);

@@ -1,5 +1,7 @@
+import type { Steps } from "../util/turns.js";
 import { toText } from "./json/bytes.js";
-import { Json } from "./json/json.js";
+import { type Edits, Json, LongArray } from "./json/json.js";
+import { mapParts, quoted, someItem, withItem } from "./json/steps.js";
 
 const TEXT = Json.of("text");
 const OBJECT = Json.of("object");
@@ -16,6 +18,29 @@ const mapBlocks = (result: Json, change: (block: Json) => Json): Json =>
   result
     .edit("content", (blocks) => (blocks.isArray ? blocks.map(change) : blocks))
     .edit("messages", (messages) => messages.map((message) => message.edit("content", change)));
+
+const LISTS = ["content", "contents", "messages"];
+const NO_ITEMS = Json.array([]);
+
+/** Finds JSON that may hold one of these strings, whose letters may be written as escapes. */
+const mentioning = (...words: string[]) => new RegExp(String.raw`"(?:${words.join("|")})"|\\u00[5-7]`);
+const HAS_URI = mentioning("uri");
+const HAS_TEXT = mentioning("text");
+const HAS_NEWER_BLOCK = mentioning("resource_link", "audio");
+
+/** The same as `change(result)`, for a change that takes each block by itself, and only those that match `hint`. */
+function* changeInSteps(result: Json, hint: RegExp, change: (result: Json) => Json): Steps<Json> {
+  const [emptied, changed]: [Edits, Edits] = [{}, {}];
+  for (const key of LISTS) {
+    const list = result.get(key);
+    if (!(list instanceof LongArray)) continue;
+    emptied[key] = NO_ITEMS;
+    changed[key] = yield* mapParts(list, hint, (part) => change(Json.object({ [key]: part })).get(key)!);
+  }
+  const rest = result.with(emptied);
+  const changedRest = change(rest);
+  return (changedRest === rest ? result : changedRest).with(changed);
+}
 
 /** `owner` with the string at `key` passed through `change`. */
 export const editString = (owner: Json, key: string, change: (text: string) => string): Json =>
@@ -39,6 +64,9 @@ export function mapUris(result: Json, change: (uri: string) => string): Json {
   );
   return mapAppUri(linked, change).edit("contents", (contents) => contents.map(located));
 }
+
+export const mapUrisInSteps = (result: Json, change: (uri: string) => string): Steps<Json> =>
+  changeInSteps(result, HAS_URI, (part) => mapUris(part, change));
 
 /** Whether a legacy client, which takes only objects as structured output, needs this schema's values wrapped. */
 export const needsWrapping = (outputSchema: Json | undefined): boolean =>
@@ -70,21 +98,28 @@ function repoint(node: Json): Json {
   );
 }
 
+const isOld = (version: string) => version < "2025-06-18";
+
+/** False if `legacyResult` would leave a result as it is. */
+export const mayNeedLegacyForm = (result: Json, version: string): boolean =>
+  isOld(version) || result.get("structuredContent") !== undefined;
+
 /** A result in the forms that a legacy client of this version knows. `wrapped`: its tool's schema was wrapped. */
-export function legacyResult(result: Json, version: string, wrapped: boolean): Json {
+export function* legacyResult(result: Json, version: string, wrapped: boolean): Steps<Json> {
   const structured = result.get("structuredContent");
-  const old = version < "2025-06-18";
+  const old = isOld(version);
   if (structured) {
-    const blocks = result.get("content")?.items ?? [];
+    const blocks = result.get("content") ?? NO_ITEMS;
     // Legacy servers write null for "none".
-    const wrap = wrapped || (!structured.isObject && structured.text !== "null");
+    const wrap = wrapped || (!structured.isObject && !structured.isNull);
     if (wrap) result = result.with({ structuredContent: Json.object({ result: structured }) });
-    else if (!structured.isObject) return legacyResult(result.with({ structuredContent: undefined }), version, false);
-    if ((wrap || old) && !blocks.some((block) => block.get("type")?.string === "text")) {
-      result = result.with({ content: Json.array([...blocks, textBlock(toText(structured.text))]) });
-    }
+    else if (!structured.isObject)
+      return yield* legacyResult(result.with({ structuredContent: undefined }), version, false);
+    if ((wrap || old) && !(yield* someItem(blocks, HAS_TEXT, (block) => block.get("type")?.string === "text")))
+      result = result.with({ content: withItem(blocks, Json.object({ type: TEXT, text: yield* quoted(structured) })) });
   }
-  return old ? mapBlocks(result, (block) => degrade(block, version)) : result;
+  if (!old) return result;
+  return yield* changeInSteps(result, HAS_NEWER_BLOCK, (part) => mapBlocks(part, (block) => degrade(block, version)));
 }
 
 function degrade(block: Json, version: string): Json {

@@ -1,7 +1,8 @@
 import { Fault } from "../util/fault.js";
 import { errorOf, readError } from "./errors.js";
-import { asBytes, type Bytes } from "./json/bytes.js";
+import { asBytes, type Bytes, concat } from "./json/bytes.js";
 import { Json } from "./json/json.js";
+import { Rope, type Text } from "./json/rope.js";
 
 /** A JSON-RPC message: a request (method and id), a notification (method) or a response (outcome). */
 export interface Message {
@@ -13,7 +14,7 @@ export interface Message {
 
 export type Outcome = Json | Fault;
 
-const present = (value: Json | undefined) => (value?.text === "null" ? undefined : value);
+const present = (value: Json | undefined) => (value?.isNull ? undefined : value);
 
 /** Reads what a server sent, tolerating a missing version and null members. */
 export function readMessage(json: Json): Message {
@@ -86,6 +87,16 @@ const call = (method: string, params: Json) =>
 
 export const request = (id: Bytes | number, method: string, params: Json): Bytes =>
   asBytes(`{"jsonrpc":"2.0","id":${id},${call(method, params)}`);
+
+/** The same, without a copy of large params. */
+export const relayedRequest = (id: number, method: string, params: Json): Text =>
+  typeof params.source === "string"
+    ? request(id, method, params)
+    : Rope.join([
+        concat`{"jsonrpc":"2.0","id":${id},"method":${Json.of(method).text},"params":`,
+        params.source,
+        concat`}`,
+      ]);
 
 export const notification = (method: string, params = Json.EMPTY): Bytes =>
   asBytes(`{"jsonrpc":"2.0",${call(method, params)}`);

@@ -2,6 +2,7 @@ import type { ServerResponse } from "node:http";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { type Settings, showLimit } from "../config/settings.js";
 import { type BodyReader, callBodyLimit, parseBody, releaseOnClose } from "../http/body.js";
+import type { Received } from "../protocol/json/incoming.js";
 import { Json } from "../protocol/json/json.js";
 import type { Fault } from "../util/fault.js";
 
@@ -23,7 +24,7 @@ export function readBodies(app: FastifyInstance, reader: BodyReader, settings: S
     done();
   });
   app.addContentTypeParser("*", async ({ raw, response, routeOptions: { config } }: FastifyRequest) => {
-    const bytes = await new Promise<Buffer | Fault>((done) =>
+    const bytes = await new Promise<Received | Fault>((done) =>
       reader.read(raw, response, config.relays ? callLimit : writeLimit, (body, share) => {
         if (share) releaseOnClose(share, response);
         done(body);

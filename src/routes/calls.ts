@@ -56,7 +56,7 @@ async function definitionsOf(set: MountSet, kind: Kind, server: string | undefin
 
 /** Sends relayed JSON as its bytes. */
 export function sendJson(writer: ResponseWriter, reply: FastifyReply, json: Json): void {
-  reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.text.length });
+  reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.size });
   writer.end(reply.raw, json.pieces());
 }
 

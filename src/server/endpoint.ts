@@ -5,6 +5,7 @@ import type { ResponseWriter } from "../http/response-writer.js";
 import type { Mounts } from "../mounts/mounts.js";
 import type { Bearer } from "../mounts/policy/token.js";
 import { HOLD_HEADER } from "../protocol/daemon-headers.js";
+import type { Received } from "../protocol/json/incoming.js";
 import { Json } from "../protocol/json/json.js";
 import { checkMessage, idOf, type Message } from "../protocol/messages.js";
 import { META } from "../protocol/meta-keys.js";
@@ -45,7 +46,13 @@ export class Endpoint {
     this.#modern = new ModernEdge(mounts, runtime);
   }
 
-  serve(request: IncomingMessage, response: ServerResponse, bearer: Bearer, body: Buffer | Fault, share?: Share): void {
+  serve(
+    request: IncomingMessage,
+    response: ServerResponse,
+    bearer: Bearer,
+    body: Received | Fault,
+    share?: Share,
+  ): void {
     const { settings, clock } = this.runtime;
     const reply = new Reply(response, this.writer, share);
     let json = Json.NULL;

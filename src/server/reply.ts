@@ -4,6 +4,7 @@ import { EventStream, isOptional } from "../http/event-stream.js";
 import type { ResponseWriter } from "../http/response-writer.js";
 import { type Bytes, concat, listBytes } from "../protocol/json/bytes.js";
 import { type Json, Prepared } from "../protocol/json/json.js";
+import type { Text } from "../protocol/json/rope.js";
 import { type Outcome, response, resultHead } from "../protocol/messages.js";
 import type { CancelTimer, Clock } from "../util/clock.js";
 import { Fault, statusOf } from "../util/fault.js";
@@ -79,10 +80,10 @@ export class Reply implements ReplySink {
   }
 
   answer(id: Json, outcome: Outcome, status = 200): void {
-    if (outcome instanceof Fault || outcome.text.length < LARGE) return this.end(response(id, outcome), status);
+    if (outcome instanceof Fault || outcome.size < LARGE) return this.end(response(id, outcome), status);
     const head = resultHead(id);
     if (this.#isStreamed(status)) return this.drop([head, ...outcome.pieces(), concat`}`]);
-    if (!this.#begin(status, head.length + outcome.text.length + 1)) return;
+    if (!this.#begin(status, head.length + outcome.size + 1)) return;
     const result = outcome instanceof Prepared ? [outcome.buffer] : outcome.pieces();
     this.writer.end(this.response, [head, ...result, concat`}`]);
   }
@@ -93,7 +94,7 @@ export class Reply implements ReplySink {
   }
 
   /** Ends the reply as a stream, after one last message if there is one. */
-  drop(last?: Bytes[]): void {
+  drop(last?: Text[]): void {
     this.#streaming()?.end(last);
     this.#markEnded();
   }

@@ -2,6 +2,8 @@ import type { Mask } from "../config/secrets/mask.js";
 import type { EndedCall } from "../mounts/calls/ended.js";
 import { programOf } from "../mounts/sessions/clients.js";
 import { NO_SESSION } from "../mounts/sessions/mount-set.js";
+import { Json } from "../protocol/json/json.js";
+import { itemsOf } from "../protocol/json/steps.js";
 import type { Outcome } from "../protocol/messages.js";
 import { Fault } from "../util/fault.js";
 import { about, flag, number, open, text, type Valid } from "../util/schema.js";
@@ -78,8 +80,9 @@ export const masksOf = (ended: EndedCall): Mask[] =>
 
 function errorText(reply: Outcome): string | undefined {
   if (reply instanceof Fault) return reply.message;
-  const block = reply.get("content")?.items.find((each) => each.get("type")?.text === '"text"');
-  return block?.get("text")?.string;
+  for (const block of itemsOf(reply.get("content") ?? Json.EMPTY))
+    if (block.get("type")?.text === '"text"') return block.get("text")?.string;
+  return undefined;
 }
 
 function errorIn(ended: EndedCall): string | undefined {
@@ -121,8 +124,8 @@ export function recordOf(ended: EndedCall): NewRecord {
     confirmed: ended.confirmed,
     sent: ended.stage === "sent",
     ms: ended.ms,
-    requestBytes: params.text.length,
-    resultBytes: reply instanceof Fault ? 0 : reply.text.length,
+    requestBytes: params.size,
+    resultBytes: reply instanceof Fault ? 0 : reply.size,
     outcome,
     error: isFailure(outcome) ? errorIn(ended) : undefined,
   };

@@ -58,6 +58,6 @@ export function redact(text: string, masks: Mask[], longest: number, given?: Jso
 
 /** Arguments or a result without the secrets of these masks. One that is too large becomes the start of its text. */
 export function redactPayload(value: Json, masks: Mask[]): Json {
-  if (value.text.length <= LONGEST_PAYLOAD) return masks.reduce((left, mask) => mask.json(left), value);
-  return Json.of(redact(toText(value.text), masks, SEARCHED));
+  if (value.size <= LONGEST_PAYLOAD) return masks.reduce((left, mask) => mask.json(left), value);
+  return Json.of(redact(toText(value.start(MASKED)), masks, SEARCHED));
 }

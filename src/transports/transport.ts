@@ -1,6 +1,7 @@
 import type { Entry } from "../config/entry.js";
 import { type Settings, showLimit } from "../config/settings.js";
-import type { Bytes } from "../protocol/json/bytes.js";
+import type { Received } from "../protocol/json/incoming.js";
+import type { Text } from "../protocol/json/rope.js";
 import { Fault } from "../util/fault.js";
 import type { ServerLog } from "./server-log.js";
 
@@ -8,7 +9,7 @@ export type TransportKind = Entry["launch"]["transport"];
 
 /** A serialised JSON-RPC message, with what a transport may need to know about it. */
 export interface OutgoingMessage {
-  text: Bytes;
+  text: Text;
   /** Of a request or a notification. */
   method?: string;
   /** Of a request. */
@@ -56,7 +57,7 @@ export interface Receiver {
   /** How many requests have no reply yet. */
   readonly inFlight: number;
   /** `viaRequest` is the id of the request on whose channel the bytes came. Returns false if they were no message. */
-  receive(bytes: Buffer, viaRequest?: number): boolean;
+  receive(bytes: Received, viaRequest?: number): boolean;
   /** Whether a request has no reply yet. */
   awaits(id: number): boolean;
   /** A request will get no reply. */

@@ -128,6 +128,13 @@ export class MemoryBudget {
     };
   }
 
+  /** Counts a whole reply while it is worked on. */
+  keepReply(size: number): Share {
+    const share = this.share({ direction: "reply", patience: Infinity, giveUp() {} });
+    share.keep(size);
+    return share;
+  }
+
   #arriving(entry: Entry, size: number, most: number): void {
     if (!this.#entries.has(entry)) return;
     entry.size = size;

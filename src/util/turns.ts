@@ -54,6 +54,14 @@ const byClock = new WeakMap<Clock, Turns>();
 
 const turnsOf = (clock: Clock) => byClock.get(clock) ?? byClock.set(clock, new Turns(clock)).get(clock)!;
 
+/** Runs the steps without a pause. */
+export function atOnce<T>(steps: Steps<T>): T {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
+
 /**
  * Starts the steps now, and lets other work in between them once this turn's time is used up. Returns a promise only if
  * it had to pause, so work that never yields is done when this returns.

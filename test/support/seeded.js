@@ -1,11 +1,14 @@
 import fc from "fast-check";
 
 /** Property tests are seeded and quick. FUZZ_SEED and FUZZ_RUNS turn them into a longer search. */
-export function holds(...args) {
+export const holds = (...args) => holdsIn(500, ...args);
+
+/** The same with fewer runs, for large inputs. */
+export function holdsIn(runs, ...args) {
   const check = args.pop();
   fc.assert(
     fc.property(...args, (...values) => void check(...values)),
-    { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 500) },
+    { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? runs) },
   );
 }
 

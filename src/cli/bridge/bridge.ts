@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { readError, RpcCode } from "../../protocol/errors.js";
-import { type Bytes, withoutByteOrderMark } from "../../protocol/json/bytes.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
+import { bufferIn, readJson, type Received } from "../../protocol/json/incoming.js";
 import { Json } from "../../protocol/json/json.js";
+import { Malformed } from "../../protocol/json/scanner.js";
 import { idOf, type Message, readMessage, response } from "../../protocol/messages.js";
 import { type Deferred, deferred } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
@@ -50,12 +52,10 @@ export class Bridge {
     this.#modern = new ModernHeaders(listTools);
   }
 
-  receive(line: Buffer): void {
-    let json: Json;
-    try {
-      json = Json.parse(withoutByteOrderMark(line), Infinity, false);
-    } catch (error) {
-      if (line.toString().trim()) this.write(response(Json.NULL, Fault.from(error, "parse_error")));
+  receive(line: Received): void {
+    const json = readJson(line, Infinity, false);
+    if (json instanceof Malformed) {
+      if (bufferIn(line).toString().trim()) this.write(response(Json.NULL, json.fault));
       return;
     }
     const message = readMessage(json);

@@ -50,7 +50,7 @@ export function httpCall(
         resolve({ status: response.statusCode!, body: body && bytesOf(body), clientId: id?.toString() });
       response.on("error", () => resolve({ status: 0 }));
       client?.pace(response);
-      if (type !== "text/event-stream") return gather(response, Infinity, end);
+      if (type !== "text/event-stream") return gather(response, end);
       const parser = createParser({ onEvent: ({ data }) => write(asBytes(data)) });
       response.on("data", (chunk: Buffer) => parser.feed(bytesOf(chunk))).on("end", end);
     });

@@ -1,5 +1,5 @@
 import type { Readable, Writable } from "node:stream";
-import { type Bytes, concat, oneLine } from "../../protocol/json/bytes.js";
+import type { Bytes } from "../../protocol/json/bytes.js";
 import { StdinQueue } from "../../transports/stdio/stdin-queue.js";
 import { type Deferred, deferred } from "../../util/async.js";
 import { type CancelTimer, systemClock } from "../../util/clock.js";
@@ -50,7 +50,7 @@ export class StdioClient {
     return new Fault("limit_reached", `the request was not sent: ${reason}`);
   }
 
-  readonly write = (message: Bytes): void => this.#queue.push(concat`${oneLine(message)}\n`, true);
+  readonly write = (message: Bytes): void => this.#queue.push(message, true);
 
   /** Reads a response of the daemon no faster than the client reads. */
   pace(response: Readable): void {

@@ -34,7 +34,7 @@ export async function callBuiltin(
   const inner = given?.get("arguments");
   const call = params.with({
     name: given?.get("name"),
-    arguments: inner && inner.text !== "null" ? inner : Json.EMPTY,
+    arguments: inner && !inner.isNull ? inner : Json.EMPTY,
   });
   if (name === undefined) return toolError(`"name" must be the name of a tool that ${BUILTIN.search} found.`);
   if (isBuiltin(name) && name !== BUILTIN.call) return callBuiltin(router, set, call, request);

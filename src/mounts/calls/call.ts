@@ -1,5 +1,5 @@
 import type { Runtime } from "../../config/runtime.js";
-import { mapUris } from "../../protocol/content.js";
+import { mapUris, mapUrisInSteps } from "../../protocol/content.js";
 import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { type Edits, Json } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
@@ -9,6 +9,8 @@ import type { Connection } from "../../transports/rpc/connection.js";
 import type { ClientRequest, SentRequest } from "../../transports/rpc/request.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
+import { type MemoryBudget, SMALL_MESSAGE } from "../../util/memory-budget.js";
+import { inTurns, type Steps } from "../../util/turns.js";
 import type { Item } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type MountedCall, type MountSet, NO_SESSION } from "../sessions/mount-set.js";
@@ -39,6 +41,8 @@ export interface CallRequest extends ClientRequest {
   readonly isReachable?: boolean;
   /** `item` is the tool that answered. */
   settle(outcome: Outcome, item?: Item): void;
+  /** The same for a large result, if that takes long. */
+  settleInSteps?(result: Json, item?: Item): Steps;
 }
 
 export interface CallEvent {
@@ -83,6 +87,7 @@ interface CallOwner {
   readonly extensions: CallSender;
   readonly events: Emitter<CallEvents>;
   readonly runtime: Runtime;
+  readonly budget: MemoryBudget;
   /** Why a call may not run although it passed its checks, now that it has waited for its server. */
   recheck(call: Call): Outcome | undefined;
 }
@@ -230,6 +235,7 @@ export class Call implements MountedCall {
     const answered =
       this.#state.pending !== undefined && (!(outcome instanceof Fault) || outcome.code === "upstream_error");
     if (outcome instanceof Fault && this.state !== "settled") this.#noteLoss(outcome);
+    if (outcome instanceof Json && outcome.size > SMALL_MESSAGE) return this.#endInTurns(answered, outcome);
     this.#end(answered, () => this.#forClient(outcome));
   }
 
@@ -258,32 +264,75 @@ export class Call implements MountedCall {
   }
 
   #forClient(outcome: Outcome): Outcome {
-    const { mount, route, name, exposed, present } = this.#target;
-    const { view, sessionId } = this.set;
+    const { mount, present } = this.#target;
+    const { sessionId } = this.set;
     if (present && !(outcome instanceof Fault)) return present(outcome);
     if (this.caller.filter.server !== undefined)
       return outcome instanceof Fault ? shownFault(outcome, mount.entry, sessionId) : outcome;
-    if (!(outcome instanceof Fault))
-      return mapUris(outcome, (uri) => (uri === name && !route ? exposed : view.resources.expose(mount.id, uri)));
+    if (!(outcome instanceof Fault)) return mapUris(outcome, (uri) => this.#expose(uri));
     // The gateway advertises completions for all of its servers.
     const lacksCompletions = this.method === "completion/complete" && rpcCodeOf(outcome) === RpcCode.MethodNotFound;
     return lacksCompletions ? NO_COMPLETIONS : shownFault(outcome, mount.entry, sessionId);
+  }
+
+  #expose(uri: string): string {
+    const { mount, route, name, exposed } = this.#target;
+    return uri === name && !route ? exposed : this.set.view.resources.expose(mount.id, uri);
   }
 
   /** `reply` makes the client's answer, or is the reason why the client wants none. */
   #end(answered: boolean, reply: (() => Outcome) | string): void {
     if (this.state === "settled") return;
     const { pending } = this.#state;
-    const { mount, route } = this.#target;
     this.#enter({ name: "settled" });
     let outcome: Outcome;
     try {
       outcome = typeof reply === "string" ? new Fault("cancelled", reply) : reply();
-      if (typeof reply !== "string") this.caller.settle(outcome, route?.item);
+      if (typeof reply !== "string") this.caller.settle(outcome, this.#target.route?.item);
     } catch (error) {
-      this.owner.runtime.log.error({ err: error, server: mount.entry.name }, "a reply failed unexpectedly");
-      this.caller.settle((outcome = new Fault("internal", "the gateway could not relay the server's reply")));
+      outcome = this.#failReply(error);
     }
+    this.#finish(answered, pending, outcome);
+  }
+
+  /** Like `#end`, with other work in between. The call is settled at once, so nothing can take its result away. */
+  #endInTurns(answered: boolean, result: Json): void {
+    if (this.state === "settled") return;
+    const { pending } = this.#state;
+    const { runtime, budget } = this.owner;
+    this.#enter({ name: "settled" });
+    const replied = inTurns(this.#reply(result), runtime.clock);
+    if (!(replied instanceof Promise)) return this.#finish(answered, pending, replied);
+    const share = budget.keepReply(result.size);
+    replied
+      .finally(() => share.release())
+      .then((outcome) => this.#finish(answered, pending, outcome))
+      .catch((error: unknown) => runtime.log.error({ err: error }, "a call's end failed unexpectedly"));
+  }
+
+  *#reply(result: Json): Steps<Outcome> {
+    const { caller } = this;
+    const { route, present } = this.#target;
+    try {
+      const mapsUris = !present && caller.filter.server === undefined;
+      const outcome = mapsUris ? yield* mapUrisInSteps(result, (uri) => this.#expose(uri)) : this.#forClient(result);
+      if (outcome instanceof Json && caller.settleInSteps) yield* caller.settleInSteps(outcome, route?.item);
+      else caller.settle(outcome, route?.item);
+      return outcome;
+    } catch (error) {
+      return this.#failReply(error);
+    }
+  }
+
+  #failReply(error: unknown): Fault {
+    const fault = new Fault("internal", "the gateway could not relay the server's reply");
+    this.owner.runtime.log.error({ err: error, server: this.#target.mount.entry.name }, "a reply failed unexpectedly");
+    this.caller.settle(fault);
+    return fault;
+  }
+
+  #finish(answered: boolean, pending: SentRequest | undefined, outcome: Outcome): void {
+    const { mount } = this.#target;
     if (outcome instanceof Fault) pending?.cancel(outcome.reason);
     this.set.removeCall(this.#numberInSet);
     if (this.#numberInUpstream !== undefined)

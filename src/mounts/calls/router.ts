@@ -3,6 +3,7 @@ import { Json } from "../../protocol/json/json.js";
 import { isBlank, type Outcome, required } from "../../protocol/messages.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
+import type { MemoryBudget } from "../../util/memory-budget.js";
 import type { Confirmations } from "../confirmation/confirmations.js";
 import type { MountSet } from "../sessions/mount-set.js";
 import { servedMount } from "../view/one-server.js";
@@ -42,6 +43,7 @@ export class Router {
     readonly runtime: Runtime,
     private readonly confirmations: Confirmations,
     readonly extensions: Redirector & CallSender,
+    readonly budget: MemoryBudget,
     private readonly checks = CHECKS,
   ) {}
 

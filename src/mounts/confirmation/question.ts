@@ -1,7 +1,7 @@
 import { asBytes, toBuffer } from "../../protocol/json/bytes.js";
 import type { Json } from "../../protocol/json/json.js";
 import { pastScalar, pastSpace, pastString } from "../../protocol/json/lexer.js";
-import { decodeString } from "../../protocol/json/scanner.js";
+import { decodeString } from "../../protocol/json/strings.js";
 
 /** About how many characters of a call's arguments a question shows. */
 export const QUESTION_LENGTH = 2000;
@@ -53,6 +53,7 @@ function write({ text: source }: Json, limit: number, keyRepeated: () => void): 
       : mark === '"'
         ? pastString(bytes, at, false)
         : pastScalar(bytes, at);
+    if (end < 0) throw new Error(`the arguments are not JSON at byte ${~end}`);
     const token = asBytes(source.slice(at, end));
     at = pastSpace(bytes, end);
     if (mark === "{") open.push(new Set());

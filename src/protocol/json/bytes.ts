@@ -39,7 +39,15 @@ export const jsonStart = (bytes: Buffer): number | undefined =>
 
 /** Raw line breaks in JSON are only spacing, but they would end a stdio or SSE frame. */
 export const oneLine = (json: Bytes): Bytes =>
-  json.includes("\n") || json.includes("\r") ? asBytes(json.replace(/[\r\n]/g, " ")) : json;
+  json.includes("\n") || json.includes("\r") ? bytesOf(oneLineBuffer(toBuffer(json))) : json;
+
+/** The same for a buffer, which is left as it is. */
+export function oneLineBuffer(json: Buffer): Buffer {
+  if (!json.includes(0x0a) && !json.includes(0x0d)) return json;
+  const line = Buffer.from(json);
+  for (let at = 0; at < line.length; at++) if (line[at] === 0x0a || line[at] === 0x0d) line[at] = 0x20;
+  return line;
+}
 
 /** A copy to keep: a slice would keep the whole message that it came from alive. */
 export const detached = (bytes: Bytes): Bytes => bytesOf(toBuffer(bytes));

@@ -1,5 +1,8 @@
-import { asBytes, type Bytes, concat, listBytes, toBuffer, toBytes, toText } from "./bytes.js";
-import { type Build, decodeString, Scanner } from "./scanner.js";
+import { asBytes, type Bytes, concat, toBuffer, toBytes, toText } from "./bytes.js";
+import { type Build, Opener } from "./opener.js";
+import { flatten, Rope, type Text } from "./rope.js";
+import { Malformed, Scanner } from "./scanner.js";
+import { decodeString } from "./strings.js";
 
 const NEEDS_ENCODING = /[^ !#-[\]-~]/;
 const quote = (text: string): Bytes =>
@@ -15,22 +18,28 @@ export type Edits = Record<string, Json | undefined>;
 export class Json {
   static readonly EMPTY = new Json(concat`{}`, [], []);
   static readonly NULL = new Json(concat`null`);
-  private static readonly build: Build<Json> = (text, keys, values) => new Json(text, keys, values);
+  static readonly build: Build<Json> = (text, keys, values, runs) =>
+    runs ? new LongArray(text, runs) : new Json(text, keys, values);
 
-  /** `text` must be valid JSON with no spacing around it. */
+  /** `bytes` must be valid JSON with no spacing around it. */
   constructor(
-    readonly text: Bytes,
+    private bytes: Text,
     private keys?: string[],
     private values?: Json[],
     /** Its text was joined from its members', and reading it would copy them all. */
     private readonly joined = false,
   ) {}
 
-  /** Throws a Fault unless `source` is JSON; see Scanner for `strict`. */
-  static parse(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json {
+  /** See Scanner for `strict`. */
+  static read(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json | Malformed {
     const bytes = typeof source === "string" ? toBuffer(source) : source;
     const text = typeof source === "string" ? source : asBytes(source.toString("latin1"));
-    return new Scanner(bytes, text, Json.build, maxDepth, strict).document();
+    return new Scanner(new Opener(text, Json.build, strict), maxDepth, strict).end(bytes);
+  }
+
+  /** Like `read`, but throws a Fault unless `source` is JSON. */
+  static parse(source: Buffer | Bytes, maxDepth: number, strict: boolean): Json {
+    return wellFormed(Json.read(source, maxDepth, strict));
   }
 
   static of(value: unknown): Json {
@@ -38,27 +47,44 @@ export class Json {
   }
 
   static array(items: Json[]): Json {
-    return new Json(listBytes(items.map((item) => item.text)), undefined, items, true);
+    return Json.join(undefined, items);
   }
 
   static object(members: Edits): Json {
     return Json.EMPTY.with(members);
   }
 
+  /** Copies a large value. To pass one on, take its `source`; to measure it, its `size`. */
+  get text(): Bytes {
+    return typeof this.bytes === "string" ? this.bytes : (this.bytes = flatten(this.bytes));
+  }
+
+  get source(): Text {
+    return this.bytes;
+  }
+
+  get size(): number {
+    return this.bytes.length;
+  }
+
+  get isNull(): boolean {
+    return this.bytes === "null";
+  }
+
   get isObject(): boolean {
-    return this.values ? this.keys !== undefined : this.text.charCodeAt(0) === 0x7b;
+    return this.values ? this.keys !== undefined : this.firstByte === 0x7b;
   }
 
   get isArray(): boolean {
-    return this.values ? this.keys === undefined : this.text.charCodeAt(0) === 0x5b;
+    return this.values ? this.keys === undefined : this.firstByte === 0x5b;
   }
 
   get string(): string | undefined {
-    return this.text.charCodeAt(0) === 0x22 ? decodeString(this.text) : undefined;
+    return this.firstByte === 0x22 ? decodeString(this.text) : undefined;
   }
 
   get number(): number | undefined {
-    const first = this.text.charCodeAt(0);
+    const first = this.firstByte;
     return first === 0x2d || (first >= 0x30 && first <= 0x39) ? Number(this.text) : undefined;
   }
 
@@ -69,8 +95,13 @@ export class Json {
 
   /** The start of the text, for an error message. No string is cut, since half a secret would not be masked. */
   get excerpt(): string {
-    const start = toText(this.text.slice(0, 200));
-    return this.text.length > 200 ? `${/^(?:[^"]|"(?:[^"\\]|\\.)*")*/.exec(start)![0]}…` : start;
+    const start = toText(this.start(200));
+    return this.size > 200 ? `${/^(?:[^"]|"(?:[^"\\]|\\.)*")*/.exec(start)![0]}…` : start;
+  }
+
+  /** The first bytes of its text. */
+  start(most: number): Bytes {
+    return flatten(this.bytes.slice(0, Math.min(most, this.size)));
   }
 
   /** An array's items; none for any other value. */
@@ -124,7 +155,7 @@ export class Json {
     if (next.every((value, index) => value === old[index])) return this;
     const values = next.filter((value) => value !== undefined);
     const keys = this.keys?.filter((_, index) => next[index]);
-    return keys ? Json.join(keys, values) : Json.array(values);
+    return Json.join(keys, values);
   }
 
   /** This object with the member at `key`, if it has one, passed through `change`. */
@@ -135,14 +166,13 @@ export class Json {
   }
 
   /** Its text in pieces that are each in memory already, so that a large value can be sent without a copy. */
-  pieces(): Bytes[] {
-    if (!this.joined || this.text.length < 4096) return [this.text];
-    const { keys } = this;
-    const members = this.open().flatMap((value, index) => [
-      (index ? "," : "") + (keys ? `${quote(keys[index]!)}:` : ""),
-      ...value.pieces(),
-    ]);
-    return (keys ? ["{", ...members, "}"] : ["[", ...members, "]"]).map(asBytes);
+  pieces(): Text[] {
+    if (!this.joined || this.size < 4096) return [this.bytes];
+    return piecesOf(this.keys, this.open(), (value) => value.pieces());
+  }
+
+  private get firstByte(): number {
+    return typeof this.bytes === "string" ? this.bytes.charCodeAt(0) : this.bytes.buffers[0]![0]!;
   }
 
   private open(): Json[] {
@@ -150,12 +180,38 @@ export class Json {
     return this.values!;
   }
 
-  private static join(keys: string[], values: Json[]): Json {
-    let text = "{";
-    for (let index = 0; index < keys.length; index++) {
-      text += `${index ? "," : ""}${quote(keys[index]!)}:${values[index]!.text}`;
+  private static join(keys: string[] | undefined, values: Json[]): Json {
+    let text = keys ? "{" : "[";
+    for (let index = 0; index < values.length; index++) {
+      const { bytes } = values[index]!;
+      if (typeof bytes !== "string")
+        return new Json(Rope.join(piecesOf(keys, values, (value) => [value.bytes])), keys, values);
+      text += `${index ? "," : ""}${keys ? `${quote(keys[index]!)}:` : ""}${bytes}`;
     }
-    return new Json(asBytes(`${text}}`), keys, values, true);
+    return new Json(asBytes(text + (keys ? "}" : "]")), keys, values, true);
+  }
+}
+
+function piecesOf(keys: string[] | undefined, values: Json[], inside: (value: Json) => Text[]): Text[] {
+  const members = values.flatMap((value, index) => [
+    asBytes((index ? "," : "") + (keys ? `${quote(keys[index]!)}:` : "")),
+    ...inside(value),
+  ]);
+  return keys ? [concat`{`, ...members, concat`}`] : [concat`[`, ...members, concat`]`];
+}
+
+export function wellFormed(read: Json | Malformed): Json {
+  if (read instanceof Malformed) throw read.fault;
+  return read;
+}
+
+/** An array that is too long to open in one go. Each run is the text of some of its items; see steps.ts. */
+export class LongArray extends Json {
+  constructor(
+    text: Text,
+    readonly runs: Text[],
+  ) {
+    super(text);
   }
 }
 

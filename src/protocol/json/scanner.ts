@@ -1,7 +1,6 @@
 import { Fault } from "../../util/fault.js";
-import { META } from "../meta-keys.js";
-import { type Bytes, toText } from "./bytes.js";
-import { byteAt, fail, pastScalar, pastSpace, pastString, QUOTE } from "./lexer.js";
+import { BACKSLASH, isSpace, LONGEST_ESCAPE, pastScalar, pastSpace, QUOTE, stringStop } from "./lexer.js";
+import type { Opener } from "./opener.js";
 
 const COMMA = 0x2c;
 const COLON = 0x3a;
@@ -9,105 +8,162 @@ const OPEN_ARRAY = 0x5b;
 const OPEN_OBJECT = 0x7b;
 /** `]` and `}` both lie two past their opening bracket. */
 const TO_CLOSE = 2;
+/** Stands for the closing bracket outside of all brackets. No byte equals it. */
+const NO_BRACKET = -1;
 
-/** The members that the relay looks into. They are opened in the one pass; any other value is only skipped. */
-const isOpened = (key: string) =>
-  key === "params" || key === "result" || key === "_meta" || key === "content" || key === "contents";
-const OPENED_DEPTH = 4;
-const MAX_MEMBERS = 10_000;
+// What the scanner expects next. A `FIRST_` state takes the closing bracket too.
+const VALUE = 0;
+const FIRST_VALUE = 1;
+const KEY = 2;
+const FIRST_KEY = 3;
+const AFTER_KEY = 4;
+const AFTER_VALUE = 5;
+const IN_KEY = 6;
+const IN_STRING = 7;
+const IN_SCALAR = 8;
 
-const COMMON_KEYS = "jsonrpc id method params result name uri arguments _meta content type text progress progressToken";
-/** A key that is found here needs no copy, and compares by address. That is worth 6% of a modern client's small calls. */
-const KEYS_BY_LENGTH = Array.from({ length: 64 }, (_, length) =>
-  [...COMMON_KEYS.split(" "), ...Object.values(META)].filter((key) => key.length === length),
-);
+/** Why bytes are not JSON. It is no `Fault`, since making one costs far more than scanning a line. */
+export class Malformed {
+  constructor(
+    readonly code: "parse_error" | "invalid_request",
+    readonly reason: string,
+  ) {}
+
+  get fault(): Fault {
+    return new Fault(this.code, this.reason);
+  }
+}
+
+function unexpected(bytes: Buffer, at: number, offset: number): Malformed {
+  const found = at < bytes.length ? JSON.stringify(String.fromCharCode(bytes[at]!)) : "end of input";
+  return new Malformed("parse_error", `invalid JSON: unexpected ${found} at byte ${offset + at}`);
+}
+
+/** The start of a scalar, with no more digits than decide how it may go on. */
+const shortened = (scalar: Buffer) => Buffer.from(scalar.toString("latin1").replace(/(\d\d)\d+/g, "$1"), "latin1");
 
 /**
- * Not a `[]` literal: once the lists of a large catalog have outlived a collection, V8 puts every later list from that
- * literal in the old generation, which costs a sixth of the small calls a second from then on.
- */
-const newList = <T>(): T[] => NO_MEMBERS.slice();
-const NO_MEMBERS: never[] = [];
-
-export type Build<T> = (text: Bytes, keys?: string[], values?: T[]) => T;
-
-/**
- * Finds where JSON values start and end without building them. The grammar is checked in full. With `strict`, so is the
- * inside of every string, and opened values are bounded in members; without it a string is only searched for its end.
+ * Finds where JSON values start and end, in bytes that may come in any number of chunks. The grammar is checked in full.
+ * With `strict`, so is the inside of every string; without it a string is only searched for its end.
  */
 export class Scanner<T> {
-  /** The end of the value read last. */
-  #end = 0;
+  #state = VALUE;
+  #depth = 0;
+  /** By depth, the bracket that closes it. */
+  readonly #closers = [NO_BRACKET, 0, 0, 0, 0, 0, 0, 0];
+  /** How many bytes have come. */
+  #length = 0;
+  /** Where the latest key or value of the opener's innermost level began. */
+  #start = 0;
+  /** An escape or a scalar that the last chunk ended in. It is read again with the next. */
+  #unfinished: Buffer | undefined;
+  #malformed: Malformed | undefined;
 
-  /** `bytes` are scanned, and the same as `text` are sliced. */
   constructor(
-    private readonly bytes: Buffer,
-    private readonly text: Bytes,
-    private readonly build: Build<T>,
+    private readonly opener: Opener<T>,
     private readonly maxDepth: number,
     private readonly strict: boolean,
   ) {}
 
-  document(): T {
-    const value = this.#read(pastSpace(this.bytes, 0), 0, true);
-    const end = pastSpace(this.bytes, this.#end);
-    return end === this.bytes.length ? value : fail(this.bytes, end);
+  push(chunk: Buffer): void {
+    this.#malformed ??= this.#scan(chunk, false);
   }
 
-  #read(start: number, depth: number, open: boolean): T {
-    const bracket = byteAt(this.bytes, start);
-    const opens = open && (bracket === OPEN_OBJECT || bracket === OPEN_ARRAY);
-    const keys = opens && bracket === OPEN_OBJECT ? newList<string>() : undefined;
-    const values = opens ? newList<T>() : undefined;
-    this.#end = this.#past(start, depth, keys, values);
-    return this.build(this.text.slice(start, this.#end), keys, values);
+  /** Takes the last chunk, and returns the document. */
+  end(chunk: Buffer): T | Malformed {
+    return this.#malformed ?? this.#scan(chunk, true) ?? this.opener.document!;
   }
 
-  /** The end of the value at `start`. Its members are read into `keys` and `values`, if those are given. */
-  #past(start: number, depth: number, keys: string[] | undefined, values: T[] | undefined): number {
-    const { bytes, strict } = this;
-    const bracket = byteAt(bytes, start);
-    if (bracket === QUOTE) return pastString(bytes, start, strict);
-    if (bracket !== OPEN_OBJECT && bracket !== OPEN_ARRAY) return pastScalar(bytes, start);
-    if (depth >= this.maxDepth)
-      throw new Fault("invalid_request", `JSON is nested deeper than ${this.maxDepth} levels (--max-depth)`);
-    let at = pastSpace(bytes, start + 1);
-    if (byteAt(bytes, at) === bracket + TO_CLOSE) return at + 1;
-    for (; ; at = pastSpace(bytes, at + 1)) {
-      let open = depth + 1 < OPENED_DEPTH;
-      if (bracket === OPEN_OBJECT) {
-        const end = byteAt(bytes, at) === QUOTE ? pastString(bytes, at, strict) : fail(bytes, at);
-        if (keys) open = isOpened((keys[keys.length] = this.#key(at, end))) && open;
-        at = pastSpace(bytes, end);
-        at = byteAt(bytes, at) === COLON ? pastSpace(bytes, at + 1) : fail(bytes, at);
+  #scan(chunk: Buffer, isLast: boolean): Malformed | undefined {
+    const { opener, strict } = this;
+    const closers = this.#closers;
+    const bytes = this.#unfinished ? Buffer.concat([this.#unfinished, chunk]) : chunk;
+    const { length } = bytes;
+    const offset = (this.#length += chunk.length) - length;
+    let state = this.#state;
+    let depth = this.#depth;
+    let closer = closers[depth]!;
+    let opened = opener.depth;
+    let at = 0;
+    this.#unfinished = undefined;
+
+    while (at < length) {
+      if (state < IN_KEY) {
+        const byte = bytes[at]!;
+        if (byte <= 0x20 && isSpace(byte)) {
+          at = pastSpace(bytes, at + 1);
+          continue;
+        }
+        if (byte === closer && (state === AFTER_VALUE || state === FIRST_VALUE || state === FIRST_KEY)) {
+          at++;
+          state = AFTER_VALUE;
+          closer = closers[--depth]!;
+          if (depth > opened) continue;
+          if (depth === opened) opener.value(this.#start, offset + at);
+          else opener.end(offset + at);
+          if (opener.excess) break;
+          opened = opener.depth;
+          continue;
+        }
+        if (state >= AFTER_KEY) {
+          if (byte !== (state === AFTER_KEY ? COLON : COMMA) || !depth) return unexpected(bytes, at, offset);
+          state = state === AFTER_VALUE && closer === OPEN_OBJECT + TO_CLOSE ? KEY : VALUE;
+          at++;
+          continue;
+        }
+        if (depth === opened) this.#start = offset + at;
+        if (byte === QUOTE) {
+          state = state >= KEY ? IN_KEY : IN_STRING;
+          at++;
+        } else if (state >= KEY) return unexpected(bytes, at, offset);
+        else if (byte !== OPEN_OBJECT && byte !== OPEN_ARRAY) state = IN_SCALAR;
+        else {
+          if (depth >= this.maxDepth)
+            return new Malformed("invalid_request", `JSON is nested deeper than ${this.maxDepth} levels (--max-depth)`);
+          if (depth === opened) {
+            opener.begin(offset + at, byte === OPEN_OBJECT);
+            opened = opener.depth;
+          }
+          closers[++depth] = closer = byte + TO_CLOSE;
+          state = byte === OPEN_OBJECT ? FIRST_KEY : FIRST_VALUE;
+          at++;
+          continue;
+        }
       }
-      if (values && values.push(this.#read(at, depth + 1, open)) > MAX_MEMBERS && strict) {
-        throw new Fault("invalid_request", `the envelope has more than ${MAX_MEMBERS} members in one place`);
+
+      if (state === IN_SCALAR) {
+        const end = pastScalar(bytes, at);
+        if (!isLast && (end === length || ~end === length)) {
+          this.#unfinished = shortened(bytes.subarray(at));
+          break;
+        }
+        if (end < 0) return unexpected(bytes, ~end, offset);
+        at = end;
+      } else {
+        at = stringStop(bytes, at, strict);
+        if (at === length) break;
+        if (bytes[at] !== QUOTE) {
+          if (bytes[at] !== BACKSLASH) return unexpected(bytes, at, offset);
+          if (isLast || at + LONGEST_ESCAPE <= length) return unexpected(bytes, at + 1, offset);
+          this.#unfinished = bytes.subarray(at);
+          break;
+        }
+        at++;
       }
-      at = pastSpace(bytes, values ? this.#end : this.#past(at, depth + 1, undefined, undefined));
-      if (byteAt(bytes, at) !== COMMA) return byteAt(bytes, at) === bracket + TO_CLOSE ? at + 1 : fail(bytes, at);
+      if (state === IN_KEY) {
+        state = AFTER_KEY;
+        if (depth === opened) opener.key(this.#start, offset + at, bytes, offset);
+      } else {
+        state = AFTER_VALUE;
+        if (depth !== opened) continue;
+        opener.value(this.#start, offset + at);
+        if (opener.excess) break;
+      }
     }
-  }
 
-  #key(start: number, end: number): string {
-    const length = end - start - 2;
-    for (const key of KEYS_BY_LENGTH[length] ?? NO_MEMBERS) {
-      let same = 0;
-      while (same < length && key.charCodeAt(same) === this.bytes[start + 1 + same]) same++;
-      if (same === length) return key;
-    }
-    return decodeString(this.text.slice(start, end));
-  }
-}
-
-const NEEDS_DECODING = /[\\\x80-\xff]/;
-
-export function decodeString(quoted: Bytes): string {
-  if (!NEEDS_DECODING.test(quoted)) return quoted.slice(1, -1);
-  try {
-    return String(JSON.parse(toText(quoted)));
-  } catch {
-    // Only a server's strings get here unchecked. Its client will judge the message; the relay just needs a name.
-    return toText(quoted.slice(1, -1));
+    this.#state = state;
+    this.#depth = depth;
+    if (opener.excess) return new Malformed("invalid_request", `the envelope has more than ${opener.excess}`);
+    return isLast && (depth || state !== AFTER_VALUE) ? unexpected(bytes, length, offset) : undefined;
   }
 }

@@ -2,10 +2,11 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Call, CallRequest } from "../../mounts/calls/call.js";
 import type { Item } from "../../mounts/catalog/catalog.js";
 import type { ToolFilter } from "../../mounts/policy/tool-filter.js";
-import { legacyResult } from "../../protocol/content.js";
-import { type Json, Prepared } from "../../protocol/json/json.js";
+import { legacyResult, mayNeedLegacyForm } from "../../protocol/content.js";
+import { Json, Prepared } from "../../protocol/json/json.js";
 import type { Outcome } from "../../protocol/messages.js";
 import { Fault } from "../../util/fault.js";
+import { atOnce, type Steps } from "../../util/turns.js";
 import type { ReplySink } from "../reply.js";
 import type { LegacyClient } from "./client.js";
 
@@ -58,10 +59,14 @@ export class LegacyRequest implements CallRequest {
   }
 
   settle(outcome: Outcome, item?: Item): void {
-    const { requests, record } = this.identity;
-    const asIs = outcome instanceof Fault || outcome instanceof Prepared || this.call?.target.isOpaque;
-    const answer = asIs ? outcome : legacyResult(outcome, record.version, item?.wrapped ?? false);
-    if (requests.take(this.#number)) this.sink.answer(this.id, answer);
+    if (this.#needsTranslation(outcome)) atOnce(this.settleInSteps(outcome, item));
+    else this.#answer(outcome);
+  }
+
+  *settleInSteps(outcome: Outcome, item?: Item): Steps {
+    const { version } = this.identity.record;
+    const translates = outcome instanceof Json && this.#needsTranslation(outcome);
+    this.#answer(translates ? yield* legacyResult(outcome, version, item?.wrapped ?? false) : outcome);
   }
 
   fail(fault: Fault): void {
@@ -72,5 +77,14 @@ export class LegacyRequest implements CallRequest {
     this.identity.requests.take(this.#number);
     this.call?.cancel(reason);
     this.sink.drop();
+  }
+
+  #needsTranslation(outcome: Outcome): boolean {
+    const asIs = outcome instanceof Fault || outcome instanceof Prepared || this.call?.target.isOpaque;
+    return !asIs && mayNeedLegacyForm(outcome, this.identity.record.version);
+  }
+
+  #answer(outcome: Outcome): void {
+    if (this.identity.requests.take(this.#number)) this.sink.answer(this.id, outcome);
   }
 }

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Channel } from "../../config/channel.js";
 import { toText } from "../../protocol/json/bytes.js";
+import { flatten } from "../../protocol/json/rope.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import type { OutgoingMessage, Receiver, Transport } from "../transport.js";
@@ -25,7 +26,7 @@ export class LocalTransport implements Transport {
   async send({ text, id }: OutgoingMessage): Promise<void> {
     try {
       await this.#started;
-      await this.channel.send(JSON.parse(toText(text)));
+      await this.channel.send(JSON.parse(toText(flatten(text))));
     } catch (error) {
       if (id !== undefined) this.receiver.undelivered(id, Fault.from(error, "upstream_failed"));
       else logFailure(this.log, "a message was not delivered")(error);

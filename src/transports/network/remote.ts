@@ -1,4 +1,4 @@
-import { type Bytes, toBuffer } from "../../protocol/json/bytes.js";
+import { bufferOf, type Text } from "../../protocol/json/rope.js";
 import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -30,7 +30,7 @@ interface Request {
   method: "GET" | "POST" | "DELETE";
   url?: URL;
   headers: Record<string, string>;
-  body?: Bytes;
+  body?: Text;
   /** The JSON-RPC method of the body. */
   rpcMethod?: string | undefined;
   signal: RequestSignal;
@@ -71,7 +71,7 @@ export class Remote {
     const { origin } = network.url;
     const opening = rpcMethod === "initialize" || rpcMethod === "server/discover";
     const url = request.url ?? (opening ? undefined : this.#moved) ?? network.url;
-    const sent = { method, signal, body: body === undefined ? undefined : toBuffer(body) };
+    const sent = { method, signal, body: body === undefined ? undefined : bufferOf(body) };
     const sendWith = (target: URL, authorization: string | undefined): Promise<Response> => {
       const cookie = this.#cookies?.headerFor(target);
       const withToken = authorization ? { ...headers, authorization } : headers;

@@ -3,14 +3,16 @@ import type { Runtime } from "../../config/runtime.js";
 import { listChangedMethod, LISTS } from "../../protocol/capabilities.js";
 import { errorData } from "../../protocol/errors.js";
 import { type Bytes, bytesOf, concat, jsonStart } from "../../protocol/json/bytes.js";
+import { bufferIn, readJson, type Received } from "../../protocol/json/incoming.js";
 import { Json } from "../../protocol/json/json.js";
+import { Malformed } from "../../protocol/json/scanner.js";
 import { notification, type Outcome, readMessage, requestIdOf, salvageId } from "../../protocol/messages.js";
 import { META } from "../../protocol/meta-keys.js";
 import { withMeta } from "../../protocol/translation.js";
 import { type Era, GATEWAY, LEGACY, MODERN, NEWEST_LEGACY } from "../../protocol/versions.js";
 import { orTimeout, withTimeout } from "../../util/async.js";
 import type { CancelTimer } from "../../util/clock.js";
-import { Fault, messageOf } from "../../util/fault.js";
+import { Fault } from "../../util/fault.js";
 import { InFlight } from "../../util/in-flight.js";
 import type { ServerLog } from "../server-log.js";
 import { type Receiver, startTimeout, type Transport } from "../transport.js";
@@ -184,21 +186,17 @@ export class Connection implements Receiver, RequestChannel {
     return this.pending.get(id) !== undefined;
   }
 
-  receive(bytes: Buffer, viaRequest?: number): boolean {
+  receive(message: Received, viaRequest?: number): boolean {
     if (this.#fault) return true;
-    const start = jsonStart(bytes);
-    if (start === undefined) return this.#receiveText(bytesOf(bytes), viaRequest);
-    let json: Json;
-    try {
-      json = Json.parse(start ? bytes.subarray(start) : bytes, this.runtime.settings.maxDepth, false);
-    } catch (error) {
-      return this.#receiveText(bytesOf(bytes), viaRequest, error);
-    }
+    const start = Buffer.isBuffer(message) ? jsonStart(message) : 0;
+    if (start === undefined) return this.#receiveText(bytesOf(bufferIn(message)), viaRequest);
+    const json = readJson(start ? bufferIn(message).subarray(start) : message, this.runtime.settings.maxDepth, false);
+    if (json instanceof Malformed) return this.#receiveText(bytesOf(bufferIn(message)), viaRequest, json);
     const understood = json.isObject
       ? this.#dispatch(json, viaRequest)
       : json.items.filter((item) => this.#dispatch(item, viaRequest)).length > 0;
     if (understood) this.#framing.end();
-    return understood || this.#logStrayOutput(bytesOf(bytes));
+    return understood || this.#logStrayOutput(bytesOf(bufferIn(message)));
   }
 
   undelivered(id: number, fault: Fault): void {
@@ -280,11 +278,11 @@ export class Connection implements Receiver, RequestChannel {
   }
 
   /** Takes what is not JSON as a whole: a broken reply, a reply after text without a newline, or stray output. */
-  #receiveText(line: Bytes, viaRequest: number | undefined, parseError?: unknown): boolean {
+  #receiveText(line: Bytes, viaRequest: number | undefined, malformed?: Malformed): boolean {
     this.#framing.strayLine(line);
-    const id = parseError ? salvageId(line) : undefined;
-    if (id !== undefined) {
-      this.undelivered(id, new Fault("upstream_failed", `the server's reply is unreadable: ${messageOf(parseError)}`));
+    const id = malformed && salvageId(line);
+    if (malformed && id !== undefined) {
+      this.undelivered(id, new Fault("upstream_failed", `the server's reply is unreadable: ${malformed.reason}`));
       return true;
     }
     const found = this.inFlight ? trailingReply(line, this.runtime.settings.maxDepth) : undefined;

@@ -1,7 +1,7 @@
 import type { Runtime } from "../../config/runtime.js";
 import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { Json } from "../../protocol/json/json.js";
-import { notification, type Outcome, request } from "../../protocol/messages.js";
+import { notification, type Outcome, relayedRequest } from "../../protocol/messages.js";
 import { requestHeaders, unknownHeaders } from "../../protocol/param-headers.js";
 import { isInterim, raiseProgress, unstamp } from "../../protocol/translation.js";
 import { sleep } from "../../util/async.js";
@@ -97,7 +97,7 @@ export class PendingRequest implements SentRequest {
           }
         : undefined;
     void channel.transport.send({
-      text: request(id, method, params),
+      text: relayedRequest(id, method, params),
       method,
       id,
       isCall: caller !== undefined,
@@ -171,7 +171,7 @@ export class PendingRequest implements SentRequest {
     const { caller, params } = this.request;
     if (!caller) return forget();
     this.#cancelTimer = this.runtime.clock.after(LATE_MESSAGES_MS, forget);
-    if (params.text.length > SMALL_MESSAGE) this.#request = withoutBody(this.request.method, caller);
+    if (params.size > SMALL_MESSAGE) this.#request = withoutBody(this.request.method, caller);
   }
 
   fail(fault: Fault): void {

@@ -12,15 +12,13 @@ const MAX_TRIES = 8;
  * there is not taken, since servers log the ones that they receive.
  */
 export function trailingReply(line: Bytes, maxDepth: number): { reply: Json; start: number } | undefined {
+  if (!line.trimEnd().endsWith("}")) return undefined;
   let tries = 0;
   for (const { index: start } of line.matchAll(REPLY_START)) {
     if (++tries > MAX_TRIES) break;
-    try {
-      const reply = Json.parse(line.slice(start), maxDepth, false);
-      return reply.get("jsonrpc") && !reply.get("method") ? { reply, start } : undefined;
-    } catch {
-      // This brace belongs to the text.
-    }
+    const reply = Json.read(line.slice(start), maxDepth, false);
+    // Otherwise this brace belongs to the text.
+    if (reply instanceof Json) return reply.get("jsonrpc") && !reply.get("method") ? { reply, start } : undefined;
   }
   return undefined;
 }

@@ -1,80 +1,70 @@
 import { type Bytes, bytesOf, concat, toBuffer } from "../../protocol/json/bytes.js";
+import { IncomingJson, type Received } from "../../protocol/json/incoming.js";
+import { flatten } from "../../protocol/json/rope.js";
 
 /** How much of each end of an over-long line is kept. */
 const END = 100;
 const NEWLINE = 0x0a;
-/** A long line's buffer is kept this long for the next. Without that, 4 MiB results measured 10 to 27% slower. */
-const KEEP_MS = 1000;
-/** Many servers would hold too much if they kept the buffers of longer lines. */
-const LONGEST_KEPT = 8 * 2 ** 20;
-const NO_BUFFER = Buffer.alloc(0);
 
-/** Cuts a byte stream into lines, holding no more than `limit` bytes. */
+/** Cuts a byte stream into lines, holding no more than `limit` bytes. A long line is scanned as it arrives. */
 export class Lines {
   #dropped = 0;
-  #buffer = NO_BUFFER;
-  #held = 0;
+  #unfinished: IncomingJson | undefined;
   #ends = concat``;
-  #release?: NodeJS.Timeout;
 
-  /** The bytes that `line` gets are valid only during the call. `overlong` gets the two ends of a line past the limit. */
+  /** `overlong` gets the two ends of a line past the limit. */
   constructor(
     private readonly limit: number,
-    private readonly line: (line: Buffer) => void,
+    private readonly line: (line: Received) => void,
     private readonly overlong: (ends: Bytes) => void,
+    private readonly maxDepth = Infinity,
   ) {}
 
   /** The length of the current line so far, dropped bytes included. */
   get length(): number {
-    return this.#held + this.#dropped;
+    return this.held + this.#dropped;
   }
 
   /** How much of the current line is in memory. */
   get held(): number {
-    return this.#held;
+    return this.#unfinished?.length ?? 0;
   }
 
   /** Treats the current line as past the limit. */
   dropLine(): void {
-    this.#ends = endsIn(this.#buffer.subarray(0, this.#held));
-    this.#dropped += this.#held;
-    this.#held = 0;
-    this.#buffer = NO_BUFFER;
+    const { held } = this;
+    const bytes = this.#unfinished?.bytes;
+    const part = (start: number, end: number) => (bytes && start < end ? flatten(bytes.slice(start, end)) : concat``);
+    this.#ends = concat`${part(0, Math.min(END, held))}${part(Math.max(END, held - END), held)}`;
+    this.#dropped += held;
+    this.#unfinished = undefined;
   }
 
-  push(chunk: Buffer): void {
-    for (let from = 0; from < chunk.length;) {
+  /** Takes up to `most` lines of a chunk, and returns the rest of it. Nobody may write to the chunk afterwards. */
+  push(chunk: Buffer, most = Infinity): Buffer | undefined {
+    for (let from = 0, left = most; from < chunk.length; left--) {
+      if (left <= 0) return chunk.subarray(from);
       const end = chunk.indexOf(NEWLINE, from);
-      const piece = chunk.subarray(from, end < 0 ? chunk.length : end);
-      if (end < 0) return this.#hold(piece);
-      from = end + 1;
-      if (this.length || piece.length > this.limit) this.#finish(piece);
-      else if (piece.length) this.line(piece);
+      if (end < 0) this.#hold(from ? chunk.subarray(from) : chunk);
+      else if (this.length || end - from > this.limit) this.#finish(chunk.subarray(from, end));
+      else if (end > from) this.line(chunk.subarray(from, end));
+      from = end < 0 ? chunk.length : end + 1;
     }
+    return undefined;
   }
 
   #finish(piece: Buffer): void {
     this.#hold(piece);
-    const [held, dropped] = [this.#held, this.#dropped];
-    this.#held = this.#dropped = 0;
-    this.#release =
-      this.#release?.refresh() ?? setTimeout(() => this.#held || (this.#buffer = NO_BUFFER), KEEP_MS).unref();
-    if (dropped) this.overlong(this.#ends);
-    else this.line(this.#buffer.subarray(0, held));
-    if (held > LONGEST_KEPT) this.#buffer = NO_BUFFER;
+    const whole = this.#unfinished;
+    this.#unfinished = undefined;
+    this.#dropped = 0;
+    if (whole) this.line(whole.received());
+    else this.overlong(this.#ends);
   }
 
   #hold(piece: Buffer): void {
-    const size = this.#held + piece.length;
-    if (!this.#dropped && size <= this.limit) {
-      if (size > this.#buffer.length) {
-        const buffer = Buffer.allocUnsafeSlow(Math.min(8 * size, this.limit));
-        this.#buffer.copy(buffer, 0, 0, this.#held);
-        this.#buffer = buffer;
-      }
-      this.#held += piece.copy(this.#buffer, this.#held);
-      return;
-    }
+    if (!this.#dropped && this.held + piece.length <= this.limit)
+      return (this.#unfinished ??= new IncomingJson(this.maxDepth, false)).push(piece);
     if (!this.#dropped) this.dropLine();
     this.#ends = endsIn(toBuffer(concat`${this.#ends}${endsIn(piece)}`));
     this.#dropped += piece.length;

@@ -1,14 +1,14 @@
 import type { Writable } from "node:stream";
-import type { Bytes } from "../../protocol/json/bytes.js";
+import { concat } from "../../protocol/json/bytes.js";
+import type { Text } from "../../protocol/json/rope.js";
+import { SliceQueue, writeSlices } from "../../protocol/json/slice-queue.js";
 import { runningTime } from "../../util/clock.js";
 
-const SLICE = 256 * 1024;
+const NEWLINE = concat`\n`;
 
-/** Writes to another process's stdin a slice at a time, which shows whether that process still reads. */
+/** Writes messages to another process's stdin, one a line and a slice at a time. */
 export class StdinQueue {
-  /** A request has its `id` until some of it has been written. */
-  #queue: { text: Bytes; id?: number | undefined }[] = [];
-  #size = 0;
+  readonly #queue = new SliceQueue();
   #state: "idle" | "scheduled" | { writingSince: number } = "idle";
 
   constructor(
@@ -17,17 +17,17 @@ export class StdinQueue {
   ) {}
 
   get size(): number {
-    return this.#size;
+    return this.#queue.length;
   }
 
   get stalledMs(): number {
     return typeof this.#state === "object" ? runningTime() - this.#state.writingSince : 0;
   }
 
-  /** Unless `urgent`, the texts of one turn of the event loop leave in one write. */
-  push(text: Bytes, urgent: boolean, id?: number): void {
-    this.#queue.push({ text, id });
-    this.#size += text.length;
+  /** Unless `urgent`, the messages of one turn of the event loop leave in one write. A request has an `id`. */
+  push(message: Text, urgent: boolean, id?: number): void {
+    this.#queue.push(message, true, id);
+    this.#queue.push(NEWLINE, false, id);
     if (this.#state !== "idle") return;
     if (urgent) this.#write();
     else this.#schedule();
@@ -35,31 +35,25 @@ export class StdinQueue {
 
   /** Removes a request, unless some of it has been written. */
   withdraw(id: number): void {
-    const index = this.#queue.findIndex((queued) => queued.id === id);
-    if (index >= 0) this.#size -= this.#queue.splice(index, 1)[0]!.text.length;
+    this.#queue.withdraw(id);
   }
 
   /** Writes the rest, and closes the pipe. */
   end(): void {
-    if (this.pipe.writable) this.pipe.end(this.#queue.map(({ text }) => text).join(""), "latin1");
-    this.#queue = [];
+    if (!this.pipe.writable) return this.#queue.clear();
+    writeSlices(this.pipe, this.#queue.take(Infinity));
+    this.pipe.end();
   }
 
   readonly #schedule = (): void => {
-    this.#state = this.#queue.length ? "scheduled" : "idle";
+    this.#state = this.size ? "scheduled" : "idle";
     if (this.#state === "scheduled") setImmediate(this.#write);
   };
 
   readonly #write = (): void => {
-    const queue = this.#queue;
-    let batch = "";
-    let taken = 0;
-    while (taken < queue.length && batch.length + queue[taken]!.text.length <= SLICE) batch += queue[taken++]!.text;
-    if (!taken && queue[0]) [batch, queue[0]] = [queue[0].text.slice(0, SLICE), { text: queue[0].text.slice(SLICE) }];
-    this.#queue = queue.slice(taken);
-    this.#size -= batch.length;
-    this.#state = batch && this.pipe.writable ? { writingSince: runningTime() } : "idle";
-    if (this.#state !== "idle") this.pipe.write(batch, "latin1", this.#written);
+    const slices = this.#queue.take();
+    this.#state = slices.length && this.pipe.writable ? { writingSince: runningTime() } : "idle";
+    if (this.#state !== "idle") writeSlices(this.pipe, slices, this.#written);
   };
 
   readonly #written = (): void => {

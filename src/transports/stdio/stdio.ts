@@ -5,7 +5,8 @@ import type { Logger } from "pino";
 import type { Command } from "../../config/entry.js";
 import { findProgram } from "../../config/resolve/command.js";
 import { type Settings, showLimit } from "../../config/settings.js";
-import { type Bytes, bytesOf, concat, oneLine } from "../../protocol/json/bytes.js";
+import { type Bytes, bytesOf } from "../../protocol/json/bytes.js";
+import type { Received } from "../../protocol/json/incoming.js";
 import { salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import { errnoOf, Fault } from "../../util/fault.js";
@@ -28,8 +29,11 @@ const USED_EXIT_GRACE_MS = 2000;
 const EXIT_CODE_MS = 1000;
 /** After that, how long the last output may take. */
 const LAST_OUTPUT_MS = 100;
-/** Past this many lines in one read, other work gets a turn first. */
-const FLOOD_LINES = 256;
+/** After this many lines, other work gets a turn. */
+const TURN_LINES = 512;
+/** After this many lines that are no messages the reading rests, so that a flood of them cannot take a whole core. */
+const FLOOD_LINES = 4096;
+const FLOOD_REST_MS = 20;
 /** A line that goes on this far past the limit will not end. */
 const ENDLESS = 2 ** 30;
 /** A spawn opens its record and four pipes. If only the last one fails, Node never closes the other three. */
@@ -57,7 +61,7 @@ export class StdioTransport implements Transport {
   readonly #stdin: StdinQueue;
   /** Why the current line is being dropped, unless it is for its length. */
   #dropReason: Fault | undefined;
-  #messages = 0;
+  #linesInTurn = 0;
   #noise = 0;
   #exitGrace = EXIT_GRACE_MS;
   #closing?: Promise<void>;
@@ -87,7 +91,7 @@ export class StdioTransport implements Transport {
     this.#stdin = new StdinQueue(child.stdin);
     this.pid = child.pid;
     this.#logStart = serverLog.written;
-    this.#lines = new Lines(settings.maxMessage, this.#onLine, this.#onOverlong);
+    this.#lines = new Lines(settings.maxMessage, this.#onLine, this.#onOverlong, settings.maxDepth);
     this.#intake = new Intake(budget, settings);
     this.#holds = this.#intake.watch(child.stdout, (reason) => {
       this.#dropReason = reason;
@@ -128,7 +132,7 @@ export class StdioTransport implements Transport {
     if (isFull || (excess > 0 && id !== undefined && Math.min(stdin.stalledMs, this.readingMs) > STALL_MS)) {
       const reason = `the server is not reading its input, and ${showLimit(settings, "maxBacklog")} wait for it`;
       if (id !== undefined) receiver.undelivered(id, new Fault("limit_reached", reason));
-    } else stdin.push(concat`${oneLine(text)}\n`, receiver.inFlight < 2, id);
+    } else stdin.push(text, receiver.inFlight < 2, id);
   }
 
   close(): Promise<void> {
@@ -149,15 +153,18 @@ export class StdioTransport implements Transport {
 
   #onOutput(chunk: Buffer): void {
     if (this.#closing) return;
-    this.#messages = this.#noise = 0;
-    this.#lines.push(chunk);
+    const { stdout, exitCode, signalCode } = this.#child;
     // What a server that has exited left in the pipe must be read before its end is reported.
-    this.#holds(this.#child.exitCode === null ? this.#lines.held : 0);
+    const hasExited = (exitCode ?? signalCode) !== null;
+    const rest = this.#lines.push(chunk, hasExited ? Infinity : TURN_LINES - this.#linesInTurn);
+    this.#holds(hasExited ? 0 : this.#lines.held);
     if (this.#lines.length > this.settings.maxMessage + ENDLESS) this.receiver.lost(tooLarge(this.settings));
-    else if (this.#messages + this.#noise > FLOOD_LINES) {
-      this.#child.stdout.pause();
-      setTimeout(() => this.#child.stdout.resume(), this.#noise > FLOOD_LINES ? 20 : 0);
-    }
+    if (!rest) return;
+    stdout.pause().unshift(rest);
+    this.#linesInTurn = 0;
+    if (this.#noise < FLOOD_LINES) return void setImmediate(() => stdout.resume());
+    this.#noise = 0;
+    setTimeout(() => stdout.resume(), FLOOD_REST_MS);
   }
 
   #onStderr(chunk: Buffer): void {
@@ -167,9 +174,9 @@ export class StdioTransport implements Transport {
     setTimeout(() => this.#child.stderr.resume(), 1);
   }
 
-  readonly #onLine = (line: Buffer): void => {
-    if (this.receiver.receive(line)) this.#messages++;
-    else this.#noise++;
+  readonly #onLine = (line: Received): void => {
+    this.#linesInTurn++;
+    if (!this.receiver.receive(line)) this.#noise++;
   };
 
   readonly #onOverlong = (ends: Bytes): void => {

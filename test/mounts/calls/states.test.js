@@ -68,9 +68,14 @@ describe("a check that takes its time", () => {
     const bay = await core({ s: entry() });
     const request = requestFor("client");
     let decide;
-    const router = new Router(bay.mounts.events, bay.runtime, bay.mounts.confirmations, bay.mounts.extensions, [
-      () => new Promise((resolve) => (decide = resolve)),
-    ]);
+    const router = new Router(
+      bay.mounts.events,
+      bay.runtime,
+      bay.mounts.confirmations,
+      bay.mounts.extensions,
+      bay.budget,
+      [() => new Promise((resolve) => (decide = resolve))],
+    );
     router.route(bay.mounts.global, "tools/call", Json.of({ name: "s__work", arguments: { tag: "one" } }), request);
     const finish = async (verdict) => {
       decide(verdict);

@@ -4,6 +4,7 @@ import { pino } from "pino";
 import { Config } from "../../../src/config/config.ts";
 import { resolveSettings } from "../../../src/config/settings.ts";
 import { Mounts } from "../../../src/mounts/mounts.ts";
+import { MemoryBudget } from "../../../src/util/memory-budget.ts";
 import { TokenStore } from "../../../src/mounts/policy/token-store.ts";
 import { ToolFilter } from "../../../src/mounts/policy/tool-filter.ts";
 import { Json } from "../../../src/protocol/json/json.ts";
@@ -131,7 +132,8 @@ export function openCore(entries, home, options) {
   );
   const openTransport = async (_kind, given) => (receiver) =>
     servers[servers.push(new MemoryServer(given, receiver, clock, () => tools)) - 1];
-  const mounts = new Mounts(config, new TokenStore(runtime), openTransport, new EventEmitter(), runtime);
+  const budget = new MemoryBudget(runtime.settings.maxBuffered, runtime.settings.callTimeout, runtime.clock);
+  const mounts = new Mounts(config, new TokenStore(runtime), openTransport, new EventEmitter(), runtime, budget);
   mounts.start();
   return {
     clock,
@@ -140,6 +142,7 @@ export function openCore(entries, home, options) {
     /** The names of the tools that every server lists. */
     tools,
     mounts,
+    budget,
     runtime,
     upstream: (name, sessionId) => mounts.find(sessionId).requireMount(name).upstream,
     session(id) {

@@ -53,6 +53,6 @@ const validators = new WeakMap<Item, Validator | null>();
 export function problemsWith(item: Item, given: Json): string[] {
   if (!validators.has(item)) validators.set(item, compile(item));
   const { validate, size = 0 } = validators.get(item) ?? {};
-  if (!validate || given.text.length > Math.min(LARGEST, LARGEST_PRODUCT / size) || validate(given.value)) return [];
+  if (!validate || given.size > Math.min(LARGEST, LARGEST_PRODUCT / size) || validate(given.value)) return [];
   return (validate.errors ?? []).slice(0, 10).map((error) => new SchemaError(error).message);
 }

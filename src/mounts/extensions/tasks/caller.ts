@@ -78,7 +78,7 @@ export class TaskCaller implements CallRequest {
   /** Answers the client with a task for this call. From now on only the task can cancel the call. */
   handOver(call: Call, report?: Report): Task {
     const work: Work = {
-      bytes: call.params.text.length,
+      bytes: call.params.size,
       setAwaited: (isAwaited) => (isAwaited ? call.unpark() : call.park()),
       refresh: (isUrgent) => this.refresh?.(isUrgent),
       abort: (fault) => call.settle(fault),

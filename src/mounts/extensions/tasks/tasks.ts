@@ -65,7 +65,7 @@ export class Tasks implements Extension {
     const asker = call.caller instanceof TaskCaller ? call.caller : undefined;
     const offer = this.#offersTask(call, connection, asker !== undefined);
     if (!offer && !asker) return undefined;
-    const refusal = asker && !asker.task ? this.#table.refusal(call.set, call.params.text.length) : undefined;
+    const refusal = asker && !asker.task ? this.#table.refusal(call.set, call.params.size) : undefined;
     if (offer instanceof Fault) call.refuse(offer);
     else if (refusal) call.refuse(refusal);
     else return this.#start(call, connection, offer, asker);
@@ -117,7 +117,7 @@ export class Tasks implements Extension {
     const { caller, set, params } = call;
     const asker = caller instanceof TaskCaller ? caller : undefined;
     if (!asker && !(caller.modern && hasModernTasks(caller.capabilities))) return undefined;
-    const refusal = asker?.task ? undefined : this.#table.refusal(set, params.text.length);
+    const refusal = asker?.task ? undefined : this.#table.refusal(set, params.size);
     if (refusal && asker) run.finish(refusal);
     if (refusal) return undefined;
     const taker = asker ?? new TaskCaller(caller, set, this.#table, this.runtime.clock);
