@@ -1,8 +1,14 @@
-import type { Readable } from "node:stream";
 import { type Settings, showLimit } from "../config/settings.js";
 import { runningTime } from "../util/clock.js";
 import { Fault } from "../util/fault.js";
 import { type GiveUpReason, type MemoryBudget, type Share, SMALL_MESSAGE } from "../util/memory-budget.js";
+
+/** What the intake needs of a stream. */
+interface Pausable {
+  pause(): void;
+  resume(): void;
+  once(event: "close", listener: () => void): void;
+}
 
 /** Reads one server's messages within the memory budget. */
 export class Intake {
@@ -23,7 +29,7 @@ export class Intake {
    * Returns a function to call after each read of the stream, with the size of the unfinished message. It may pause the
    * stream. `drop` must let go of that message, and fail it with the fault.
    */
-  watch(stream: Readable, drop: (fault: Fault) => void): (size: number, most?: number) => void {
+  watch(stream: Pausable, drop: (fault: Fault) => void): (size: number, most?: number) => void {
     let share: Share | undefined;
     const source = {
       pause: () => {

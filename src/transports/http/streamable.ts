@@ -57,7 +57,7 @@ export class StreamableTransport extends HttpTransport implements Transport {
       if (!receiver.mayResend(id)) return;
     }
     const session = opening ? undefined : this.session;
-    const headers = opening ? POST_HEADERS : this.#withSession({ ...POST_HEADERS, ...message.headers });
+    const headers = opening ? POST_HEADERS : this.#withSession(POST_HEADERS, message.headers);
     const renewable = again || id === undefined ? undefined : session;
     const response = await remote.request({
       method: "POST",
@@ -90,7 +90,9 @@ export class StreamableTransport extends HttpTransport implements Transport {
     if (receiver.awaits(id)) throw remote.refusal(response, body);
   }
 
-  readonly #withSession = (headers: Record<string, string> = {}): Record<string, string> => {
+  readonly #withSession = (common?: Record<string, string>, own?: Record<string, string>): Record<string, string> => {
+    // Adding members to an object that a spread has made is many times slower.
+    const headers: Record<string, string> = Object.assign({}, common, own);
     if (this.version) headers["mcp-protocol-version"] = this.version;
     if (this.session) headers["mcp-session-id"] = this.session;
     return headers;
@@ -103,7 +105,7 @@ export class StreamableTransport extends HttpTransport implements Transport {
     if (this.session) {
       const ended = remote
         .request({ method: "DELETE", headers: this.#withSession(), signal: new RequestSignal() })
-        .then(({ body }) => body.dump())
+        .then((response) => remote.network.reader.discard(response))
         .catch(logFailure(remote.network.log, "ending the session failed"));
       await withTimeout(ended, GRACE_MS, this.clock);
     }
@@ -116,7 +118,7 @@ export class StreamableTransport extends HttpTransport implements Transport {
     const response = await remote
       .request({
         method: "POST",
-        headers: { ...this.#withSession({ ...POST_HEADERS }), "mcp-session-id": session },
+        headers: { ...this.#withSession(POST_HEADERS), "mcp-session-id": session },
         body: request(Json.of(randomId()).text, method, Json.EMPTY),
         signal: new RequestSignal(),
         unattended: true,

@@ -10,8 +10,9 @@ import type { MemoryBudget } from "../../util/memory-budget.js";
 import { VERSION } from "../../util/version.js";
 import { entryLog } from "../server-log.js";
 import { AddressRule } from "./addresses.js";
-import { decompress } from "./decompress.js";
+import { dispatch } from "./dispatch.js";
 import { ReplyReader } from "./reply-reader.js";
+import type { RequestSignal } from "./request-signal.js";
 import { headerOf, type Response } from "./response.js";
 
 export type RemoteEntry = Entry & { launch: RemoteLaunch };
@@ -19,6 +20,7 @@ export type RemoteEntry = Entry & { launch: RemoteLaunch };
 const MAX_REDIRECTS = 5;
 /** A proxy has as long to open a tunnel as undici gives a direct connection. */
 const TUNNEL_MS = 10_000;
+const USER_AGENT = `patchbay/${VERSION}`;
 const STRICT = 'the entry says "network": "public"';
 
 /** Keep-alive connections to the addresses that an entry may reach, direct or through the proxy. */
@@ -48,22 +50,25 @@ export class Network {
     this.#strict = entry.launch.network === "public";
     const publicOnly = this.#strict ? STRICT : exposed ? "a public server may not point to a private one" : undefined;
     this.rule = new AddressRule(lookup, publicOnly);
-    this.#direct = new Agent({ connect: { lookup: this.rule.lookup } }).compose(decompress);
+    this.#direct = new Agent({ connect: { lookup: this.rule.lookup } });
   }
 
   /** Sends one request, which only its signal times out. The entry's headers go to the entry's origin alone. */
   request(
     url: URL,
-    sent: Pick<Dispatcher.RequestOptions, "method" | "body" | "signal">,
+    sent: { method: string; body: Buffer | undefined; signal: RequestSignal },
     extra: Record<string, string>,
-  ) {
+  ): Promise<Response> {
     const { origin } = url;
     const { method, body, signal } = sent;
     const path = url.pathname + url.search;
-    const own = origin === this.url.origin && this.entry.launch.headers;
-    const headers = { "user-agent": `patchbay/${VERSION}`, ...own, ...extra };
-    const options = { origin, path, method, headers, body, signal, headersTimeout: 0, bodyTimeout: 0 };
-    return this.#routes.get(origin)?.request(options) ?? this.#route(url).then((route) => route.request(options));
+    const own = origin === this.url.origin ? this.entry.launch.headers : undefined;
+    const headers = Object.assign({ "user-agent": USER_AGENT }, own, extra);
+    const options = { origin, path, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
+    const route = this.#routes.get(origin);
+    return route
+      ? dispatch(route, options, signal)
+      : this.#route(url).then((found) => dispatch(found, options, signal));
   }
 
   /** Calls `send` for a URL and for each redirect. `check` throws for a redirect that must not be followed. */
@@ -117,9 +122,7 @@ export class Network {
     const options = { httpProxy, httpsProxy, noProxy: read("no_proxy"), proxyTunnel: false };
     // Aborting a request does not end the wait for its tunnel.
     const clientFactory = (proxy: URL, given: object) => new Pool(proxy, { ...given, headersTimeout: TUNNEL_MS });
-    return new EnvHttpProxyAgent({ ...options, clientFactory, connect: { lookup: this.rule.lookup } }).compose(
-      decompress,
-    );
+    return new EnvHttpProxyAgent({ ...options, clientFactory, connect: { lookup: this.rule.lookup } });
   }
 }
 

@@ -144,7 +144,8 @@ export class Remote {
     const cancelTimer = this.clock.after(UNATTENDED_MS, () => signal.abort());
     try {
       const response = await sending;
-      response.body.once("close", cancelTimer);
+      if (response.body.isOpen) response.body.once("close", cancelTimer);
+      else cancelTimer();
       return response;
     } catch (error) {
       cancelTimer();

@@ -21,16 +21,16 @@ export class ReplyReader {
 
   /** Drops a body. One that ends soon leaves its connection for the next request; any other loses it. */
   discard({ body }: Response): void {
-    void body.dump().finally(this.clock.after(UNATTENDED_MS, () => body.destroy()));
+    let size = 0;
+    const cancelTimer = this.clock.after(UNATTENDED_MS, () => body.destroy());
+    void body.read(({ length }) => (size += length) > SMALL_MESSAGE && body.destroy()).then(cancelTimer, cancelTimer);
   }
 
   async whole(response: Response): Promise<Buffer> {
     const chunks: Buffer[] = [];
     let size = 0;
     await this.#read(response, (chunk) => (chunks.push(chunk), (size += chunk.length)));
-    // The body's listeners outlive this call, and must not keep the chunks.
-    const all = chunks.splice(0);
-    return all.length === 1 ? all[0]! : Buffer.concat(all);
+    return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
   }
 
   /** Resolves when the event stream ends. A body that is plain JSON despite its content type is one event. */
@@ -70,24 +70,11 @@ export class ReplyReader {
     const { body } = response;
     const { settings } = this;
     let holds: ReturnType<Intake["watch"]> | undefined;
-    return new Promise((resolve, reject) => {
-      if (body.errored) return reject(body.errored);
-      const fail = (error: unknown) => {
-        reject(error);
-        body.destroy();
-      };
-      const onData = (chunk: Buffer) => {
-        if (body.destroyed) return;
-        try {
-          const held = take(chunk);
-          if (held > settings.maxMessage) throw tooLarge(settings);
-          if (held > SMALL_MESSAGE) holds ??= this.intake.watch(body, fail);
-          holds?.(held, Math.min(Number(headerOf(response, "content-length")) || Infinity, settings.maxMessage));
-        } catch (error) {
-          fail(error);
-        }
-      };
-      body.on("error", reject).on("end", resolve).on("data", onData);
+    return body.read((chunk) => {
+      const held = take(chunk);
+      if (held > settings.maxMessage) throw tooLarge(settings);
+      if (held > SMALL_MESSAGE && body.isOpen) holds ??= this.intake.watch(body, (fault) => body.destroy(fault));
+      holds?.(held, Math.min(Number(headerOf(response, "content-length")) || Infinity, settings.maxMessage));
     });
   }
 }

@@ -1,12 +1,13 @@
-import { EventEmitter } from "node:events";
 import type { Clock } from "../../util/clock.js";
 
 /**
- * Aborts one HTTP request: undici takes an emitter for a signal. An AbortController in its place measured 12% fewer
- * small calls a second through an HTTP upstream.
+ * Aborts one HTTP request, with its retries and the pauses between them. An AbortController in its place measured 12%
+ * fewer small calls a second through an HTTP upstream.
  */
-export class RequestSignal extends EventEmitter {
+export class RequestSignal {
   #state: "active" | "cancelled" | "aborted" = "active";
+  #abortAttempt: (() => void) | undefined;
+  #wake: (() => void) | undefined;
 
   get active(): boolean {
     return this.#state === "active";
@@ -23,19 +24,24 @@ export class RequestSignal extends EventEmitter {
 
   abort(): void {
     this.#state = "aborted";
-    this.emit("abort");
+    this.#abortAttempt?.();
+    this.#wake?.();
+  }
+
+  /** Says how to abort the newest attempt. The body of an earlier one has been read or discarded. */
+  onAbort(abortAttempt: () => void): void {
+    this.#abortAttempt = abortAttempt;
+    if (this.aborted) abortAttempt();
   }
 
   /** Resolves after `ms`, or when the request is aborted. */
   sleep(ms: number, clock: Clock): Promise<void> {
     return new Promise((resolve) => {
-      const wake = () => {
+      const cancelTimer = clock.after(this.aborted ? 0 : ms, resolve);
+      this.#wake = () => {
         cancelTimer();
-        this.off("abort", wake);
         resolve();
       };
-      const cancelTimer = clock.after(this.aborted ? 0 : ms, wake);
-      this.on("abort", wake);
     });
   }
 }

@@ -1,8 +1,15 @@
-import type { Dispatcher } from "undici";
+import type { IncomingHttpHeaders } from "node:http";
 import { jsonStart } from "../../protocol/json/bytes.js";
+import type { ResponseBody } from "./response-body.js";
 
-/** `sessionRefused`: the status is 401, and the server refuses the request's session as a whole. */
-export type Response = Dispatcher.ResponseData & { sessionRefused?: true };
+export interface Response {
+  statusCode: number;
+  statusText: string;
+  headers: IncomingHttpHeaders;
+  body: ResponseBody;
+  /** The status is 401, and the server refuses the request's session as a whole. */
+  sessionRefused?: true;
+}
 
 /** How long an exchange may last if no call waits for it. */
 export const UNATTENDED_MS = 10_000;

@@ -1,9 +1,10 @@
 import { type FetchLike, OAuthError, RegistrationRejectedError } from "@modelcontextprotocol/client";
 import { Mask } from "../../config/secrets/mask.js";
-import { timeoutSignal } from "../../util/async.js";
+import { systemClock } from "../../util/clock.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
 import type { Network } from "../network/network.js";
+import { RequestSignal } from "../network/request-signal.js";
 import { retryAfter } from "../network/response.js";
 import { IssuerFault } from "./challenge.js";
 
@@ -59,11 +60,12 @@ export class OAuthHttp {
     const { network } = this;
     const { method, headers } = request;
     const body = request.body ? Buffer.from(await request.arrayBuffer()) : undefined;
-    let signal: AbortSignal | undefined;
+    let signal: RequestSignal | undefined;
     this.secrets.push(headers.get("authorization")?.split(" ")[1]);
     const send = (target: URL) => {
       if (body || target.origin !== network.url.origin) checkSecure(target);
-      signal = timeoutSignal(this.timeout);
+      const attempt = (signal = new RequestSignal());
+      systemClock.after(this.timeout, () => attempt.abort());
       return network.request(target, { method, body, signal }, Object.fromEntries(headers));
     };
     try {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { dialerWith, remoteEntry } from "../../support/network.js";
 
 describe("a redirect within the origin", () => {
-  const redirect = { statusCode: 307, headers: { location: "/moved" }, body: { async dump() {} } };
+  const redirect = { statusCode: 307, headers: { location: "/moved" }, body: { async read() {} } };
   const send = async ({ pathname }) => (pathname === "/mcp" ? redirect : { statusCode: 200, pathname });
   const follow = async (fields) => {
     const network = await dialerWith({}).network(remoteEntry(fields));

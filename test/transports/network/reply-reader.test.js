@@ -3,6 +3,7 @@ import { brotliCompressSync, createGzip, deflateSync, gzipSync } from "node:zlib
 import { describe, expect, test } from "vitest";
 import { resolveSettings } from "../../../src/config/settings.ts";
 import { Dialer } from "../../../src/transports/network/dialer.ts";
+import { RequestSignal } from "../../../src/transports/network/request-signal.ts";
 import { systemClock } from "../../../src/util/clock.ts";
 import { createLog } from "../../../src/util/log.ts";
 import { MemoryBudget } from "../../../src/util/memory-budget.ts";
@@ -32,6 +33,17 @@ describe("a reply", () => {
     ["the type of an event stream", STREAM, String],
   ])("with %s is read", async ([, headers, encode], { callWith }) => {
     const reply = await callWith((response, message) => respond(200, headers, encode(resultOf(message)))(response));
+    expect(reply).toMatchObject({ result: { content: [{ text: '"ok"' }] } });
+  });
+
+  test.for([
+    ["102 Processing", (response) => response.writeProcessing()],
+    ["103 Early Hints", (response) => response.writeEarlyHints({ link: "</a.css>; rel=preload" })],
+  ])("is read after %s", async ([, interim], { callWith }) => {
+    const reply = await callWith((response, message) => {
+      interim(response);
+      return respond(200, { ...JSON_TYPE, ...GZIP }, gzipSync(resultOf(message)))(response);
+    });
     expect(reply).toMatchObject({ result: { content: [{ text: '"ok"' }] } });
   });
 
@@ -92,7 +104,10 @@ test.for([
     remoteEntry({ url }),
   );
   cleanUp(() => network.close());
-  const reading = read(network.reader, await network.request(network.url, { method: "GET" }, {}));
+  const reading = read(
+    network.reader,
+    await network.request(network.url, { method: "GET", signal: new RequestSignal() }, {}),
+  );
   await expect.poll(() => network.reader.intake.readingMs).toBe(0);
   other.release();
   expect(await reading).toBe(length);
