@@ -1,11 +1,11 @@
 import {
   type Attributes,
   defaultTextMapGetter,
-  defaultTextMapSetter,
   ROOT_CONTEXT,
   type Span,
   SpanKind,
   SpanStatusCode,
+  type TextMapSetter,
   trace,
 } from "@opentelemetry/api";
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
@@ -17,7 +17,7 @@ import type { Call } from "../mounts/calls/call.js";
 import type { Events } from "../mounts/events.js";
 import { NO_SESSION } from "../mounts/sessions/mount-set.js";
 import { rpcCodeOf } from "../protocol/errors.js";
-import { Json } from "../protocol/json/json.js";
+import { type Edits, Json } from "../protocol/json/json.js";
 import { withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
 import { logFailure } from "../util/log.js";
@@ -25,6 +25,8 @@ import { VERSION } from "../util/version.js";
 
 /** Clients and servers choose some of the values, and a span waits in memory until it is exported. */
 const LONGEST_VALUE = 1024;
+
+const AS_JSON: TextMapSetter<Edits> = { set: (members, key, value) => void (members[key] = Json.of(value)) };
 
 /** What OpenTelemetry's conventions for MCP ask of a server span, and where the gateway sent the call. */
 function attributesOf({ method, target, caller, set }: Call): Attributes {
@@ -64,20 +66,22 @@ export function traceCalls(url: string, events: Events, log: Logger): () => Prom
   events.on("begin", (call) => {
     const { method, target, params, caller } = call;
     const meta = params.get("_meta");
-    const ofHttp = contextIn(caller.headers);
+    const ofHttp = caller.headers.traceparent ? contextIn(caller.headers) : ROOT_CONTEXT;
     const parent = meta?.get("traceparent")
       ? contextIn({ traceparent: meta.get("traceparent")?.string, tracestate: meta.get("tracestate")?.string })
       : ofHttp;
     const linked = parent === ofHttp ? undefined : trace.getSpanContext(ofHttp);
     const span = tracer.startSpan(
       target.route ? `${method} ${target.exposed}` : method,
-      { kind: SpanKind.SERVER, attributes: attributesOf(call), links: linked && [{ context: linked }] },
+      { kind: SpanKind.SERVER, links: linked && [{ context: linked }] },
       parent,
     );
     if (!span.isRecording()) return;
-    const onward: Record<string, string> = {};
-    propagator.inject(trace.setSpan(parent, span), onward, defaultTextMapSetter);
-    call.addMeta(Object.fromEntries(Object.entries(onward).map(([key, value]) => [key, Json.of(value)])));
+    // Attributes that are given at a span's start are copied and checked three times.
+    span.setAttributes(attributesOf(call));
+    const onward: Edits = {};
+    propagator.inject(trace.setSpan(parent, span), onward, AS_JSON);
+    call.addMeta(onward);
     spans.set(call, span);
   });
   events.on("call", ({ outcome }, call, reply) => {
