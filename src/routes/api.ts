@@ -73,13 +73,16 @@ export async function restApi(app: FastifyInstance, parts: RestParts): Promise<v
     const { method, query, body = {} } = request;
     if (method !== "GET") mounts.checkRunning();
     if (!isRecord(body)) throw new Fault("invalid_request", "the body must be a JSON object");
-    const schema = request.routeOptions.schema?.[takesBody(method) ? "body" : "querystring"];
     const inQuery = Object.entries(query ?? {}).flatMap(([key, value]) => {
+      const schema = request.routeOptions.schema?.[takesBody(method) ? "body" : "querystring"];
       const type = valueAt(schema, ["properties", key, "type"]);
       const isLiteral = type !== "string" && LITERAL.test(String(value));
       return value === "" && type ? [] : [[key, isLiteral ? JSON.parse(String(value)) : value]];
     });
-    const fields = Object.fromEntries([...inQuery, ...Object.entries(body).filter(([, value]) => value !== null)]);
+    const fields =
+      inQuery.length || Object.values(body).includes(null)
+        ? Object.fromEntries([...inQuery, ...Object.entries(body).filter(([, value]) => value !== null)])
+        : body;
     request[takesBody(method) ? "body" : "query"] = fields;
     done();
   });

@@ -1,8 +1,9 @@
 import type { ServerResponse } from "node:http";
-import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { type Settings, showLimit } from "../config/settings.js";
 import { type BodyReader, callBodyLimit, parseBody, releaseOnClose } from "../http/body.js";
 import type { Received } from "../protocol/json/incoming.js";
+import type { ResponseWriter } from "../http/response-writer.js";
 import { Json } from "../protocol/json/json.js";
 import type { Fault } from "../util/fault.js";
 
@@ -32,8 +33,14 @@ export function readBodies(app: FastifyInstance, reader: BodyReader, settings: S
     );
     const body = Buffer.isBuffer(bytes) && !bytes.length ? Json.EMPTY : parseBody(bytes, settings.maxDepth);
     const field = config.relays ? "arguments" : config.keepsBytes;
-    const kept = field && body.get(field);
-    if (!kept || !kept.isObject) return body.value;
-    return Object.assign({}, body.with({ [field]: undefined }).value, { [field]: kept });
+    if (!field || !body.isObject) return body.value;
+    const read = (key: string, value: Json) => (key === field && value.isObject ? value : value.value);
+    return Object.fromEntries(body.entries.map(([key, value]) => [key, read(key, value)]));
   });
+}
+
+/** Sends relayed JSON as its bytes. */
+export function sendJson(writer: ResponseWriter, reply: FastifyReply, json: Json): void {
+  reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.size });
+  writer.end(reply.raw, json.pieces());
 }

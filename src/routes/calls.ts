@@ -1,15 +1,16 @@
 import type { FastifyReply } from "fastify";
 import { sandboxRules } from "../config/file/sandbox.js";
 import type { ResponseWriter } from "../http/response-writer.js";
-import type { CallRequest } from "../mounts/calls/call.js";
 import type { Kind } from "../mounts/catalog/catalog.js";
 import { asksAbout } from "../mounts/confirmation/rule.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
 import { Json } from "../protocol/json/json.js";
-import { Fault, type FaultCode } from "../util/fault.js";
+import type { FaultCode } from "../util/fault.js";
 import { about, anyObject, closed, flag, listOf, name, open, text } from "../util/schema.js";
+import { sendJson } from "./body.js";
+import { RestRequest } from "./rest-request.js";
 import { type Routes, sessionId } from "./schema.js";
 
 const CALL_ERRORS: FaultCode[] = [
@@ -54,35 +55,8 @@ async function definitionsOf(set: MountSet, kind: Kind, server: string | undefin
   );
 }
 
-/** Sends relayed JSON as its bytes. */
-export function sendJson(writer: ResponseWriter, reply: FastifyReply, json: Json): void {
-  reply.hijack().raw.writeHead(200, { "content-type": "application/json", "content-length": json.size });
-  writer.end(reply.raw, json.pieces());
-}
-
 export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {
   const send = (reply: FastifyReply, json: Json) => sendJson(writer, reply, json);
-
-  /** A script's call takes the same path as an agent's. It can answer no server request, and hanging up cancels it. */
-  function call(id: string | undefined, method: string, params: Json, reply: FastifyReply, requestId?: string): void {
-    const request: CallRequest = {
-      ...(requestId !== undefined && { id: Json.of(requestId) }),
-      identity: reply,
-      modern: false,
-      headers: reply.request.headers,
-      filter: ToolFilter.NONE,
-      tokenName: "admin",
-      capabilities: Json.EMPTY,
-      get abandoned() {
-        return reply.raw.destroyed;
-      },
-      notify: () => {},
-      ask: () => Promise.reject(new Fault("unknown_method", "a REST call cannot answer server requests")),
-      settle: (outcome) => (outcome instanceof Fault ? void reply.send(outcome) : send(reply, outcome)),
-    };
-    reply.raw.once("close", () => request.call?.cancel("the caller hung up"));
-    mounts.call(mounts.use(id), method, params, request);
-  }
 
   for (const [noun, kinds] of Object.entries(LIST_ROUTES)) {
     const named = open({ name: text, server: text, ...(noun === "tools" && GUARDS) }, "name", "server");
@@ -121,13 +95,8 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
     { config, schema: { ...tool, response, errors: ["unknown_tool", ...CALL_ERRORS] } },
     ({ body }, reply) => {
       const given = body.arguments instanceof Json ? body.arguments : Json.EMPTY;
-      call(
-        body.sessionId,
-        "tools/call",
-        Json.object({ name: Json.of(body.name), arguments: given }),
-        reply,
-        body.requestId,
-      );
+      const params = Json.object({ name: Json.of(body.name), arguments: given });
+      mounts.call(mounts.use(body.sessionId), "tools/call", params, new RestRequest(reply, writer, body.requestId));
     },
   );
 
@@ -135,7 +104,13 @@ export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (a
   app.post(
     "/api/read",
     { config, schema: { ...read, response, errors: ["unknown_resource", ...CALL_ERRORS] } },
-    ({ body }, reply) => call(body.sessionId, "resources/read", Json.of({ uri: body.uri }), reply),
+    ({ body }, reply) =>
+      mounts.call(
+        mounts.use(body.sessionId),
+        "resources/read",
+        Json.of({ uri: body.uri }),
+        new RestRequest(reply, writer),
+      ),
   );
   done();
 };

@@ -6,7 +6,7 @@ import { programOf } from "../mounts/sessions/clients.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault } from "../util/fault.js";
 import { about, anyObject, closed, flag, listOf, name, text, type Valid } from "../util/schema.js";
-import { sendJson } from "./calls.js";
+import { sendJson } from "./body.js";
 import type { Routes } from "./schema.js";
 
 const WAITING_CALL = closed(

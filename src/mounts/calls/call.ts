@@ -27,7 +27,7 @@ export interface CallRequest extends ClientRequest {
   /** Set once the request is routed. */
   call?: Call | undefined;
   /** Its JSON-RPC id. A REST call has none. */
-  readonly id?: Json;
+  readonly id?: Json | undefined;
   /** As an MCP client sent them. A call has only what its server is to get. */
   readonly params?: Json | undefined;
   readonly filter: ToolFilter;
