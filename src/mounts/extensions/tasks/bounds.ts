@@ -4,8 +4,8 @@ export const MAX_AGE_MS = 24 * 3_600_000;
 /** How long a task that has ended is kept: if nobody has said, and at least. */
 export const KEPT_MS = { usual: 3_600_000, least: 60_000 };
 
-/** The time between two polls: if the server names none, and its bounds. */
-export const POLL_MS = { usual: 1000, least: 100, most: 30_000 };
+/** The time between two polls: if the server names none, and its bounds. A call that waits has its `first` poll sooner. */
+export const POLL_MS = { usual: 1000, least: 100, most: 30_000, first: 25 };
 
 /** How long an answer waits for a busy server's state, before it goes with what is known. */
 export const REFRESH_MS = 1000;

@@ -151,7 +151,8 @@ export abstract class Follower {
   /** A waiting call must not time out between two polls. Its polls start fast and double, so that a short task ends soon. */
   get #interval(): number {
     const age = this.host.isHeld ? Infinity : this.runtime.clock.now() - this.#since;
-    return Math.max(Math.min(this.#report.interval, this.host.timeout / 2, age), POLL_MS.least);
+    const steady = Math.max(Math.min(this.#report.interval, this.host.timeout / 2), POLL_MS.least);
+    return Math.min(steady, Math.max(age, POLL_MS.first));
   }
 
   #pollAfter(ms: number): void {

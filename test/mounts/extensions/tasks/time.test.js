@@ -73,7 +73,7 @@ test("a waiting call's polls double up to the server's interval", async () => {
   const { clock, server } = await running();
   server.polled = working(30_000);
   await clock.advance(30_000);
-  expect(count(server, "tasks/get")).toBe(9);
+  expect(count(server, "tasks/get")).toBe(11);
 });
 
 test("the listing counts a task that runs in a process from before an edit", async () => {
