@@ -1,3 +1,4 @@
+import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import { RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json/json.js";
@@ -10,10 +11,16 @@ import type { Allowed } from "../calls/ended.js";
 import type { Mount } from "../upstreams/mount.js";
 import { showArguments } from "./question.js";
 
-/** Changes with any edit of an entry. */
-export const entryVersion = ({ id, entry }: Mount): string => digest([id, entry.key, entry.fields]);
+const digests = new WeakMap<Entry, string>();
 
-const toolKey = ({ target, caller }: Call) => digest([entryVersion(target.mount), target.name, caller.tokenName]);
+/** Changes with any edit of an entry. */
+export function entryVersion({ id, entry }: Mount): string {
+  if (!digests.has(entry)) digests.set(entry, digest([entry.key, entry.fields]));
+  return `${digests.get(entry)} ${id}`;
+}
+
+const toolKey = ({ target, caller }: Call) =>
+  JSON.stringify([entryVersion(target.mount), target.name, caller.tokenName]);
 
 /** A retry may spell its arguments in another way, but has the same values in the same order. */
 const roundKey = (call: Call, requestState: Json | undefined) =>
