@@ -1,7 +1,7 @@
 // The same bytes as a call's arguments, and as its result.
 import { bulkCall, bulkGateway } from "./bulk-calls.js";
 import { PAYLOADS } from "./bulk.js";
-import { median, printTable, round, ROUNDS, SECONDS } from "./measure.js";
+import { median, printTable, round, ROUNDS, SECONDS, shareCell } from "./measure.js";
 import { usageOf } from "./targets.js";
 
 /** The least share of the results' bytes a second that arguments should reach. */
@@ -44,10 +44,8 @@ export async function large(only = Object.keys(PAYLOADS)) {
       for (const [index, calls] of directions.entries())
         turns[index].push(await turn(calls, payload.length, pids, SECONDS));
     const [sent, got] = turns.map((all) => all[0].map((_, column) => median(all.map((each) => each[column]))));
-    const share = sent[0] / got[0];
-    if (share < FLOOR) process.exitCode = 1;
     rows.push(
-      [PAYLOADS[name].title, "arguments", ...sent.map(round), share.toFixed(2) + (share < FLOOR ? " MISSED" : "")],
+      [PAYLOADS[name].title, "arguments", ...sent.map(round), shareCell(sent[0] / got[0], FLOOR)],
       ["", "result", ...got.map(round), ""],
     );
     for (const call of directions.flat()) call.close();

@@ -8,6 +8,18 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 export const round = (value) =>
   value >= 100 ? Math.round(value).toLocaleString("en") : value.toPrecision(value >= 10 ? 3 : 2);
 
+/** The median time of `run`. `after` follows each run, and is not timed. */
+export async function medianMs(count, run, after) {
+  const times = [];
+  while (times.length < count) {
+    const began = performance.now();
+    await run();
+    times.push(performance.now() - began);
+    await after?.();
+  }
+  return median(times);
+}
+
 export async function turn(target, { connections, forTarget }, seconds = SECONDS) {
   const workload = forTarget(target);
   const lines = await Promise.all(Array.from({ length: connections }, () => target.open(workload.headers)));
@@ -49,6 +61,12 @@ function summaryOf(turns) {
 
 export const COLUMNS = ["calls/s", "p50 ms", "p99 ms", "CPU µs/call", "resident MiB"];
 export const cellsOf = ({ rate, p50, p99, cpu, rss }) => [rate, p50, p99, cpu, rss].map(round);
+
+/** A share, as a table shows it. One below its floor is marked, and sets the exit code. */
+export function shareCell(share, floor = 0) {
+  if (share < floor) process.exitCode = 1;
+  return share.toFixed(2) + (share < floor ? " MISSED" : "");
+}
 
 export function printTable(title, rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => String(row[column]).length)));

@@ -1,8 +1,11 @@
 // Patchbay's other paths.
 import { execFileSync } from "node:child_process";
-import { cellsOf, COLUMNS, compare, median, printTable, round, turn } from "./measure.js";
+import { cellsOf, COLUMNS, compare, median, printTable, round, shareCell, turn } from "./measure.js";
 import { bareEnv, CLI, httpServer, INITIALIZE, overStdio, patchbay, scratch, TOKENS, UPSTREAM } from "./targets.js";
 import { REST_CALL, WORKLOADS } from "./workloads.js";
+
+/** The least share of the small calls a second of a legacy client on a stdio server that a path should reach. */
+const FLOORS = { "HTTP upstream": 0.55, REST: 0.75 };
 
 export async function paths(only) {
   const remote = await httpServer([...UPSTREAM.args, "--http"]);
@@ -47,10 +50,14 @@ export async function paths(only) {
         index ? "" : entrants[0][1].title,
         entrants[index][0].name,
         ...cellsOf(result),
+        shareCell(
+          result.rate / results[0].rate,
+          entrants === groups.small ? FLOORS[entrants[index][0].name] : undefined,
+        ),
       ]),
     );
   }
-  printTable("Other paths", [["workload", "path", ...COLUMNS], ...rows]);
+  printTable("Other paths", [["workload", "path", ...COLUMNS, "÷ the first"], ...rows]);
 
   const beside = [];
   for (const large of only ? [] : [image, WORKLOADS.huge]) {
@@ -99,10 +106,8 @@ export async function history(only = ["small", "single", "read"]) {
   for (const name of only) {
     for (const [era, targets] of Object.entries({ legacy: pair, modern })) {
       const [on, off] = await compare(targets.map((target) => [target, WORKLOADS[name]]));
-      const share = on.rate / off.rate;
-      if (share < HISTORY_FLOOR) process.exitCode = 1;
       const figures = [on.rate, off.rate, on.cpu, off.cpu].map(round);
-      rows.push([WORKLOADS[name].title, era, ...figures, share.toFixed(2) + (share < HISTORY_FLOOR ? " MISSED" : "")]);
+      rows.push([WORKLOADS[name].title, era, ...figures, shareCell(on.rate / off.rate, HISTORY_FLOOR)]);
     }
   }
   printTable("With the call history, and without", [

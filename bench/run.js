@@ -14,6 +14,7 @@ const PARTS = {
   ...(await import("./paths.js")),
   ...(await import("./large.js")),
   ...(await import("./fairness.js")),
+  ...(await import("./features.js")),
   ...(await import("./search.js")),
   ...(await import("./volume.js")),
   scale: (await import("./scale.js")).scale,
