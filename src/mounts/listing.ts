@@ -9,7 +9,6 @@ import type { Reconciler } from "./reconcile/reconciler.js";
 import type { MountSet } from "./sessions/mount-set.js";
 import { suffixOf } from "./view/names.js";
 import { faultProblem, malformedProblems, type Problem, skipProblem, withheldProblem } from "./view/problems.js";
-import type { Route } from "./view/table.js";
 
 const fix = about(text, "The command that fixes it");
 const skipped = closed({ name: text, code: text, reason: text, fix }, "name", "code", "reason");
@@ -92,15 +91,13 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
   const planOf = (given: Groups) => new Map(reconciler.plan(set, given).map((each) => [each.id, each]));
   const next = planOf(groups);
   const held = set.groups && set.groups !== groups ? planOf(set.groups) : next;
-  const routes = new Map<string, Route[]>([...set.mounts.keys()].map((id) => [id, []]));
-  for (const route of set.groups ? view.table("tools").routes.values() : []) routes.get(route.mountId)?.push(route);
   const tasks = taskCounts(set, set.token ? [set] : reconciler.active);
 
   const describe = ({ id, entry, off }: Planned) => {
     const mount = set.mounts.get(id);
     const upstream = mount?.upstream;
     const failure = mount && faultProblem(mount, sessionId);
-    const tools = (routes.get(id) ?? []).map((route) => ({
+    const tools = (mount ? view.toolsOf(id) : []).map((route) => ({
       name: route.item.name,
       problem: withheldProblem(view, route),
       asks: mount && asksAbout(view, mount, route),

@@ -6,9 +6,11 @@ import { asksAbout } from "../mounts/confirmation/rule.js";
 import type { Mounts } from "../mounts/mounts.js";
 import { ToolFilter } from "../mounts/policy/tool-filter.js";
 import type { MountSet } from "../mounts/sessions/mount-set.js";
+import { arrayInSteps } from "../protocol/json/steps.js";
 import { Json } from "../protocol/json/json.js";
 import type { FaultCode } from "../util/fault.js";
 import { about, anyObject, closed, flag, listOf, name, open, text } from "../util/schema.js";
+import { inTurns, type Steps } from "../util/turns.js";
 import { sendJson } from "./body.js";
 import { RestRequest } from "./rest-request.js";
 import { type Routes, sessionId } from "./schema.js";
@@ -40,19 +42,24 @@ const starting = about(listOf(text), "The servers that are missing since they ar
 /** The definitions that an agent would see, each with its server's name, and a tool with its guards. */
 async function definitionsOf(set: MountSet, kind: Kind, server: string | undefined): Promise<Json> {
   await set.view.whenLoaded({ kind, filter: ToolFilter.NONE });
+  return inTurns(definitionsInSteps(set, kind, server), set.view.runtime.clock);
+}
+
+function* definitionsInSteps(set: MountSet, kind: Kind, server: string | undefined): Steps<Json> {
+  const { view } = set;
+  yield* view.build(kind);
+  const { mounts } = set;
   const only = server === undefined ? undefined : set.requireMount(server).id;
-  const routes = set.view.visible(kind, ToolFilter.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
-  return Json.array(
-    routes.map((route) => {
-      const mount = set.mounts.get(route.mountId);
-      const isTool = kind === "tools" && mount !== undefined;
-      return set.view.define(kind, route).with({
-        server: Json.of(mount?.entry.name),
-        sandboxed: isTool && sandboxRules(mount.entry.fields) ? Json.of(true) : undefined,
-        needsConfirmation: isTool && asksAbout(set.view, mount, route) ? Json.of(true) : undefined,
-      });
-    }),
-  );
+  const routes = view.visible(kind, ToolFilter.NONE).filter(({ mountId }) => mountId === (only ?? mountId));
+  return yield* arrayInSteps(routes, (route) => {
+    const mount = mounts.get(route.mountId);
+    const isTool = kind === "tools" && mount !== undefined;
+    return view.define(kind, route).with({
+      server: Json.of(mount?.entry.name),
+      sandboxed: isTool && sandboxRules(mount.entry.fields) ? Json.of(true) : undefined,
+      needsConfirmation: isTool && asksAbout(view, mount, route) ? Json.of(true) : undefined,
+    });
+  });
 }
 
 export const callRoutes: Routes<{ mounts: Mounts; writer: ResponseWriter }> = (app, { mounts, writer }, done) => {

@@ -14,6 +14,7 @@ import { isHurried } from "../protocol/agents.js";
 import { SERVER_CAPABILITIES } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault } from "../util/fault.js";
+import { inTurns } from "../util/turns.js";
 
 const LIST_METHODS = new Map<string, Kind>(ALL_KINDS.map((kind) => [KINDS[kind].method, kind]));
 
@@ -72,12 +73,16 @@ export function serveShared(
     return request.settle(new Fault("invalid_params", "invalid cursor: this list has one page"));
   const { view } = set;
   const { filter } = request;
+  const edits = () => (kind === "tools" ? mounts.extensions.toolEdits(view, request) : []);
+  const fail = (error: unknown) => request.settle(Fault.from(error));
   const answer = () => {
     try {
-      const edits = kind === "tools" ? mounts.extensions.toolEdits(view, request) : [];
-      request.settle(whyNoList(set, filter) ?? listResult(view, kind, request.modern, filter, cursor, edits));
+      const steps = listResult(view, { kind, modern: request.modern, filter, cursor, edits });
+      const result = whyNoList(set, filter) ?? inTurns(steps, view.runtime.clock);
+      if (result instanceof Promise) result.then((list) => request.settle(list)).catch(fail);
+      else request.settle(result);
     } catch (error) {
-      request.settle(Fault.from(error));
+      fail(error);
     }
   };
   if (cursor && canContinue(view, kind, filter)) return answer();
@@ -86,7 +91,7 @@ export function serveShared(
     filter.server === undefined
       ? view.whenLoaded({ kind, filter }, patienceOf(session, request.info, kind))
       : whenIntroduced(set, filter).then(() => view.whenLoaded({ kind, filter }));
-  if (loading) loading.then(answer).catch((error: unknown) => request.settle(Fault.from(error)));
+  if (loading) loading.then(answer).catch(fail);
   else answer();
 }
 

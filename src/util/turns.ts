@@ -5,7 +5,7 @@ import type { Clock } from "./clock.js";
 export type Steps<T = void> = Generator<undefined, T, undefined>;
 
 /** How much of one turn of the event loop all long jobs get together. A small call needs two or three turns. */
-const TURN_MS = 4;
+const TURN_MS = 2;
 
 /** Shares the time of each turn of the event loop among the jobs that wait. */
 class Turns {
@@ -71,6 +71,19 @@ export function inTurns<T>(steps: Steps<T>, clock: Clock): T | Promise<T> {
     const step = steps.next();
     if (step.done) return step.value;
     if (!turnsOf(clock).hasTime) return turnsOf(clock).add(steps);
+  }
+}
+
+/** Runs `work` in a later turn that has time for it. */
+export const inNextTurn = (work: () => void, clock: Clock): Promise<void> =>
+  turnsOf(clock).add(eachInSteps([work], Infinity, (each) => each()));
+
+/** Calls `action` for each item, and yields after every `perStep` of them. */
+export function* eachInSteps<T>(items: Iterable<T>, perStep: number, action: (item: T) => void): Steps {
+  let count = 0;
+  for (const item of items) {
+    action(item);
+    if (++count % perStep === 0) yield;
   }
 }
 

@@ -102,6 +102,13 @@ class Model {
       ).toEqual([]);
   }
 
+  /** The next step comes before the sessions without calls have been reconciled. */
+  editAnd(name, [action, ...args]) {
+    this.versions[name]++;
+    this.bay.clock.busy(() => this.bay.edit(this.entries));
+    return this[action](...args);
+  }
+
   stop(name, session) {
     this.bay.session(session);
     const upstream = this.bay.upstream(name, session);
@@ -200,6 +207,7 @@ const steps = fc.array(
     step("answer", 3, fc.nat()),
     step("crash", 2, fc.nat()),
     step("edit", 2, name),
+    step("editAnd", 2, name, fc.tuple(fc.constantFrom("call", "start", "stop"), name, session)),
     step("start", 1, name, session),
     step("cancel", 1, fc.nat()),
     step("stop", 1, name, session),

@@ -57,6 +57,7 @@ export class Router {
       const wanted = key === "uri" ? "resources" : method === "tools/call" ? "tools" : "prompts";
       const { filter } = request;
       const find = () => {
+        set.catchUp();
         const listed =
           wanted === "resources" ? findResource(set, exposed, filter) : findNamed(set, wanted, exposed, filter);
         // For a client of one server, no name or URI can mean another's.
@@ -69,10 +70,6 @@ export class Router {
         const renamed = lacksArguments ? named.with({ arguments: Json.EMPTY }) : named;
         this.call(set, target, method, isCompletion ? params.with({ ref: renamed }) : renamed, request);
       };
-      const target = find();
-      if (target) return callTo(target);
-      // A completion is asked for as the user types, and starts no server for a name that is not listed.
-      const looked = lookAgain(set.view, { wanted, exposed, filter }, () => isCompletion || find());
       const routeAgain = () => {
         if (request.abandoned) return undefined;
         const mayGuess =
@@ -84,7 +81,18 @@ export class Router {
         callTo(found);
         return undefined;
       };
-      this.settleBy(asked, looked.then(routeAgain));
+      const routeNow = () => {
+        const target = find();
+        // A completion is asked for as the user types, and starts no server for a name that is not listed.
+        if (!target)
+          return lookAgain(set.view, { wanted, exposed, filter }, () => isCompletion || find()).then(routeAgain);
+        callTo(target);
+        return undefined;
+      };
+      const building = set.view.whenRoutable(wanted);
+      const mustWait = building && !set.view.keptRoute(wanted, exposed, filter);
+      const work = mustWait ? building.then(() => (request.abandoned ? undefined : routeNow())) : routeNow();
+      if (work) this.settleBy(asked, work);
     } catch (error) {
       this.#endUnrouted(asked, Fault.from(error), 0);
     }

@@ -5,9 +5,8 @@ import { argumentPath, findProgram } from "../../config/resolve/command.js";
 import { mayShapeLists } from "../../config/resolve/environment.js";
 import type { Runtime } from "../../config/runtime.js";
 import type { Mask } from "../../config/secrets/mask.js";
-import { toBytes, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
-import { load, store, storedIn } from "../../state/store.js";
+import { loadLines, storedIn, storeLines } from "../../state/store.js";
 import { loginKey } from "../../transports/oauth/logins.js";
 import { environmentOf } from "../../transports/stdio/stdio.js";
 import { fromEpoch, isInFuture, toEpoch } from "../../util/clock.js";
@@ -15,7 +14,9 @@ import { Fault, messageOf } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { stampOf } from "../../util/paths.js";
 import { checker, listOf, mapOf, number, oneOf, open, text } from "../../util/schema.js";
-import { ALL_KINDS, type Catalog, eachKind, isDeclared, toList } from "./catalog.js";
+import { atOnce, eachInSteps, inTurns, type Steps } from "../../util/turns.js";
+import { fromPage, listPages, PAGE, type Page, toPage } from "./cache-pages.js";
+import { ALL_KINDS, type Catalog, eachKind, isDeclared, ListBuilder } from "./catalog.js";
 import { CatalogPruner, type Origin } from "./pruning.js";
 
 const verdict = open(
@@ -32,6 +33,8 @@ const checkFile = checker(
       verdict,
       content: text,
       sum: text,
+      /** How many further pages follow, each on a line of its own. */
+      more: number,
       ttls: mapOf(open({ ms: number, endsAt: number }, "ms", "endsAt")),
     },
     "stamp",
@@ -42,6 +45,7 @@ const checkFile = checker(
   ),
 );
 
+const checkPage = checker(PAGE);
 const checkLeftOut = checker(listOf(open({ name: text, reason: text }, "name", "reason")));
 
 /** The edition of the checks that a fetched list passes. Raise it with a new check, and older files are fetched anew. */
@@ -55,6 +59,12 @@ export interface CacheKey {
   key: string;
   stamp: string;
   origin: Origin;
+}
+
+/** `fetchedAt` is on the runtime's clock. */
+export interface CachedCatalog {
+  catalog: Catalog;
+  fetchedAt: number;
 }
 
 /** What a catalog depends on, besides its entry. */
@@ -81,8 +91,11 @@ function originOf(
 /** Catalogs on disk. A catalog that cannot be read or written is simply fetched again. */
 export class CatalogCache {
   readonly #folder: string;
-  /** Kept for one turn of the event loop. That halves the time of a config edit with 1,000 sessions. */
+  /** Kept for one turn of the event loop, or for one change of many sessions. A key takes a look at the disk. */
   readonly #keys = new Map<string, CacheKey>();
+  #keptUntil: Promise<void> | undefined;
+  /** By key: the writes of large catalogs that are under way. */
+  readonly #writing = new Map<string, Steps>();
 
   readonly pruner: CatalogPruner;
 
@@ -125,26 +138,82 @@ export class CatalogCache {
       const key = [loginKey({ name, launch }) ?? [], digest(id)].flat().join("-");
       cacheKey = { key, stamp: launch.transport === "local" ? UNSTORED : "", origin };
     }
-    if (!this.#keys.size) setImmediate(() => this.#keys.clear());
+    if (!this.#keys.size) setImmediate(() => !this.#keptUntil && this.#keys.clear());
     this.#keys.set(id, cacheKey);
     return cacheKey;
   }
 
-  /** `fetchedAt` is on the runtime's clock. */
-  read({ key, stamp }: CacheKey, mask: Mask): { catalog: Catalog; fetchedAt: number } | undefined {
+  /** Works keys out anew, and then only once each until `done` resolves. */
+  keepKeysUntil(done: Promise<void>): void {
+    this.#keys.clear();
+    this.#keptUntil = done;
+    void done.then(() => {
+      if (this.#keptUntil !== done) return;
+      this.#keptUntil = undefined;
+      this.#keys.clear();
+    });
+  }
+
+  /** Returns a promise only for a catalog of more than one page. It never rejects. */
+  read(key: CacheKey, mask: Mask): CachedCatalog | undefined | Promise<CachedCatalog | undefined> {
+    return inTurns(this.#read(key, mask), this.runtime.clock);
+  }
+
+  /** A catalog of more than one page is written a little later, unless it is removed or replaced first. */
+  write(cacheKey: CacheKey, catalog: Catalog, mask: Mask): void {
+    const { key, stamp } = cacheKey;
+    if (stamp === UNSTORED || catalog.partial) return;
+    this.#cancelWrite(key);
+    const steps = this.#attemptWrite(cacheKey, catalog, mask);
+    this.#writing.set(key, steps);
+    void inTurns(steps, this.runtime.clock);
+  }
+
+  /** Finishes the writes that are under way. */
+  close(): void {
+    for (const steps of this.#writing.values()) atOnce(steps);
+    this.pruner.close();
+  }
+
+  remove({ key }: Pick<CacheKey, "key">): void {
+    this.#cancelWrite(key);
+    this.#attempt(() => rmSync(this.#fileOf(key), { force: true }));
+  }
+
+  /** Removes every catalog that was fetched with this login, for whichever workspace and client. */
+  removeOfLogin(login: string): void {
+    for (const key of this.#writing.keys()) if (key.startsWith(login)) this.#cancelWrite(key);
+    this.#attempt(() => {
+      for (const file of storedIn(this.#folder)) if (basename(file).startsWith(login)) rmSync(file);
+    });
+  }
+
+  *#read({ key, stamp }: CacheKey, mask: Mask): Steps<CachedCatalog | undefined> {
     const file = this.#fileOf(key);
     try {
-      const found = load(file, checkFile);
+      const { first: found, more = [] } = loadLines(file, checkFile) ?? {};
       if (!found || found.stamp !== stamp || found.checks !== CHECKS) return undefined;
-      const content = found.content.replace(PLACEHOLDER, (_, index: string) => mask.long[Number(index)] ?? "");
-      if (digest(content) !== found.sum) throw new Error("its checksum is wrong");
-      const json = new Json(toBytes(content));
+      if (more.length !== (found.more ?? 0)) throw new Error("it does not have all its pages");
+      const json = fromPage(found, mask);
       const leftOut = checkLeftOut(json.get("leftOut")?.value ?? []);
+      const flaws = new Map(leftOut.flatMap((each) => ("schemaOnly" in each ? [[each.name, each.reason]] : [])));
+      const builders = eachKind((kind) => new ListBuilder(kind, flaws));
+      function* addItemsOf(page: Json): Steps {
+        for (const kind of ALL_KINDS)
+          yield* eachInSteps(page.get(kind)?.items ?? [], more.length ? 32 : Infinity, (item) =>
+            builders[kind].add(item),
+          );
+      }
+      yield* addItemsOf(json);
+      for (const parse of more) {
+        yield;
+        yield* addItemsOf(fromPage(checkPage(parse()), mask));
+      }
       const onClock = (epoch: number) =>
         isInFuture(found.fetchedAt) ? -Infinity : fromEpoch(this.runtime.clock, epoch);
       const lists = eachKind((kind) => {
         const ttl = found.ttls?.[kind];
-        const list = toList(kind, json.get(kind)?.items ?? [], kind === "tools" ? leftOut : []);
+        const list = builders[kind].finish(kind === "tools" ? leftOut : []);
         return { ...list, ttl: ttl && { ms: ttl.ms, endsAt: onClock(ttl.endsAt) } };
       });
       const capabilities = json.get("capabilities") ?? Json.EMPTY;
@@ -172,48 +241,40 @@ export class CatalogCache {
     }
   }
 
-  write({ key, stamp, origin }: CacheKey, catalog: Catalog, mask: Mask): void {
-    if (stamp === UNSTORED || catalog.partial) return;
-    const lists = eachKind((kind) => Json.array(catalog.lists[kind].items.map((item) => new Json(item.text))));
+  *#attemptWrite(cacheKey: CacheKey, catalog: Catalog, mask: Mask): Steps {
+    try {
+      yield* this.#write(cacheKey, catalog, mask);
+    } catch (error) {
+      this.#warn(error);
+    }
+    this.#writing.delete(cacheKey.key);
+  }
+
+  *#write({ key, stamp, origin }: CacheKey, catalog: Catalog, mask: Mask): Steps {
+    const { capabilities, serverInfo } = catalog;
     const instructions = catalog.instructions === undefined ? undefined : Json.of(catalog.instructions);
     const leftOut = Json.of(catalog.lists.tools.leftOut);
-    const whole = toText(
-      Json.object({
-        capabilities: catalog.capabilities,
-        instructions,
-        serverInfo: catalog.serverInfo,
-        ...lists,
-        leftOut,
-      }).text,
-    );
-    if (mask.fetched.some((secret) => whole.includes(secret))) return;
-    // A server may quote its own settings. The key covers them, so they can be put back when the file is read.
-    const content = mask.long.reduce((rest, secret, index) => rest.replaceAll(secret, `\uF8FE${index}\uF8FF`), whole);
-    // A secret may also be spelled with escapes, and then the catalog is not kept.
-    const decoded = mask.inText.length
-      ? content.replace(ESCAPE, (escape) =>
-          escape.length > 2 ? String.fromCharCode(parseInt(escape.slice(2), 16)) : escape[1]!,
-        )
-      : "";
-    if (mask.text(decoded) !== decoded) return;
+    let first: Page | undefined;
+    const more: string[] = [];
+    for (const lists of listPages(catalog)) {
+      if (first) yield;
+      const page = toPage(first ? lists : lists.with({ capabilities, instructions, serverInfo, leftOut }), mask);
+      if (!page) return;
+      if (first) more.push(JSON.stringify(page));
+      first ??= page;
+    }
     const ttls = eachKind((kind) => {
       const { ttl } = catalog.lists[kind];
       return ttl && { ms: ttl.ms, endsAt: toEpoch(this.runtime.clock, ttl.endsAt) };
     });
-    const file = { stamp, origin, fetchedAt: Date.now(), verdict: catalog.detected, content, sum: digest(whole), ttls };
-    this.#attempt(() => store(this.#fileOf(key), { ...file, checks: CHECKS }, false));
+    const file = { stamp, origin, fetchedAt: Date.now(), verdict: catalog.detected, ...first, ttls };
+    yield* storeLines(this.#fileOf(key), { ...file, more: more.length, checks: CHECKS }, more);
     this.pruner.written(this.#fileOf(key), origin);
   }
 
-  remove({ key }: Pick<CacheKey, "key">): void {
-    this.#attempt(() => rmSync(this.#fileOf(key), { force: true }));
-  }
-
-  /** Removes every catalog that was fetched with this login, for whichever workspace and client. */
-  removeOfLogin(login: string): void {
-    this.#attempt(() => {
-      for (const file of storedIn(this.#folder)) if (basename(file).startsWith(login)) rmSync(file);
-    });
+  #cancelWrite(key: string): void {
+    this.#writing.get(key)?.return();
+    this.#writing.delete(key);
   }
 
   #fileOf(key: string): string {
@@ -224,10 +285,11 @@ export class CatalogCache {
     try {
       action();
     } catch (error) {
-      this.runtime.log.warn(`the catalog cache is not kept: ${messageOf(error)}`);
+      this.#warn(error);
     }
   }
-}
 
-const ESCAPE = /\\(?:u[\da-f]{4}|.)/gi;
-const PLACEHOLDER = /\uF8FE(\d+)\uF8FF/g;
+  #warn(error: unknown): void {
+    this.runtime.log.warn(`the catalog cache is not kept: ${messageOf(error)}`);
+  }
+}

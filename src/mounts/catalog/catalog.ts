@@ -7,7 +7,6 @@ import { Json } from "../../protocol/json/json.js";
 import { type ParamHeader, paramHeadersOf } from "../../protocol/param-headers.js";
 import { checkSkill, moveSkill, normalUri, skillSettings } from "../../protocol/skills.js";
 import type { DetectedEra } from "../../transports/rpc/handshake.js";
-import { digest } from "../../util/hash.js";
 import { anyObject, checker, flag, listOf, mapOf, name, number, oneOf, open, text } from "../../util/schema.js";
 import { idsOf, type SchemaIds } from "./output-schema.js";
 
@@ -171,30 +170,51 @@ export function hintsOf(definition: Json): Pick<Item, "readOnly" | "destructive"
   return { readOnly, destructive: !readOnly && hints?.get("destructiveHint")?.text !== "false" };
 }
 
-export function toList(kind: Kind, definitions: Json[], leftOut: LeftOut[] = []): List {
-  const hash = createHash("sha1");
-  const flaws = new Map(leftOut.flatMap(({ name, reason, schemaOnly }) => (schemaOnly ? [[name, reason]] : [])));
-  const items = definitions.map((definition): Item => {
-    hash.update(definition.text, "latin1");
-    const item = { name: definition.get(KINDS[kind].key)?.string ?? "", text: definition.text };
-    if (kind !== "tools") return item;
-    const paramHeaders = paramHeadersOf(definition.get("inputSchema") ?? Json.EMPTY);
-    const schemaFlaw = flaws.get(item.name);
-    const outputSchema = schemaFlaw === undefined ? definition.get("outputSchema") : undefined;
-    return {
-      ...item,
-      paramHeaders: paramHeaders.length ? paramHeaders : undefined,
-      wrapped: needsWrapping(outputSchema),
-      schemaFlaw,
-      schemaIds: outputSchema && idsOf(outputSchema),
-      ...hintsOf(definition),
-      hasApp: appUriOf(definition) !== undefined,
-      appOnly: !isVisibleTo("model", definition),
-      asksUser: definition.get("_meta")?.get("anthropic/requiresUserInteraction")?.text === "true",
-    };
-  });
-  if (leftOut.length) hash.update(JSON.stringify(leftOut));
-  return { items, leftOut, hash: hash.digest("base64"), namesHash: digest(items.map((item) => item.name)) };
+function toolItem(name: string, definition: Json, schemaFlaw: string | undefined): Item {
+  const paramHeaders = paramHeadersOf(definition.get("inputSchema") ?? Json.EMPTY);
+  const outputSchema = schemaFlaw === undefined ? definition.get("outputSchema") : undefined;
+  return {
+    name,
+    text: definition.text,
+    paramHeaders: paramHeaders.length ? paramHeaders : undefined,
+    wrapped: needsWrapping(outputSchema),
+    schemaFlaw,
+    schemaIds: outputSchema && idsOf(outputSchema),
+    ...hintsOf(definition),
+    hasApp: appUriOf(definition) !== undefined,
+    appOnly: !isVisibleTo("model", definition),
+    asksUser: definition.get("_meta")?.get("anthropic/requiresUserInteraction")?.text === "true",
+  };
 }
 
-export const NO_ITEMS = toList("tools", []);
+/** Makes a list one item at a time, so that a long one needs no long pause. */
+export class ListBuilder {
+  readonly #items: Item[] = [];
+  readonly #hash = createHash("sha1");
+  readonly #namesHash = createHash("sha1");
+
+  /** `flaws` says, by a tool's name, why clients get it without its `outputSchema`. */
+  constructor(
+    private readonly kind: Kind,
+    private readonly flaws?: ReadonlyMap<string, string>,
+  ) {}
+
+  add(definition: Json, name = this.#nameOf(definition)): void {
+    const { text } = definition;
+    this.#hash.update(text, "latin1");
+    this.#namesHash.update(`${name.length} ${name}`);
+    this.#items.push(this.kind === "tools" ? toolItem(name, definition, this.flaws?.get(name)) : { name, text });
+  }
+
+  finish(leftOut: LeftOut[] = []): List {
+    if (leftOut.length) this.#hash.update(JSON.stringify(leftOut));
+    const [hash, namesHash] = [this.#hash.digest("base64"), this.#namesHash.digest("base64")];
+    return { items: this.#items, leftOut, hash, namesHash };
+  }
+
+  #nameOf(definition: Json): string {
+    return definition.get(KINDS[this.kind].key)?.string ?? "";
+  }
+}
+
+export const NO_ITEMS = new ListBuilder("tools").finish();

@@ -1,13 +1,23 @@
-import { setImmediate } from "node:timers/promises";
+import { isRecord } from "../../config/file/fields.js";
 import type { Runtime } from "../../config/runtime.js";
 import { PeerError, RpcCode, rpcCodeOf } from "../../protocol/errors.js";
 import { toBytes, toText } from "../../protocol/json/bytes.js";
+import { itemsOf } from "../../protocol/json/steps.js";
 import { Json } from "../../protocol/json/json.js";
 import { paramHeadersOf } from "../../protocol/param-headers.js";
 import type { Connection } from "../../transports/rpc/connection.js";
-import type { Clock } from "../../util/clock.js";
 import { messageOf } from "../../util/fault.js";
-import { isDeclared, isResourceKind, type Kind, KINDS, type LeftOut, type List, NO_ITEMS, toList } from "./catalog.js";
+import { eachInSteps, inTurns } from "../../util/turns.js";
+import {
+  isDeclared,
+  isResourceKind,
+  type Kind,
+  KINDS,
+  type LeftOut,
+  type List,
+  ListBuilder,
+  NO_ITEMS,
+} from "./catalog.js";
 import { checkCanBeOpened, outputSchemaFlaw } from "./output-schema.js";
 
 const withoutNulls = (object: Json) => object.map((value) => (value.text === "null" ? undefined : value));
@@ -67,20 +77,24 @@ function repair(kind: Kind, definition: Json): Json {
 
 const MAX_PAGES = 10_000;
 const MAX_LEFT_OUT = 1000;
-/** How long the items of a list are checked before others get their turn. */
-const TURN_MS = 20;
-
-async function inTurns<T>(items: Iterable<T>, clock: Clock, action: (item: T) => void): Promise<void> {
-  let turnEnd = clock.now() + TURN_MS;
-  for (const item of items) {
-    if (clock.now() > turnEnd) turnEnd = await setImmediate().then(() => clock.now() + TURN_MS);
-    action(item);
-  }
-}
 
 function checkParamHeaders(schema = Json.EMPTY): void {
   if (schema.text.includes("x-mcp-header")) checkCanBeOpened(schema);
   paramHeadersOf(schema);
+}
+
+/** A definition without any of these has nothing for `repair` to mend. Searching for them is ten times as fast. */
+const MAY_NEED_REPAIR = /null|\\u|[\x80-\xff]|"(?:annotations|icons|execution|inputSchema|outputSchema)"/;
+
+/** An item's repaired definition, and its name or URI. Throws if clients would refuse it. */
+function checked(kind: Kind, written: Json): { definition: Json; name: string } {
+  const { key, check } = KINDS[kind];
+  const isPlain = kind !== "tools" && !MAY_NEED_REPAIR.test(written.text);
+  const definition = isPlain ? written : repair(kind, written);
+  const { value } = isPlain ? definition : definition.with({ outputSchema: undefined });
+  check(value);
+  if (!isPlain) checkParamHeaders(definition.get("inputSchema"));
+  return { definition, name: isRecord(value) ? String(value[key]) : "" };
 }
 
 /** Reads every page of a list. A malformed item costs that item alone, and `warn` is told why. */
@@ -90,12 +104,32 @@ export async function fetchList(
   { settings, clock }: Runtime,
   warn: (message: string) => void,
 ): Promise<List> {
-  const { method, key, check, normal = String } = KINDS[kind];
+  const { method, key, normal = String } = KINDS[kind];
   const declared = isDeclared(kind, connection.serverCapabilities);
   // Some servers have tools without declaring so.
   if (!declared && (kind !== "tools" || connection.era === "modern")) return NO_ITEMS;
-  const definitions = new Map<string, Json>();
+  const flaws = new Map<string, string>();
+  const list = new ListBuilder(kind, flaws);
+  const names = new Set<string>();
   const malformed: LeftOut[] = [];
+  const checkedOrNoted = (written: Json) => {
+    try {
+      return checked(kind, written);
+    } catch (error) {
+      malformed.push({ name: written.get(key)?.string ?? "", reason: messageOf(error) });
+      warn(`${method}: left out ${written.get(key)?.excerpt ?? "an item"}: ${messageOf(error)}`);
+      return undefined;
+    }
+  };
+  const add = (written: Json) => {
+    const { definition, name = "" } = checkedOrNoted(written) ?? {};
+    if (!definition || names.has(normal(name))) return;
+    names.add(normal(name));
+    const schema = kind === "tools" ? definition.get("outputSchema") : undefined;
+    const flaw = schema && outputSchemaFlaw(schema);
+    if (flaw) flaws.set(name, flaw);
+    list.add(definition, name);
+  };
   const cursors = new Set<string>();
   let size = 0;
   let ttlMs = Infinity;
@@ -105,22 +139,12 @@ export async function fetchList(
         return Json.EMPTY;
       throw error;
     });
-    await inTurns(page.get(kind)?.items ?? [], clock, (written) => {
-      try {
-        const definition = repair(kind, written);
-        check(definition.with({ outputSchema: undefined }).value);
-        checkParamHeaders(definition.get("inputSchema"));
-        const name = normal(definition.get(key)?.string ?? "");
-        if (!definitions.has(name)) definitions.set(name, definition);
-      } catch (error) {
-        malformed.push({ name: written.get(key)?.string ?? "", reason: messageOf(error) });
-        warn(`${method}: left out ${written.get(key)?.excerpt ?? "an item"}: ${messageOf(error)}`);
-      }
-    });
+    // One tool's schemas may take milliseconds to check.
+    await inTurns(eachInSteps(itemsOf(page.get(kind) ?? Json.EMPTY), kind === "tools" ? 1 : 32, add), clock);
     if (connection.era === "modern") ttlMs = Math.min(ttlMs, page.get("ttlMs")?.number ?? Infinity);
     const cursor = page.get("nextCursor");
     if (!cursor || cursor.text === "null") break;
-    size += page.text.length;
+    size += page.size;
     if (cursors.has(cursor.text) || cursors.size === MAX_PAGES || size > settings.maxMessage) {
       warn(`${method}: its pages do not end; stopped after ${cursors.size + 1}`);
       break;
@@ -129,11 +153,7 @@ export async function fetchList(
     params = Json.object({ cursor });
   }
   const ttl = ttlMs === Infinity ? undefined : { ms: ttlMs, endsAt: clock.now() + ttlMs };
-  const leftOut = kind === "tools" ? malformed.filter(({ name }) => !definitions.has(name)).slice(0, MAX_LEFT_OUT) : [];
-  await inTurns(kind === "tools" ? definitions : [], clock, ([name, definition]) => {
-    const schema = definition.get("outputSchema");
-    const reason = schema && outputSchemaFlaw(schema);
-    if (reason) leftOut.push({ name, reason, schemaOnly: true });
-  });
-  return { ...toList(kind, [...definitions.values()], leftOut), ttl };
+  const leftOut = kind === "tools" ? malformed.filter(({ name }) => !names.has(name)).slice(0, MAX_LEFT_OUT) : [];
+  for (const [name, reason] of flaws) leftOut.push({ name, reason, schemaOnly: true });
+  return { ...list.finish(leftOut), ttl };
 }

@@ -31,6 +31,8 @@ const isGone = (path: string) =>
     (error: unknown) => errnoOf(error) === "ENOENT",
   );
 
+const firstLine = (bytes: Buffer) => bytes.toString("utf8", 0, bytes.includes("\n") ? bytes.indexOf("\n") : undefined);
+
 /** Keeps the catalogs on disk within bounds, in the background. One that is removed in error is only fetched again. */
 export class CatalogPruner {
   /** By file, so that each is read once. A file of an earlier release, or a damaged one, has no origin. */
@@ -109,8 +111,8 @@ export class CatalogPruner {
 
   async #originOf(file: string): Promise<Origin | undefined> {
     if (this.#origins.has(file)) return this.#origins.get(file);
-    const origin = await readFile(file, "utf8")
-      .then((content) => checkFile(JSON.parse(content)).origin)
+    const origin = await readFile(file)
+      .then((bytes) => checkFile(JSON.parse(firstLine(bytes))).origin)
       // The error may quote the file, and its reader reports the damage.
       .catch(() => undefined);
     this.#origins.set(file, origin);

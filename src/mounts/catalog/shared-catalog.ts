@@ -6,7 +6,7 @@ import { type Deferred, deferred } from "../../util/async.js";
 import { Backoff } from "../../util/backoff.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import type { CacheKey, CatalogCache, CatalogSpec } from "./cache.js";
+import type { CachedCatalog, CacheKey, CatalogCache, CatalogSpec } from "./cache.js";
 import { type Catalog, isResourceKind, type Kind } from "./catalog.js";
 
 /** An upstream, as the store sees it. */
@@ -22,8 +22,14 @@ export interface CatalogSource {
 type CatalogState =
   /** `fault`: why the last fetch failed. */
   | { name: "missing"; fault?: Fault | undefined }
-  /** `catalog` and `fault` are those of the state before. Lists wait for `wait`, while there is one. */
-  | { name: "fetching"; catalog: Catalog | undefined; fault: Fault | undefined; wait?: Deferred | undefined }
+  /** `catalog` and `fault` are those of the state before. Lists wait for `wait`, while there is one. `fromDisk`: a large one is being read. */
+  | {
+      name: "fetching";
+      catalog: Catalog | undefined;
+      fault: Fault | undefined;
+      wait?: Deferred | undefined;
+      fromDisk?: boolean;
+    }
   /** From `checkAt` on, a list has the catalog fetched again. `expired`: it is known to be wrong, so the list waits. `fault`: the last fetch lacked a login. */
   | { name: "fresh" | "stale"; catalog: Catalog; checkAt: number; expired?: boolean; fault?: Fault | undefined };
 
@@ -67,7 +73,8 @@ export class SharedCatalog {
   ) {
     const cached = cache.read(cacheKey, mask);
     this.#backoff = new Backoff(runtime.clock);
-    this.#state = cached ? this.#fresh(cached.catalog, cached.fetchedAt) : { name: "missing" };
+    if (cached instanceof Promise) this.#state = this.#reading(cached);
+    else this.#state = cached ? this.#fresh(cached.catalog, cached.fetchedAt) : { name: "missing" };
   }
 
   get state(): CatalogState["name"] {
@@ -117,6 +124,7 @@ export class SharedCatalog {
   }
 
   refresh(): void {
+    if (this.#state.name === "fetching") this.#state.fromDisk = false;
     this.#backoff.reset();
     this.#fetch(true);
   }
@@ -154,6 +162,19 @@ export class SharedCatalog {
 
   #fresh(catalog: Catalog, fetchedAt: number): CatalogState {
     return { name: "fresh", catalog, checkAt: fetchedAt + this.runtime.settings.catalogAge };
+  }
+
+  /** The server is asked after all if the file is damaged, or if a refresh comes meanwhile. */
+  #reading(read: Promise<CachedCatalog | undefined>): CatalogState {
+    const state = { name: "fetching" as const, catalog: undefined, fault: undefined, fromDisk: true };
+    this.#makeListsWait(state);
+    void read.then((cached) => {
+      if (this.#state !== state) return undefined;
+      if (!cached || !state.fromDisk) return this.#askSources(state, false);
+      this.#enter(this.#fresh(cached.catalog, cached.fetchedAt));
+      return this.#tellSources();
+    });
+    return state;
   }
 
   #fetch(listsWait: boolean): void {

@@ -43,7 +43,7 @@ export class CatalogStore {
     const { entry, spec } = source;
     const cacheKey = this.#cache.keyOf(entry, spec);
     const old = this.sharedBy(source);
-    if (old && old === this.#shared.get(idOf(cacheKey))) return;
+    if (old?.cacheKey.key === cacheKey.key && old.cacheKey.stamp === cacheKey.stamp) return;
     this.remove(source);
     const shared =
       this.#shared.get(idOf(cacheKey)) ?? new SharedCatalog(cacheKey, entry.mask, this.#cache, this.runtime);
@@ -51,6 +51,11 @@ export class CatalogStore {
     shared.sources.add(source);
     this.#bySource.set(source, { shared, inherited: shared.catalog ? undefined : inherited });
     if (old) source.catalogChanged();
+  }
+
+  /** Many upstreams are added until `done` resolves. Program files are looked at once for all of them. */
+  addingUntil(done: Promise<void>): void {
+    this.#cache.keepKeysUntil(done);
   }
 
   remove(source: CatalogSource): void {
@@ -104,7 +109,7 @@ export class CatalogStore {
   }
 
   close(): void {
-    this.#cache.pruner.close();
+    this.#cache.close();
   }
 
   /** An upstream's server has ended. If it failed, the upstream no longer stands in for its predecessor. */

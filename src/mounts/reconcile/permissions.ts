@@ -162,7 +162,8 @@ function resolveSwitch(sets: MountSet[], named: Switch): Switch & { exposed?: st
       fix: { args: ["status"] },
     });
   if (tool === undefined) return { server };
-  const routes = found.flatMap(({ set, entry }) => set.view.toolsOf(mountIdOf(entry)));
+  // Sessions with equal mounts have the same array.
+  const routes = [...new Set(found.map(({ set, entry }) => set.view.toolsOf(mountIdOf(entry))))].flat();
   const route = routes.find(({ item }) => item.name === tool) ?? routes.find(({ exposed }) => exposed === tool);
   // The tool's name cannot be checked while its server has no catalog.
   if (route || !routes.length) return { server, tool: route?.item.name ?? tool, exposed: route?.exposed };

@@ -81,7 +81,7 @@ export class Reconciler {
     const isUrgent = ({ session, callCount }: MountSet) => !session || callCount > 0 || (optionsFor && session.mark);
     this.#cause = cause;
     for (const set of sets) this.#outdated.add(set);
-    this.pool.awaitReleases(this.whenCurrent);
+    if (this.whenCurrent) this.pool.reconcilingUntil(this.whenCurrent);
     for (const set of sets) if (isUrgent(set)) this.reconcile(cause, set, optionsFor?.(set));
     this.#outdated.start();
   }

@@ -9,6 +9,7 @@ import type { CancelTimer } from "../../util/clock.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import { checker, flag, listOf, mapOf, number, oneOf, open, text, type Valid } from "../../util/schema.js";
+import { atOnce, inTurns, type Steps } from "../../util/turns.js";
 import { OFF, type Off } from "../policy/switches.js";
 import { CALLED } from "./called.js";
 import { WANTED } from "./wanted.js";
@@ -196,7 +197,7 @@ export class SessionFiles {
 
   /** Makes a last attempt at what is not stored yet. */
   close(): void {
-    this.#flush();
+    atOnce(this.#flush());
     this.#cancelFlush?.();
   }
 
@@ -220,14 +221,17 @@ export class SessionFiles {
   #flushAfter(ms: number): void {
     this.#cancelFlush ??= this.runtime.clock.after(ms, () => {
       this.#cancelFlush = undefined;
-      this.#flush();
+      void inTurns(this.#flush(), this.runtime.clock);
     });
   }
 
-  #flush(): void {
+  *#flush(): Steps {
     let refusals = 0;
     // oxlint-disable-next-line unicorn/no-useless-spread -- a refusal moves its session to the map's end
-    for (const [id, session] of [...this.#behind]) if (!this.#catchUp(id, session) && ++refusals > MAX_REFUSALS) return;
+    for (const id of [...this.#behind.keys()]) {
+      if (this.#behind.has(id) && !this.#catchUp(id, this.#behind.get(id)) && ++refusals > MAX_REFUSALS) return;
+      yield;
+    }
     if (!refusals) this.#hasLogged = false;
   }
 

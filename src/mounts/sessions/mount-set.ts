@@ -31,6 +31,15 @@ import type { WantedServers } from "./wanted.js";
 /** How events, the audit log and refusals name a REST call that has no session. */
 export const NO_SESSION = "~daemon";
 
+const DIGESTS_KEPT = 64;
+const digests = new Map<string, string>();
+
+/** A signature's digest. Sessions with equal mounts have equal signatures, so the latest are remembered. */
+function shortened(signature: string): string {
+  if (digests.size > DIGESTS_KEPT) digests.clear();
+  return digests.get(signature) ?? digests.set(signature, digest(signature, 12)).get(signature)!;
+}
+
 /** The session that a set of mounts belongs to. */
 export interface MountOwner {
   readonly id: string;
@@ -366,9 +375,9 @@ export class MountSet implements Holder, ViewSource {
     const reached = this.allowedTools?.globs.join() ?? "";
     const builtin = `${hasProblems(view)} ${needsInstructionsTool(view)}`;
     const now = {
-      tools: digest(view.signature("tools") + builtin + view.visibilitySignature, 12),
-      prompts: digest(view.signature("prompts") + reached, 12),
-      resources: digest(RESOURCE_KINDS.map((kind) => view.signature(kind)).join("") + reached, 12),
+      tools: shortened(view.signature("tools") + builtin + view.visibilitySignature),
+      prompts: shortened(view.signature("prompts") + reached),
+      resources: shortened(RESOURCE_KINDS.map((kind) => view.signature(kind)).join("") + reached),
     };
     const changed = Object.entries(now).filter(
       ([list, signature]) => (this.#announced[list] ?? signature) !== signature,

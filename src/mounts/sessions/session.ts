@@ -4,6 +4,7 @@ import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, fromEpoch, toEpoch } from "../../util/clock.js";
 import type { Emitter } from "../../util/events.js";
 import { Fault } from "../../util/fault.js";
+import { inNextTurn } from "../../util/turns.js";
 import type { RestrictedToken } from "../policy/token.js";
 import { ToolGlobs } from "../policy/tool-filter.js";
 import { showsMounts } from "../view/names.js";
@@ -52,6 +53,7 @@ export class Session implements MountOwner, Forgettable {
   #lastServer: string | undefined;
   #mark: { since: number; endsAt: number; allowedTools: ToolGlobs | undefined; cancelTimer: CancelTimer } | undefined;
   #lastSeen: number;
+  #nextSave: Promise<void> | undefined;
   #streams = 0;
   #attachments = 0;
   /** The session was opened to end with the requests that attach to it. */
@@ -288,6 +290,15 @@ export class Session implements MountOwner, Forgettable {
   save(): void {
     if (this.#streams || this.#attachments) this.seen();
     if (this.state !== "ended") this.files.save(this);
+  }
+
+  /** Like `save`, with one write for all who ask before its turn comes. Resolves once that is done. */
+  saveInTurn(): Promise<void> {
+    const save = () => {
+      this.#nextSave = undefined;
+      this.save();
+    };
+    return (this.#nextSave ??= inNextTurn(save, this.parts.runtime.clock));
   }
 
   saveSoon(): void {

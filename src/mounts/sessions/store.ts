@@ -2,6 +2,7 @@ import { showLimit } from "../../config/settings.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { digest, randomId } from "../../util/hash.js";
+import { atOnce, eachInSteps, inTurns, type Steps } from "../../util/turns.js";
 import type { TokenStore } from "../policy/token-store.js";
 import type { RestrictedToken } from "../policy/token.js";
 import type { CalledServers } from "./called.js";
@@ -57,8 +58,8 @@ export class SessionStore {
     tokens.onEnd((token, reason) => this.#endAllOf(token, reason));
     for (const session of this.all().toSorted((a, b) => (b.silence ?? 0) - (a.silence ?? 0))) this.#spare.seen(session);
     this.#timers = [
-      every(clock, Math.min(settings.sessionIdle / 4, 30_000), () => this.#sweep()),
-      every(clock, SAVE_ALL_MS, () => this.#saveActive()),
+      every(clock, Math.min(settings.sessionIdle / 4, 30_000), () => void inTurns(this.#sweep(), clock)),
+      every(clock, SAVE_ALL_MS, () => void inTurns(this.#saveActive(), clock)),
     ];
   }
 
@@ -208,7 +209,7 @@ export class SessionStore {
   /** Ends every session for this run of the daemon. Their files stay, so that the next run resumes them. */
   close(): void {
     for (const cancel of this.#timers) cancel();
-    this.#saveActive();
+    atOnce(this.#saveActive());
     this.#files.close();
     for (const session of this.#byId.values()) session.end("the server was stopped");
   }
@@ -219,8 +220,8 @@ export class SessionStore {
     for (const id of this.#calledBefore.keys()) if (id.startsWith(idFor("", token))) this.forgetEnded(id);
   }
 
-  #saveActive(): void {
-    for (const session of this.#byId.values()) if (session.state === "active") session.save();
+  #saveActive(): Steps {
+    return eachInSteps(this.all(), 1, (session) => session.state === "active" && session.save());
   }
 
   #add(record: SessionRecord, isNew: boolean, token: RestrictedToken | undefined): Session {
@@ -276,12 +277,15 @@ export class SessionStore {
     this.end(spare);
   }
 
-  #sweep(): void {
+  *#sweep(): Steps {
     const { sessionIdle, sessionKeep } = this.parts.runtime.settings;
-    for (const session of this.#byId.values()) {
+    for (const session of this.all()) {
       const { silence = 0, isResumable } = session;
+      // Once the store is closed, the files of its ended sessions must stay.
+      if (silence <= sessionIdle || session.state === "ended") continue;
       if (silence > sessionIdle + (isResumable ? sessionKeep : 0)) this.end(session);
-      else if (silence > sessionIdle) session.deactivate();
+      else session.deactivate();
+      yield;
     }
   }
 }

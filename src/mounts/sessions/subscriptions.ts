@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { editString } from "../../protocol/content.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
+import { inNextTurn } from "../../util/turns.js";
 import { shownFault } from "../upstreams/mount.js";
 import type { UpdateHandler } from "../upstreams/subscribers.js";
 import type { Upstream } from "../upstreams/upstream.js";
@@ -10,6 +11,7 @@ import type { View } from "../view/view.js";
 import type { Listener } from "./clients.js";
 
 const MAX_SUBSCRIPTIONS = 1024;
+const PER_TURN = 32;
 
 interface Subscription {
   listener: Listener;
@@ -20,57 +22,94 @@ interface Subscription {
 
 /** The resource subscriptions of a session's clients. Each follows its URI from one upstream to the next. */
 export class ResourceSubscriptions {
-  #all: Subscription[] = [];
+  /** By listener, and then by URI. */
+  readonly #all = new Map<Listener, Map<string, Subscription>>();
+  #count = 0;
 
   constructor(
     private readonly view: View,
     private readonly log: Logger,
   ) {}
 
+  /**
+   * Subscribes to as many of the first URIs as the session has room for, a few in each turn of the event loop, until `isOpen`
+   * denies it. Resolves once each is accepted or refused.
+   */
+  async subscribeAll(listener: Listener, uris: Iterable<string>, isOpen: () => boolean): Promise<void> {
+    // The reason is not logged, since a URI may hold a secret.
+    const refused = () => this.log.debug("a subscription was refused");
+    const settled: Promise<unknown>[] = [];
+    const { view } = this;
+    const left = [...uris].slice(0, MAX_SUBSCRIPTIONS);
+    const hasRoom = () => this.#count < MAX_SUBSCRIPTIONS && isOpen();
+    const subscribeSome = () => {
+      for (const uri of left.splice(0, PER_TURN))
+        if (hasRoom()) settled.push(this.subscribe(listener, uri).catch(refused));
+    };
+    subscribeSome();
+    // Otherwise all that wait for the same catalog would go on in one turn.
+    if (left.length) await view.whenLoaded({ filter: listener.filter });
+    while (left.length) {
+      await view.whenRoutable("resources");
+      await inNextTurn(subscribeSome, view.runtime.clock);
+    }
+    await Promise.all(settled);
+  }
+
   /** Resolves once the server has accepted. With `keep`, a refused subscription is tried again when the mounts change. */
   async subscribe(listener: Listener, exposed: string, keep = false): Promise<void> {
-    if (this.urisOf(listener).includes(exposed)) return;
-    if (this.#all.length >= MAX_SUBSCRIPTIONS)
+    const own = this.#all.get(listener) ?? new Map<string, Subscription>();
+    if (own.has(exposed)) return;
+    if (this.#count >= MAX_SUBSCRIPTIONS)
       throw new Fault("limit_reached", `a session can follow ${MAX_SUBSCRIPTIONS} resources`);
     const subscription = { listener, exposed };
-    this.#all.push(subscription);
+    this.#all.set(listener, own.set(exposed, subscription));
+    this.#count++;
     try {
       const { view } = this;
-      const locate = () => view.locate(exposed, listener.filter);
-      await lookAgain(view, { wanted: "resources", exposed, filter: listener.filter }, locate);
-      const mount = locate()?.mount;
       const { filter } = listener;
+      const locate = () => view.locate(exposed, filter);
+      await lookAgain(view, { wanted: "resources", exposed, filter }, locate);
+      const mount = locate()?.mount;
       if (!mount || !view.reaches(mount, filter))
         throw filter.server === undefined
           ? unknownResource(exposed, view, filter)
           : unknownToOne(view, filter, "resources", exposed);
-      if (this.#all.includes(subscription)) await this.#bind(subscription);
+      if (own.get(exposed) === subscription) await this.#bind(subscription);
     } catch (error) {
-      if (!keep) this.unsubscribe(listener, exposed);
+      if (!keep && own.get(exposed) === subscription) this.unsubscribe(listener, exposed);
       throw error;
     }
   }
 
   /** Without a URI, ends all of a listener's subscriptions. */
   unsubscribe(listener: Listener, exposed?: string): void {
-    const ends = (each: Subscription) => each.listener === listener && (exposed ?? each.exposed) === each.exposed;
-    const ended = this.#all.filter(ends);
-    this.#all = this.#all.filter((each) => !ends(each));
-    for (const subscription of ended) unbind(subscription);
+    const own = this.#all.get(listener);
+    for (const uri of exposed === undefined ? this.urisOf(listener) : [exposed]) {
+      const subscription = own?.get(uri);
+      if (!subscription) continue;
+      own?.delete(uri);
+      this.#count--;
+      unbind(subscription);
+    }
+    if (!own?.size) this.#all.delete(listener);
   }
 
   urisOf(listener: Listener): string[] {
-    return this.#all.filter((each) => each.listener === listener).map(({ exposed }) => exposed);
+    return [...(this.#all.get(listener)?.keys() ?? [])];
   }
 
   /** Moves subscriptions to the upstreams that now serve their URIs. */
   rebind(): void {
-    for (const subscription of this.#all) {
+    if (!this.#count) return;
+    const { view } = this;
+    const building = view.whenRoutable("resources");
+    if (building) return void building.then(() => this.rebind(), logFailure(this.log, "subscriptions were not moved"));
+    const mounted = new Set<unknown>([...view.source.mounts.values()].map(({ upstream }) => upstream));
+    for (const subscription of [...this.#all.values()].flatMap((own) => [...own.values()])) {
       const { bound, exposed, listener } = subscription;
-      const { view } = this;
-      const isMounted = () => [...view.source.mounts.values()].some(({ upstream }) => upstream === bound?.upstream);
       const upstream = view.locate(exposed, listener.filter)?.mount.upstream;
-      if (upstream ? upstream !== bound?.upstream : !isMounted())
+      if (upstream ? upstream !== bound?.upstream : bound && !mounted.has(bound.upstream))
         this.#bind(subscription).catch(logFailure(this.log, "a subscription was not moved"));
     }
   }

@@ -27,6 +27,12 @@ const appearanceOf = ({ catalog, lists, isOverdue }: Upstream) => [
 const keyOf = ({ serverKey, entry, clientCapabilities, preview }: UpstreamSpec) =>
   `${serverKey}\0${entry.key}\0${clientCapabilities.text}\0${preview?.entry.key}`;
 
+const haveSameKey = (a: UpstreamSpec, b: UpstreamSpec) =>
+  a.entry.key === b.entry.key &&
+  a.preview?.entry.key === b.preview?.entry.key &&
+  a.clientCapabilities.text === b.clientCapabilities.text &&
+  a.serverKey === b.serverKey;
+
 /** Every upstream, by its spec. A change that leaves a spec alone therefore leaves its process running. */
 export class Pool implements UpstreamOwner {
   readonly catalogs: CatalogStore;
@@ -65,6 +71,8 @@ export class Pool implements UpstreamOwner {
 
   /** The holder must release the upstream. A new one shows its predecessor's catalog until it has its own. */
   hold(spec: UpstreamSpec, holder: Holder, predecessor: Upstream | undefined): Upstream {
+    // Most mounts are unchanged, and comparing is several times as fast as making a key.
+    if (predecessor?.isHeldBy(holder) && haveSameKey(predecessor.spec, spec)) return predecessor;
     const upstream = this.find(spec) ?? this.#create(spec, predecessor);
     upstream.hold(holder);
     return upstream;
@@ -88,12 +96,16 @@ export class Pool implements UpstreamOwner {
     return this.whenStopped(previewKey(server));
   }
 
-  /** Until `released` resolves, a shared server does not start beside one with its server key, which may be on its way out. */
-  awaitReleases(released: Promise<void> | undefined): void {
-    const releases: Promise<void> | undefined = released?.then(() => {
+  /**
+   * Many sets are reconciled until `done` resolves. Meanwhile a shared server does not start beside one with its server
+   * key, which some of them may have yet to release.
+   */
+  reconcilingUntil(done: Promise<void>): void {
+    const releases: Promise<void> = done.then(() => {
       if (this.#releases === releases) this.#releases = undefined;
     });
     this.#releases = releases;
+    this.catalogs.addingUntil(done);
   }
 
   async whenFree(upstream: Upstream): Promise<unknown> {

@@ -5,6 +5,8 @@ export type UpdateHandler = (update: Json) => void;
 /** Who subscribes to which of an upstream's resources. The server sees one subscription for each URI. */
 export class Subscribers {
   #byUri: Map<string, Set<UpdateHandler>> | undefined;
+  /** Of every URI that has been subscribed to. An update is looked up under its starts of these lengths. */
+  #lengths: Set<number> | undefined;
 
   get uris(): string[] {
     return [...(this.#byUri?.keys() ?? [])];
@@ -20,6 +22,7 @@ export class Subscribers {
 
   add(uri: string, handler: UpdateHandler): void {
     this.#byUri ??= new Map();
+    (this.#lengths ??= new Set()).add(uri.length);
     this.#byUri.set(uri, (this.#byUri.get(uri) ?? new Set<UpdateHandler>()).add(handler));
   }
 
@@ -32,10 +35,9 @@ export class Subscribers {
   /** An update may name a part of the resource that was subscribed to. */
   notify(update: Json): void {
     const uri = update.get("uri")?.string ?? "";
-    const covers = (parent: string) =>
-      uri === parent || (uri.startsWith(parent) && /[/?#]/.test(uri.slice(parent.length - 1, parent.length + 1)));
-    for (const [subscribed, handlers] of this.#byUri ?? []) {
-      if (covers(subscribed)) for (const handler of handlers) handler(update);
+    for (const length of this.#lengths ?? []) {
+      if (length !== uri.length && (length > uri.length || !/[/?#]/.test(uri.slice(length - 1, length + 1)))) continue;
+      for (const handler of this.#byUri?.get(uri.slice(0, length)) ?? []) handler(update);
     }
   }
 }

@@ -70,6 +70,16 @@ export function exposedName(naming: Naming, own: string, attempt = 0): string {
   return plainName({ ...naming, prefix: cut }, tool).slice(0, limit - tag.length) + tag;
 }
 
+/** For all the names of one mount: gives the exposed name if that is the plain one, which needs no cleaning or cutting. */
+export function plainNamer(naming: Naming): (own: string) => string | undefined {
+  const around = aroundTool(naming);
+  const limit = around.join("\0") === plainName(naming, "\0") ? limitOf(naming.template) : -1;
+  return (own) => {
+    const name = around.join(own);
+    return name.length <= limit && /^[\w-]*$/.test(own) ? name : undefined;
+  };
+}
+
 /** What the exposed names of all of a server's tools start with. That is nothing if the server has no prefix. */
 export function commonStart(naming: Naming): string {
   const [head = "", tail = ""] = aroundTool(naming);
@@ -109,14 +119,23 @@ const EXPRESSION = /\{[^{}]*\}/g;
 /** Templates that differ only in their variables' names claim the same URIs. */
 export const outlineOf = (template: string): string => template.replace(EXPRESSION, "{}");
 
+/** What stands before, between and after a template's variables. */
+export const fixedPartsOf = (template: string): string[] => template.split(EXPRESSION);
+
 /** How many characters of a URI a template's fixed parts account for; -1 if it cannot have made the URI. */
-export function fitOf(template: string, uri: string): number {
-  const [first = "", ...rest] = template.split(EXPRESSION);
-  const last = rest.pop();
-  if (last === undefined) return uri === first ? first.length : -1;
-  let at = uri.startsWith(first) ? first.length : -1;
-  for (const part of rest) if (at >= 0) at = uri.includes(part, at) ? uri.indexOf(part, at) + part.length : -1;
-  return at >= 0 && uri.endsWith(last) && at <= uri.length - last.length
-    ? first.length + rest.join("").length + last.length
-    : -1;
+export const fitOf = (template: string, uri: string): number => fitOfFixed(fixedPartsOf(template), uri);
+
+export function fitOfFixed(fixed: string[], uri: string): number {
+  const [first, last] = [fixed[0]!, fixed.at(-1)!];
+  if (fixed.length === 1) return uri === first ? first.length : -1;
+  if (!uri.startsWith(first) || !uri.endsWith(last)) return -1;
+  let at = first.length;
+  let fit = first.length + last.length;
+  for (const part of fixed.slice(1, -1)) {
+    const found = uri.indexOf(part, at);
+    if (found < 0) return -1;
+    at = found + part.length;
+    fit += part.length;
+  }
+  return at <= uri.length - last.length ? fit : -1;
 }

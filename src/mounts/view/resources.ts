@@ -1,6 +1,6 @@
 import type { Kind } from "../catalog/catalog.js";
 import type { Mount } from "../upstreams/mount.js";
-import { aliasOf, aliasTag, fitOf, readAlias } from "./names.js";
+import { aliasOf, aliasTag, readAlias } from "./names.js";
 import type { Table } from "./table.js";
 
 /** Past these limits a link is handed out as an alias, which needs no memory. */
@@ -48,17 +48,11 @@ export class ResourceRoutes {
     const space = this.space();
     const placed = space?.locate(exposed);
     if (placed) return placed === "nowhere" ? undefined : placed;
-    const templates = this.table("resourceTemplates").routes;
-    let owner =
-      this.table("resources").routes.get(exposed)?.mountId ??
-      this.links.get(exposed) ??
-      templates.get(exposed)?.mountId;
-    let best = owner ? Infinity : -1;
-    for (const route of owner ? [] : templates.values()) {
-      const fit = fitOf(route.exposed, exposed);
-      if (fit > best) [best, owner] = [fit, route.mountId];
-    }
-    const mount = mounts.get((space && best !== Infinity ? space.guess(exposed, owner) : owner) ?? "");
+    const { routes, templates } = this.table("resourceTemplates");
+    const listed =
+      this.table("resources").routes.get(exposed)?.mountId ?? this.links.get(exposed) ?? routes.get(exposed)?.mountId;
+    const fitted = listed ?? templates?.ownerOf(exposed);
+    const mount = mounts.get((space && !listed ? space.guess(exposed, fitted) : fitted) ?? "");
     return mount && { mount, uri: exposed };
   }
 

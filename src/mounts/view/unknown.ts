@@ -1,7 +1,7 @@
 import { GROUPS, type Resolved } from "../../config/entry.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
-import { RESOURCE_KINDS } from "../catalog/catalog.js";
+import { type Item, RESOURCE_KINDS } from "../catalog/catalog.js";
 import type { ToolFilter } from "../policy/tool-filter.js";
 import { type Mount, mountIdOf } from "../upstreams/mount.js";
 import { exposedName, likelyOwners, LONGEST_NAME } from "./names.js";
@@ -33,9 +33,12 @@ function likelyMounts(view: View, wanted: Wanted, exposed: string, filter: ToolF
   if (wanted !== "resources") return likelyOwners(mounts, ({ entry }) => view.namingOf(entry), exposed);
   const withResources = mounts.filter(({ upstream }) => upstream.catalog?.capabilities.get("resources"));
   if (withResources.length === 1) return withResources;
-  const urisOf = ({ upstream }: Mount) => RESOURCE_KINDS.flatMap((kind) => upstream.lists.list(kind)?.items ?? []);
-  const alike = withResources.filter((mount) => urisOf(mount).some(({ name }) => schemeOf(name) === schemeOf(exposed)));
-  return alike.length ? alike : withResources.filter((mount) => mount.upstream.readyInstance ?? !urisOf(mount).length);
+  const listsOf = ({ upstream }: Mount) => RESOURCE_KINDS.map((kind) => upstream.lists.list(kind)?.items ?? []);
+  const scheme = schemeOf(exposed);
+  const isAlike = ({ name }: Item) => (scheme ? name.startsWith(scheme) : !name.includes(":"));
+  const alike = withResources.filter((mount) => listsOf(mount).some((items) => items.some(isAlike)));
+  const listsNothing = (mount: Mount) => listsOf(mount).every((items) => !items.length);
+  return alike.length ? alike : withResources.filter((mount) => mount.upstream.readyInstance ?? listsNothing(mount));
 }
 
 /**
@@ -49,6 +52,7 @@ export async function lookAgain(
 ): Promise<void> {
   const { settings, clock } = view.runtime;
   await view.whenLoaded(filter.server === undefined ? undefined : { filter });
+  await view.whenRoutable(wanted);
   if (isKnown()) return;
   const kinds = wanted === "resources" ? RESOURCE_KINDS : [wanted];
   const mounts = likelyMounts(view, wanted, exposed, filter).filter(({ upstream }) => upstream.status !== "starting");
@@ -58,6 +62,7 @@ export async function lookAgain(
     clock,
   );
   view.source.catchUp();
+  await view.whenRoutable(wanted);
 }
 
 /** Why the server that a name seems to belong to has no tools here, if that is so. */

@@ -5,6 +5,7 @@ import { listChangedMethod } from "../../protocol/capabilities.js";
 import { editString, mapAppUri } from "../../protocol/content.js";
 import { Json } from "../../protocol/json/json.js";
 import { withTimeout } from "../../util/async.js";
+import { inTurns, type Steps } from "../../util/turns.js";
 import { isResourceKind, type Kind, KINDS } from "../catalog/catalog.js";
 import type { PinChange } from "../policy/pins.js";
 import type { RestrictedToken } from "../policy/token.js";
@@ -13,7 +14,7 @@ import type { Viewer, Visibility, Withheld } from "../policy/visibility.js";
 import { type Mount, mountIdOf, toolsOf } from "../upstreams/mount.js";
 import { commonStart, exposedName, type Naming, prefixOf, showsMounts, suffixOf } from "./names.js";
 import { type Located, ResourceRoutes, type UriSpace } from "./resources.js";
-import { type Part, type Route, routeByOwnName, type Table, type Tables } from "./table.js";
+import { keptRoute, type Part, type Route, routeByOwnName, type Table, type Tables } from "./table.js";
 
 /** The mounts that a view shows. */
 export interface ViewSource extends Viewer {
@@ -52,6 +53,8 @@ export class View {
   #tables: Partial<Record<Kind, Table>> = {};
   /** Those of `#tables` that are up to date. */
   #current: Partial<Record<Kind, Table>> = {};
+  /** The builds that requests wait for. One for all, so that the requests keep their order. */
+  #building: Partial<Record<Kind, Promise<unknown>>> | undefined;
   /** Set while it is up to date. */
   #uris: { space: UriSpace | undefined } | undefined;
   /** The names of the servers whose instructions a client could not be given when it connected. */
@@ -101,15 +104,42 @@ export class View {
     this.#tables = Object.fromEntries(Object.entries(this.#tables).filter(([, table]) => table.contested));
   }
 
+  /** Another object after each change of the view. */
+  get revision(): object {
+    return this.#current;
+  }
+
+  /** Builds the table without a pause if need be. Whoever can wait calls `whenRoutable` or `build` first. */
   table(kind: Kind): Table {
-    const links = kind === "resources" ? this.resources.links : undefined;
     return (this.#current[kind] ??= this.#tables[kind] =
-      this.parts.tables.get(kind, this.#partsOf(kind), this.#tables[kind], links));
+      this.parts.tables.get(kind, this.#partsOf(kind), this.#tables[kind], this.#linksOf(kind)));
+  }
+
+  /** The same as `table`, in steps. Run them to their end. */
+  *build(kind: Kind): Steps<Table> {
+    for (;;) {
+      const [current, previous] = [this.#current, this.#tables[kind]];
+      if (current[kind]) return current[kind];
+      const table = yield* this.parts.tables.build(kind, this.#partsOf(kind), previous, this.#linksOf(kind));
+      // If the view has changed meanwhile, the next round finds out whether this table is still the one.
+      if (this.#tables[kind] === previous) current[kind] = this.#tables[kind] = table;
+      this.source.catchUp();
+    }
+  }
+
+  /** Resolves once names or URIs of this kind can be looked up without a long pause. Returns no promise if they can be now. */
+  whenRoutable(kind: "tools" | "prompts" | "resources"): Promise<unknown> | undefined {
+    const waiting = this.#building?.[kind];
+    if (waiting || (this.#current[kind] && (kind !== "resources" || this.#current.resourceTemplates))) return waiting;
+    const built = inTurns(this.#buildRoutes(kind), this.runtime.clock);
+    if (!(built instanceof Promise)) return undefined;
+    const building = (this.#building ??= {});
+    return (building[kind] = built.finally(() => delete building[kind]));
   }
 
   /** A mount's tools, hidden ones included. */
-  toolsOf(mountId: string): Route[] {
-    return [...this.table("tools").routes.values()].filter((route) => route.mountId === mountId);
+  toolsOf(mountId: string): readonly Route[] {
+    return this.table("tools").byMount.get(mountId) ?? [];
   }
 
   /** The uppermost entry of this name, mounted or not. An entry for the gateway itself hides no other. */
@@ -131,10 +161,18 @@ export class View {
 
   /** The tool or the prompt that a client with this filter means by a name. */
   routeOf(kind: "tools" | "prompts", name: string, filter: ToolFilter): Route | undefined {
+    const kept = this.keptRoute(kind, name, filter);
+    if (kept) return kept;
     const table = this.table(kind);
     if (filter.server === undefined) return table.routes.get(name);
     const mount = this.mountFor(filter);
     return mount && routeByOwnName(table, mount.id, name);
+  }
+
+  /** While a table is being built, the route of a name whose server has not changed. Its call need not wait. */
+  keptRoute(kind: Kind, name: string, filter: ToolFilter): Route | undefined {
+    const previous = this.#building?.[kind] && filter.server === undefined ? this.#tables[kind] : undefined;
+    return previous && !isResourceKind(kind) ? keptRoute(kind, previous, this.#partsOf(kind), name) : undefined;
   }
 
   /** The resource that a client with this filter means by a URI. A client of one server may ask it for any. */
@@ -197,11 +235,13 @@ export class View {
 
   /** What a client with this filter may see. */
   visible(kind: Kind, filter: ToolFilter): Route[] {
-    const routes = [...this.table(kind).routes.values()];
-    if (kind === "tools")
-      return routes.filter((route) => !this.withheld(route, filter) && !this.#isNamesake(route.mountId, filter));
-    const hidden = new Set(this.hiddenMounts(kind, filter));
-    return routes.filter(({ mountId }) => !hidden.has(mountId));
+    const hidden = new Set(kind === "tools" ? [] : this.hiddenMounts(kind, filter));
+    const shown = [...this.table(kind).byMount].flatMap(([mountId, routes]) => {
+      if (hidden.has(mountId) || this.#isNamesake(mountId, filter)) return [];
+      return [kind === "tools" ? routes.filter((route) => !this.withheld(route, filter)) : routes];
+    });
+    // Much faster than `flat` for long lists.
+    return Array.of<Route>().concat(...shown);
   }
 
   /** Changes whenever `withheld` may decide otherwise for the same table and filter. */
@@ -320,6 +360,15 @@ export class View {
   /** Whether a mount is not the one that a client of one server gets. With `{mount}` in names, namesakes are all mounted. */
   #isNamesake(mountId: string, filter: ToolFilter): boolean {
     return filter.server !== undefined && this.mountFor(filter)?.id !== mountId;
+  }
+
+  *#buildRoutes(kind: Kind): Steps {
+    if (kind === "resources") yield* this.build("resourceTemplates");
+    yield* this.build(kind);
+  }
+
+  #linksOf(kind: Kind): Map<string, string> | undefined {
+    return kind === "resources" ? this.resources.links : undefined;
   }
 
   #partsOf(kind: Kind): Part[] {

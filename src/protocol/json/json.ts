@@ -1,6 +1,6 @@
 import { asBytes, type Bytes, concat, toBuffer, toBytes, toText } from "./bytes.js";
 import { type Build, Opener } from "./opener.js";
-import { flatten, Rope, type Text } from "./rope.js";
+import { bufferOf, flatten, Rope, type Text } from "./rope.js";
 import { Malformed, Scanner } from "./scanner.js";
 import { decodeString } from "./strings.js";
 
@@ -217,5 +217,5 @@ export class LongArray extends Json {
 
 /** A value that is sent many times, with its bytes ready for the socket. */
 export class Prepared extends Json {
-  readonly buffer = toBuffer(this.text);
+  readonly buffer = bufferOf(this.source);
 }

@@ -2,7 +2,7 @@
 import type { Steps } from "../../util/turns.js";
 import { asBytes, type Bytes, bytesOf, concat } from "./bytes.js";
 import { Json, LongArray } from "./json.js";
-import { flatten, Rope, type Text } from "./rope.js";
+import { flatten, Rope, SHORTEST_ROPE, type Text } from "./rope.js";
 
 /** A run's items as an array of their own. */
 const arrayOf = (run: Text) => new Json(concat`[${flatten(run)}]`);
@@ -39,6 +39,20 @@ export function* mapParts(list: LongArray, hint: RegExp, change: (part: Json) =>
     yield;
   }
   return runs.every((run, index) => run === list.runs[index]) ? list : fromRuns(runs);
+}
+
+/** The same as `Json.array(items.map(toJson))`, a run at a time. */
+export function* arrayInSteps<T>(items: Iterable<T>, toJson: (item: T) => Json): Steps<Json> {
+  const runs: Text[] = [];
+  let run = "";
+  for (const item of items) {
+    run += (run && ",") + toJson(item).text;
+    if (run.length < SHORTEST_ROPE) continue;
+    runs.push(Rope.of(asBytes(run)));
+    run = "";
+    yield;
+  }
+  return runs.length ? fromRuns(run ? [...runs, asBytes(run)] : runs) : arrayOf(asBytes(run));
 }
 
 export const withItem = (list: Json, item: Json): Json =>

@@ -171,7 +171,7 @@ async function configure(client: LegacyClient, method: string, params: Json): Pr
   else if (method === "resources/unsubscribe") session.subscriptions.unsubscribe(client, required(params, "uri"));
   else session.mountSet.setLogLevel((record.level = readLevel(params.get("level"))), client.filter.server);
   record.subscriptions = session.subscriptions.urisOf(client);
-  session.save();
+  await session.saveInTurn();
 }
 
 function handleNotification({ requests, session }: LegacyClient, method: string | undefined, params: Json): void {

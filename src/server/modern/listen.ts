@@ -54,7 +54,7 @@ export function listen(extensions: Extensions, request: ModernRequest, reply: Re
   if (passed) reply.response.once("close", () => passed.end());
 
   // A refused subscription shows by its absence from the acknowledgement.
-  const subscribed = Promise.allSettled([...uris].map((uri) => session.subscriptions.subscribe(listener, uri)));
+  const subscribed = session.subscriptions.subscribeAll(listener, uris, () => reply.open);
   void Promise.all([passed?.acknowledged, subscribed]).then(([ofServer = Json.EMPTY]) => {
     const ofCore = Json.of({
       ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),

@@ -5,16 +5,19 @@ import { Json } from "../../protocol/json/json.js";
 import { LEVELS } from "../../protocol/log-levels.js";
 import type { Outcome } from "../../protocol/messages.js";
 import type { Era } from "../../protocol/versions.js";
-import { withTimeout } from "../../util/async.js";
+import { deferred, withTimeout } from "../../util/async.js";
 import { Backoff } from "../../util/backoff.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
+import { Backlog } from "../../util/turns.js";
 import type { PendingRequest } from "./pending-request.js";
 import type { UpstreamRequest } from "./request.js";
 
 const ACKNOWLEDGE_MS = 2000;
 /** A listen request that stayed open this long was not failing in a loop. */
 const STABLE_MS = 10_000;
+/** Once a server holds this many subscriptions, further ones are made and ended in turns. */
+const MANY = 32;
 
 /** The connection, as subscriptions use it. */
 interface SubscriptionChannel {
@@ -36,6 +39,8 @@ export class SubscriptionState {
   readonly #byUri = new Map<string, ServerSubscription>();
   /** By the id of a listen request: what to call when the server acknowledges it. */
   readonly #acknowledgements = new Map<number, () => void>();
+  /** The subscribing and unsubscribing that waits its turn. */
+  #unsent: Backlog<() => void> | undefined;
   #level: number | undefined;
   #settingLevel: Promise<unknown> | undefined;
 
@@ -54,17 +59,20 @@ export class SubscriptionState {
   }
 
   subscribe(uri: string): Promise<unknown> {
-    const { channel } = this;
-    const params = Json.of({ uri });
-    const subscription =
-      this.#byUri.get(uri) ??
-      (channel.era === "modern"
-        ? this.#listen({ resourceSubscriptions: [uri] })
-        : {
-            accepted: channel.request("resources/subscribe", params),
-            end: () => void channel.request("resources/unsubscribe", params).catch(this.#logFailure("unsubscribe")),
-          });
+    const known = this.#byUri.get(uri);
+    if (known) return known.accepted;
+    let sent: ServerSubscription | undefined;
+    const { promise, resolve } = deferred();
+    const subscription = {
+      accepted: promise.then(() => (sent ?? this.#byUri.get(uri))?.accepted),
+      end: () => this.#inOrder(() => sent?.end()),
+    };
     this.#byUri.set(uri, subscription);
+    this.#inOrder(() => {
+      // It may have been ended meanwhile, or replaced by `restore`.
+      if (this.#byUri.get(uri) === subscription) sent = this.#send(uri);
+      resolve();
+    });
     return subscription.accepted;
   }
 
@@ -103,6 +111,21 @@ export class SubscriptionState {
     this.#byUri.clear();
     void this.setLogLevel(level);
     for (const uri of all) this.subscribe(uri).catch(this.#logFailure("subscribe again"));
+  }
+
+  #inOrder(send: () => void): void {
+    if (this.#byUri.size <= MANY && !this.#unsent?.whenEmpty) send();
+    else (this.#unsent ??= new Backlog((each) => each(), this.runtime)).add(send);
+  }
+
+  #send(uri: string): ServerSubscription {
+    const { channel } = this;
+    if (channel.era === "modern") return this.#listen({ resourceSubscriptions: [uri] });
+    const params = Json.of({ uri });
+    return {
+      accepted: channel.request("resources/subscribe", params),
+      end: () => void channel.request("resources/unsubscribe", params).catch(this.#logFailure("unsubscribe")),
+    };
   }
 
   /** Keeps a listen request open, and sends it again whenever it ends. */

@@ -1,5 +1,8 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
-import { exposedName, fitOf } from "../../../src/mounts/view/names.ts";
+import { exposedName, fitOf, plainName, plainNamer } from "../../../src/mounts/view/names.ts";
+import { TemplateIndex } from "../../../src/mounts/view/templates.ts";
+import { holds } from "../../support/seeded.js";
 
 const template = "{server}__{tool}";
 
@@ -29,4 +32,29 @@ test.for([
   ["ab{x}bc", "abc", -1],
 ])("the template %s matches %s with the score %i", ([uriTemplate, uri, fit]) => {
   expect(fitOf(uriTemplate, uri)).toBe(fit);
+});
+
+const madeOf = (...pieces) => fc.string({ unit: fc.constantFrom(...pieces), maxLength: 6 });
+
+test("a name that needs no cleaning is the exposed one", () => {
+  const word = madeOf("a", "_", ".", "é", "{tool}", "x".repeat(20));
+  const naming = fc.record({
+    template: fc.constantFrom(template, "{tool}_{mount}"),
+    server: word,
+    suffix: fc.constantFrom("", "_0a"),
+    prefix: fc.option(word, { nil: undefined }),
+  });
+  holds(naming, word, (given, own) => {
+    const quick = plainNamer(given)(own);
+    if (quick !== undefined) expect([exposedName(given, own), plainName(given, own)]).toEqual([quick, quick]);
+  });
+});
+
+test("the index finds the first of the templates that fit a URI best", () => {
+  holds(fc.array(madeOf("a", "b", "/", "{x}")), madeOf("a", "b", "/"), (templates, uri) => {
+    const index = new TemplateIndex();
+    templates.forEach((each, position) => index.add(each, position));
+    const fits = templates.map((each) => fitOf(each, uri));
+    expect(index.ownerOf(uri) ?? -1).toBe(fits.indexOf(Math.max(0, ...fits)));
+  });
 });

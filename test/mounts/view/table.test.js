@@ -1,7 +1,7 @@
 // The table that gives each tool its exposed name.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toList } from "../../../src/mounts/catalog/catalog.ts";
+import { ListBuilder } from "../../../src/mounts/catalog/catalog.ts";
 import { Tables } from "../../../src/mounts/view/table.ts";
 import { Json } from "../../../src/protocol/json/json.ts";
 import { holds } from "../../support/seeded.js";
@@ -18,14 +18,11 @@ const server = fc.record({
 });
 const servers = fc.uniqueArray(server, { selector: ({ name }) => name, maxLength: 6 });
 
-const partOf = ({ name, prefix, tools }) => ({
-  mountId: name,
-  naming: { template, server: name, suffix: "", prefix },
-  list: toList(
-    "tools",
-    tools.map((tool) => Json.of({ name: tool })),
-  ),
-});
+function partOf({ name, prefix, tools }) {
+  const list = new ListBuilder("tools");
+  for (const tool of tools) list.add(Json.of({ name: tool }));
+  return { mountId: name, naming: { template, server: name, suffix: "", prefix }, list: list.finish() };
+}
 const namesOf = (table) =>
   [...table.routes.values()].map(({ exposed, mountId, item }) => [exposed, mountId, item.name]);
 

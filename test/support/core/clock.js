@@ -3,8 +3,21 @@ export class ManualClock {
   #now = 0;
   #timers = new Set();
 
+  /** While this is set, time passes at each look at the clock, so work in turns takes one step in each turn. */
+  isBusy = false;
+
   now() {
-    return this.#now;
+    return this.isBusy ? (this.#now += 5) : this.#now;
+  }
+
+  /** Runs `action` in a turn that has no time left, so that what may be put off is put off. */
+  busy(action) {
+    this.isBusy = true;
+    try {
+      return action();
+    } finally {
+      this.isBusy = false;
+    }
   }
 
   after(ms, fire) {
@@ -21,7 +34,7 @@ export class ManualClock {
       await new Promise(setImmediate);
       await new Promise(setImmediate);
       const [next] = [...this.#timers].filter(({ at }) => at <= end).toSorted((a, b) => a.at - b.at);
-      this.#now = next?.at ?? end;
+      this.#now = Math.max(this.#now, next?.at ?? end);
       if (!next) return;
       this.#timers.delete(next);
       next.fire();

@@ -31,6 +31,8 @@ class MemoryServer {
   ignored = [];
   /** With the variable TASKS, each call makes a task, and this is the answer to each of its polls. */
   polled = { result: { taskId: "own", status: "working" } };
+  /** With the variable TEMPLATE, it has that resource template, and these URIs are subscribed to. */
+  subscribed = new Set();
   /** Called after it has answered a list. */
   afterList = () => {};
 
@@ -45,7 +47,8 @@ class MemoryServer {
     if (this.ignored.includes(method)) return;
     if (method === "initialize") {
       const tasks = this.env.TASKS && { requests: { tools: { call: {} } } };
-      const result = { protocolVersion: "2025-11-25", capabilities: { tools: {}, tasks } };
+      const resources = this.env.TEMPLATE && { subscribe: true };
+      const result = { protocolVersion: "2025-11-25", capabilities: { tools: {}, tasks, resources } };
       this.clock.after(START_MS, () => (this.env.FAILS ? this.crash() : this.#reply(id, result)));
     } else if (method === "tools/list") {
       const execution = this.env.TASKS && { taskSupport: "required" };
@@ -53,6 +56,12 @@ class MemoryServer {
         this.#reply(id, { tools: this.tools().map((name) => tool(name, undefined, { execution })) }),
       );
       queueMicrotask(() => this.afterList());
+    } else if (method === "resources/templates/list")
+      queueMicrotask(() => this.#reply(id, { resourceTemplates: [{ uriTemplate: this.env.TEMPLATE, name: "any" }] }));
+    else if (method?.startsWith("resources/")) {
+      if (method === "resources/subscribe") this.subscribed.add(params.uri);
+      else this.subscribed.delete(params?.uri);
+      queueMicrotask(() => this.#reply(id, {}));
     } else if (method === "ping") queueMicrotask(() => this.#emit({ id, error: { code: -32601, message: "no" } }));
     else if (method === "tasks/get") queueMicrotask(() => this.#emit({ id, ...this.polled }));
     else if (method === "tasks/result") this.held.set("task", id);
