@@ -22,6 +22,7 @@ import { Dialer } from "./transports/network/dialer.js";
 import { LoginFlow } from "./transports/oauth/flow.js";
 import { Logins } from "./transports/oauth/logins.js";
 import { transportOpener } from "./transports/open.js";
+import { NpxPrograms } from "./transports/stdio/npx/programs.js";
 import { Processes } from "./transports/stdio/processes.js";
 import { withTimeout } from "./util/async.js";
 import { systemClock } from "./util/clock.js";
@@ -85,6 +86,8 @@ export async function createGateway(
     const trust = { covering: (workspace: string) => config.trust.covering(workspace) };
     const processes = new Processes(state, log, { settings, trust, port: () => url.port });
     closers.push(() => processes.close());
+    const npx = new NpxPrograms(processes, runtime);
+    closers.push(() => npx.close());
 
     // No entry is resolved before the app listens.
     const isGateway = ({ port, pathname, host, hostname }: URL) =>
@@ -100,7 +103,7 @@ export async function createGateway(
     const telemetry = await startTelemetry(events.setMaxListeners(0), runtime);
     closers.push(telemetry.close);
     const open = transportOpener({ settings, log, budget, processes, dialer, logins });
-    const mounts = new Mounts(config, restricted, open, events, runtime, budget);
+    const mounts = new Mounts(config, restricted, open, events, runtime, budget, npx);
     const writer = new ResponseWriter(settings, budget);
     const handover = new Handover(auth, writer, runtime);
     const lifecycle = new Lifecycle({ mounts, processes, handover, runtime }, daemon);

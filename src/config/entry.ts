@@ -27,6 +27,8 @@ export interface Command {
   emptyRepository?: boolean;
   /** The stamp of a `module` entry's file, so that a change to the file restarts the server. */
   module?: string;
+  /** Of a global `npx`: the folder that it runs in has no say in which package it takes. */
+  ignoresProject?: true | undefined;
   sandbox?: Sandbox | undefined;
   /** Once the values of secrets from commands are filled in: their forms, which no file may hold. */
   fetched?: string[];

@@ -24,6 +24,7 @@ const server = closed(
     needConfirmation: about(listOf(text), "Those of its tools that run only once the user has allowed it"),
     sandboxed: about(flag, "It runs in a sandbox"),
     description: text,
+    package: about(text, "The npm package whose program runs in place of npx, as name@version"),
     pid: number,
     tasks: about(number, "Its running tasks in all sessions, also those in a process from before an edit"),
     error: text,
@@ -120,6 +121,7 @@ export function listingOf(set: MountSet, reconciler: Reconciler): Listing {
       needConfirmation: needConfirmation.length ? needConfirmation : undefined,
       sandboxed: sandboxRules(entry.fields) && true,
       description: entry.fields.description,
+      package: upstream?.catalog?.package,
       pid: upstream?.connection?.transport.pid,
       tasks: tasks.get(id),
       error:

@@ -7,6 +7,7 @@ import { removeDrafts } from "../state/drafts.js";
 import type { LoginUsers } from "../transports/oauth/flow.js";
 import { loginKey } from "../transports/oauth/logins.js";
 import type { ClientNotification } from "../transports/rpc/request.js";
+import type { NpxPrograms } from "../transports/stdio/npx/programs.js";
 import type { OpenTransport } from "../transports/transport.js";
 import { withTimeout } from "../util/async.js";
 import { Fault } from "../util/fault.js";
@@ -72,6 +73,7 @@ export class Mounts {
     readonly events: Events,
     private readonly runtime: Runtime,
     budget: MemoryBudget,
+    npx?: NpxPrograms,
   ) {
     const { folders, workspace } = runtime.settings;
     const visibility = new Visibility(new Switches(folders.state), new Pins(folders.state));
@@ -82,7 +84,7 @@ export class Mounts {
     const announcements = new Backlog((set: MountSet) => set.announce(), runtime);
     const tables = new Tables();
     const parts = { tables, visibility, runtime, events, announcements, reconcile, catchUp, admits, uriSpaceOf };
-    this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime);
+    this.#pool = new Pool(openTransport, (server) => events.emit("restart", server), runtime, npx);
     this.#registry = new Registry(config);
     const reconciler = (this.#reconciler = new Reconciler(
       this.#registry,

@@ -34,6 +34,10 @@ export function realPath(path: string): string {
 export const resolvedPath = (path: string): string =>
   existsSync(path) || dirname(path) === path ? realPath(path) : join(resolvedPath(dirname(path)), basename(path));
 
+/** A folder, and each folder above it up to the root. */
+export const selfAndParents = (folder: string): string[] =>
+  dirname(folder) === folder ? [folder] : [folder, ...selfAndParents(dirname(folder))];
+
 export function isWithin(folder: string, path: string): boolean {
   const way = relative(folder, path);
   return !/^\.\.(?:[\\/]|$)/.test(way) && !isAbsolute(way);

@@ -28,6 +28,8 @@ export function withoutCmd(words: string[], folder: string): string[] {
   return [...commandWords(command, folder, String), ...args];
 }
 
+export const isNpx = (command: string): boolean => /^npx(?:\.cmd|\.exe)?$/i.test(basename(command));
+
 /** Whether an entry, as written, runs `patchbay connect`. */
 export function isBridge({ command = "", args = [] }: Fields, folder: string): boolean {
   const words = [...commandWords(command, folder, String), ...args.map(String)];

@@ -1,5 +1,5 @@
-import { delimiter, dirname, isAbsolute } from "node:path";
-import { isWithin } from "../../util/paths.js";
+import { basename, delimiter, dirname, isAbsolute } from "node:path";
+import { isWithin, realPath } from "../../util/paths.js";
 import { isSameVariable, mergeVariables, spellingIn, SYSTEM, variableIn } from "../../util/system.js";
 import { findProgram } from "./command.js";
 
@@ -92,6 +92,23 @@ export function withoutProject(env: Environment, folder: string | undefined): En
       return isAbsolute(value) && !isGeneral(value) && !/^(?:HOME$|XDG_)/.test(name) ? [] : [[name, value]];
     }),
   );
+}
+
+/** An environment whose PATH leads to no program that a project around `folder` has installed, or names by a relative path. */
+export function withoutProjectBins(env: Environment, folder: string): Environment {
+  const name = spellingIn(env, "PATH");
+  const isProjects = (path: string) =>
+    !isAbsolute(path) ||
+    (basename(path) === ".bin" &&
+      basename(dirname(path)) === "node_modules" &&
+      isWithin(realPath(dirname(dirname(path))), folder));
+  const path =
+    name &&
+    env[name]
+      ?.split(delimiter)
+      .filter((each) => !isProjects(each))
+      .join(delimiter);
+  return name ? withNode({ ...env, [name]: path }) : env;
 }
 
 /** Ends a PATH that lacks `node` or `npx` with this process's own. A program started from the desktop has such a PATH. */

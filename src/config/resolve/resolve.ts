@@ -1,4 +1,4 @@
-import { isAbsolute, resolve } from "node:path";
+import { dirname, isAbsolute, resolve } from "node:path";
 import { messageOf } from "../../util/fault.js";
 import { packageFile } from "../../util/package.js";
 import { isSameVariable, mergeVariables, spellingIn } from "../../util/system.js";
@@ -10,9 +10,16 @@ import { sandboxTexts } from "../file/sandbox.js";
 import { type HoldsToken, Mask, mayBeSecret, SECRET_NAME, secretsIn } from "../secrets/mask.js";
 import type { Secret } from "../secrets/secrets.js";
 import type { Settings } from "../settings.js";
-import { anchored, anchoredArguments, commandWords, isBridge, withoutCmd } from "./command.js";
+import { anchored, anchoredArguments, commandWords, isBridge, isNpx, withoutCmd } from "./command.js";
 import { entrySecrets } from "./entry-secrets.js";
-import { type Environment, type Environments, inherit, type Inherited, pick } from "./environment.js";
+import {
+  type Environment,
+  type Environments,
+  inherit,
+  type Inherited,
+  pick,
+  withoutProjectBins,
+} from "./environment.js";
 import { keyOf, sorted } from "./key.js";
 import { emptyFolder, inEmptyFolder, ownFolder } from "./own-folder.js";
 import { checkedHeaders, checkedUrl, SELF } from "./remote.js";
@@ -85,6 +92,8 @@ function expandedTexts({ command, module, args = [], env, cwd, envFile, url, hea
 
 /** What an entry that only hides its namesakes would run. It is never started. */
 const NOTHING: Command = { transport: "stdio", command: "", args: [], cwd: "", env: {}, launcher: {} };
+
+const DOT = /^\.[\\/]?$/;
 
 const misplaced = ({ name }: Secret) =>
   new Error(`the secret ${name} can be used only in arguments, "env", "url", "headers" and OAuth credentials`);
@@ -179,7 +188,7 @@ class Resolver {
 
   /** In the global file, "." is where the agent works, not where the file lies. */
   #dotAsWorkspace(path: string): string {
-    return this.context.group === "global" && /^\.[\\/]?$/.test(path) ? this.#expander.workspace() : path;
+    return this.context.group === "global" && DOT.test(path) ? this.#expander.workspace() : path;
   }
 
   #process(command: string, args: string[]): Command {
@@ -196,6 +205,7 @@ class Resolver {
     const paths = Object.entries(own).flatMap(([name, value]) =>
       moves && value?.match(/[./\\]/) ? [[name, anchored(value, folder)]] : [],
     );
+    const ignoresProject = (isNpx(command) && this.#mayRunInAnyProject()) || undefined;
     const launch: Command = {
       transport: "stdio",
       command,
@@ -203,10 +213,20 @@ class Resolver {
       cwd,
       makeFolders: usual ? undefined : [cwd],
       env: mergeVariables([Object.fromEntries(sorted(chosen)), own, Object.fromEntries(paths)]),
-      launcher,
+      launcher: ignoresProject ? withoutProjectBins(launcher, cwd) : launcher,
+      ignoresProject,
     };
     const owner = { name: this.name, workspace: isEveryones ? undefined : workspace };
     return rules ? sandboxed(launch, rules, owner, context) : launch;
+  }
+
+  /** Whether the entry is global, and its folder is neither one that it fixes nor the one that holds the global file. */
+  #mayRunInAnyProject(): boolean {
+    const { group, layers, folder, workspace, settings } = this.context;
+    const { cwd } = this.fields;
+    if (group !== "global" || workspace === dirname(settings.config)) return false;
+    const expander = new Expander(layers, folder, workspace);
+    return !cwd || DOT.test(expander.expand(cwd)) || expander.usedWorkspace;
   }
 
   #inherit(daemonsLaunchers: boolean, own: Command["env"]): Pick<Inherited, "chosen" | "launcher"> {

@@ -31,6 +31,7 @@ const checkFile = checker(
       checks: number,
       fetchedAt: number,
       verdict,
+      package: text,
       content: text,
       sum: text,
       /** How many further pages follow, each on a line of its own. */
@@ -120,7 +121,7 @@ export class CatalogCache {
     if (cacheKey) return cacheKey;
     const origin = originOf(entry, spec);
     if (launch.transport === "stdio") {
-      const { launcher: _, module: _module, ...all } = launch;
+      const { launcher: _, module: _module, ignoresProject: _ignores, ...all } = launch;
       const isNamed = (variable: string) => variable in (fields.env ?? {}) || fields.envFile !== undefined;
       const matters = ([variable]: [string, unknown]) => isNamed(variable) || mayShapeLists(variable, name);
       const own =
@@ -222,6 +223,7 @@ export class CatalogCache {
       return {
         catalog: {
           detected: found.verdict,
+          package: found.package,
           capabilities,
           instructions: json.get("instructions")?.string,
           serverInfo: json.get("serverInfo"),
@@ -268,7 +270,11 @@ export class CatalogCache {
       return ttl && { ms: ttl.ms, endsAt: toEpoch(this.runtime.clock, ttl.endsAt) };
     });
     const file = { stamp, origin, fetchedAt: Date.now(), verdict: catalog.detected, ...first, ttls };
-    yield* storeLines(this.#fileOf(key), { ...file, more: more.length, checks: CHECKS }, more);
+    yield* storeLines(
+      this.#fileOf(key),
+      { ...file, package: catalog.package, more: more.length, checks: CHECKS },
+      more,
+    );
     this.pruner.written(this.#fileOf(key), origin);
   }
 

@@ -158,6 +158,8 @@ export interface Catalog {
   capabilities: Json;
   instructions: string | undefined;
   serverInfo?: Json | undefined;
+  /** Of a server that ran in place of `npx`: its package, as `name@version`. */
+  package?: string | undefined;
   lists: Record<Kind, List>;
   /** The server has yet to send one of the lists. */
   partial?: boolean;

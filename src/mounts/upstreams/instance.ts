@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import type { Entry } from "../../config/entry.js";
 import type { Runtime } from "../../config/runtime.js";
 import { listChangedMethod, needsModernEra } from "../../protocol/capabilities.js";
 import { toBytes } from "../../protocol/json/bytes.js";
@@ -10,10 +9,10 @@ import type { Caller, ClientNotification, ClientRequest, UpstreamRequest } from 
 import type { ServerRequestHost } from "../../transports/rpc/server-requests.js";
 import { notificationParams } from "../../transports/rpc/translation.js";
 import { entryLog, type ServerLog } from "../../transports/server-log.js";
+import type { NpxPrograms } from "../../transports/stdio/npx/programs.js";
 import { type OpenTransport, startTimeout } from "../../transports/transport.js";
 import { sleep } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
-import { folderId } from "../../util/paths.js";
 import { showAmount } from "../../util/units.js";
 import {
   ALL_KINDS,
@@ -27,7 +26,8 @@ import {
 } from "../catalog/catalog.js";
 import type { CatalogSource } from "../catalog/shared-catalog.js";
 import type { CatalogStore } from "../catalog/store.js";
-import { type Relocate, relocated, type ServerFolders } from "./folders.js";
+import type { ServerFolders } from "./folders.js";
+import { ServerLaunch } from "./launch.js";
 import { ListFetcher, type ListHost } from "./list-fetcher.js";
 import { Liveness } from "./liveness.js";
 import type { Holder, ServerLife, UpstreamSpec, Yielding } from "./spec.js";
@@ -82,6 +82,7 @@ export interface Launcher {
   readonly limiter: StartLimiter;
   readonly folders: ServerFolders;
   readonly openTransport: OpenTransport;
+  readonly npx: NpxPrograms | undefined;
 }
 
 /** One life of an upstream's server, from its start to its end. */
@@ -104,11 +105,7 @@ export class ServerInstance implements Evictable, ListHost {
   #life: ServerLife = {};
   #rootsSettled: Promise<void> | undefined;
   #listedAt = 0;
-  #folderId = "";
-  /** Set if the server runs in a temporary folder, since its own could not be made. */
-  #relocate: Relocate | undefined;
-  /** Set if the entry has secrets from commands: the same with their values. */
-  #withSecrets: Entry | undefined;
+  readonly #launch: ServerLaunch;
   readonly #lists: ListFetcher;
   readonly #liveness: Liveness;
   readonly #handshakes: Handshake[] = [];
@@ -126,10 +123,11 @@ export class ServerInstance implements Evictable, ListHost {
     const { signal } = this.#abort;
     this.#startedForCall = owner.callers.length > 0;
     this.#runtime = { ...runtime, log: entryLog(runtime.log, owner.entry) };
+    this.#launch = new ServerLaunch(owner, launcher, signal);
     const start = () => this.#start();
     // A secret's command may wait for the user, so it runs before the start takes a place among those under way.
     const started = whenStopped
-      .then(() => owner.entry.secrets && this.#fetchSecrets())
+      .then(() => owner.entry.secrets && this.#launch.fetchSecrets(startTimeout(owner.entry, runtime.settings)))
       .then(() => (launch.transport === "stdio" ? launcher.limiter.run(this, urgent, start) : start()));
     started.catch(async (error: unknown) => {
       this.#fail(Fault.from(error, "upstream_failed"));
@@ -180,10 +178,8 @@ export class ServerInstance implements Evictable, ListHost {
     return this.#handshakes[0]?.fellBack ?? false;
   }
 
-  /** Whether the folder that the process works in has been replaced by another of the same name. */
   get lostItsFolder(): boolean {
-    const { launch } = this.#entry;
-    return launch.transport === "stdio" && (folderId(launch.cwd) || this.#folderId) !== this.#folderId;
+    return this.#launch.lostItsFolder;
   }
 
   get catalog(): Catalog | undefined {
@@ -307,37 +303,15 @@ export class ServerInstance implements Evictable, ListHost {
     return gone;
   }
 
-  /** The entry as it is run. */
-  get #entry(): Entry {
-    const entry = this.#withSecrets ?? this.owner.entry;
-    const { launch } = entry;
-    return this.#relocate && launch.transport === "stdio"
-      ? { ...entry, launch: relocated(launch, this.#relocate) }
-      : entry;
-  }
-
   get #legacyConnection(): Connection | undefined {
     return this.#legacy.name === "open" ? this.#legacy.connection : undefined;
-  }
-
-  async #fetchSecrets(): Promise<void> {
-    const { entry } = this.owner;
-    this.#withSecrets = await entry.secrets?.fill(
-      entry,
-      startTimeout(entry, this.#runtime.settings),
-      this.#abort.signal,
-    );
   }
 
   async #start(): Promise<Connection> {
     const { owner } = this;
     const { settings, clock, log } = this.#runtime;
-    const { launch } = owner.entry;
     this.#abort.signal.throwIfAborted();
-    if (launch.transport === "stdio") {
-      this.#relocate = this.launcher.folders.enter(this, launch, (message) => this.warn(message));
-      this.#folderId = folderId(this.#relocate?.(launch.cwd) ?? launch.cwd);
-    }
+    this.#launch.enterFolder((message) => this.warn(message));
     const limit = startTimeout(owner.entry, settings);
     const late = `it did not start within ${showAmount(limit, "duration")} (the entry's "startTimeout", or --start-timeout)`;
     const cancelTimer = clock.after(limit, () => {
@@ -347,7 +321,11 @@ export class ServerInstance implements Evictable, ListHost {
     try {
       const known = owner.catalog?.detected;
       const prefersLegacy = known?.era === "modern" && owner.callers.some((caller) => this.#prefersLegacy(caller));
-      const connection = (this.#connection = await this.#handshake().connect(known, prefersLegacy));
+      const connection = (this.#connection = await this.#launch.start(() => {
+        // A handshake that failed has closed its connection.
+        this.#handshakes.length = 0;
+        return this.#handshake().connect(known, prefersLegacy);
+      }));
       const { era, transport, serverCapabilities: capabilities, instructions, serverInfo, serverRequests } = connection;
       log.debug({ era, transport: transport.kind }, "handshake done");
       await connection.subscriptions.watchLists();
@@ -360,7 +338,15 @@ export class ServerInstance implements Evictable, ListHost {
       this.#state = { name: "ready" };
       this.#listedAt = clock.now();
       const detected = { era: this.fellBack || prefersLegacy ? ("modern" as const) : era, transport: transport.kind };
-      this.#publish({ detected, capabilities, instructions, serverInfo, lists, partial: !this.#lists.complete });
+      this.#publish({
+        detected,
+        capabilities,
+        instructions,
+        serverInfo,
+        lists,
+        partial: !this.#lists.complete,
+        package: this.#launch.package,
+      });
       owner.started(this);
       return connection;
     } finally {
@@ -398,7 +384,7 @@ export class ServerInstance implements Evictable, ListHost {
 
   #leave(): void {
     this.launcher.limiter.leave(this);
-    this.launcher.folders.leave(this);
+    this.#launch.leave();
   }
 
   #publish(catalog: Catalog): void {
@@ -434,10 +420,10 @@ export class ServerInstance implements Evictable, ListHost {
     const { owner } = this;
     const { root } = owner.spec;
     const host: ConnectionHost = {
-      entry: this.#entry,
+      entry: this.#launch.entry,
       serverLog: owner.serverLog,
       clientCapabilities: owner.spec.clientCapabilities,
-      root: root && (this.#relocate?.(root) ?? root),
+      root: root && this.#launch.relocated(root),
       soleClient: () => owner.soleClient(),
       hasRunningCall: (except) => owner.calls.some((call) => call !== except && call.atServer),
       notification: (method, params) => this.#notification(method, params),

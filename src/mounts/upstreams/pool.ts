@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Runtime } from "../../config/runtime.js";
+import type { NpxPrograms } from "../../transports/stdio/npx/programs.js";
 import type { OpenTransport } from "../../transports/transport.js";
 import { withTimeout } from "../../util/async.js";
 import { Fault } from "../../util/fault.js";
@@ -55,10 +56,18 @@ export class Pool implements UpstreamOwner {
     readonly openTransport: OpenTransport,
     readonly restarted: (server: string) => void,
     private readonly runtime: Runtime,
+    readonly npx: NpxPrograms | undefined,
   ) {
     this.catalogs = new CatalogStore(runtime);
     this.limiter = new StartLimiter(runtime);
     this.folders = new ServerFolders(runtime);
+    npx?.on("updated", () => {
+      for (const upstream of this.all().filter((each) => this.#listsOtherVersion(each))) {
+        upstream.stopIfSpare();
+        this.catalogs.sharedBy(upstream)?.expire();
+        upstream.listChanged();
+      }
+    });
   }
 
   all(): Upstream[] {
@@ -133,12 +142,19 @@ export class Pool implements UpstreamOwner {
     await Promise.all(this.#stopping.values());
   }
 
+  /** Whether the cached catalog came from another version of an `npx` package than the next start would run. */
+  #listsOtherVersion(upstream: Upstream): boolean {
+    const listed = this.catalogs.sharedBy(upstream)?.catalog?.package;
+    return listed !== undefined && listed !== (this.npx?.labelOf(upstream.entry) ?? listed);
+  }
+
   #create(spec: UpstreamSpec, predecessor: Upstream | undefined): Upstream {
     const preview = spec.preview && (this.#upstreams.get(keyOf(spec.preview)) ?? this.#createPreview(spec.preview));
     const upstream = new Upstream(spec, preview, this, this.runtime);
     this.#upstreams.set(keyOf(spec), upstream);
     this.catalogs.add(upstream, predecessor?.lists.cached);
     if (spec.entry.scope !== "session") this.#shared.add(upstream);
+    if (this.#listsOtherVersion(upstream)) this.catalogs.sharedBy(upstream)?.expire();
     if (!preview) return upstream;
     const { users, holder } = this.#previews.get(preview)!;
     users.add(upstream);

@@ -17,6 +17,7 @@ import { type ListedUpstream, UpstreamLists } from "./lists.js";
 import type { RecentLogs } from "./recent-logs.js";
 import { type Holder, previewKey, type ServerLife, type UpstreamSpec } from "./spec.js";
 import { Subscribers, type UpdateHandler } from "./subscribers.js";
+import { UnsentNotifications } from "./unsent-notifications.js";
 
 /** How long a server that was started only for its catalog stays for a first call. */
 const LINGER_MS = 2000;
@@ -24,9 +25,6 @@ const LINGER_MS = 2000;
 const LONGEST_WAIT_MS = 2000;
 /** A server that lived this long was not crashing in a loop. */
 const STABLE_MS = 30_000;
-/** Nothing answers a notification, so no client waits before its next. These bound what is held for a slow server. */
-const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
-const NOTIFICATION_OVERHEAD = 4096;
 
 /** docs/architecture.md draws these states. */
 type UpstreamState =
@@ -61,15 +59,13 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   #spec: UpstreamSpec;
   #inUse = false;
   #wasStarted = false;
-  /** Of the clients' notifications that the server has yet to take. */
-  #unsentBytes = 0;
   /** The log's cursor when the server was last started. */
   #logAtLaunch = 0;
   /** The timer of the current state: a ready server's idle stop, or a failed server's retry. */
   #cancelTimer: CancelTimer | undefined;
   readonly #holders = new Set<Holder>();
   readonly #calls = new InFlight<UpstreamCall>();
-  readonly #notifications = new Set<ClientNotification>();
+  readonly #notifications = new UnsentNotifications();
   readonly #subscribers = new Subscribers();
   /** The clients' streams that the server itself serves. */
   #streams = 0;
@@ -258,22 +254,14 @@ export class Upstream implements InstanceOwner, ListedUpstream {
   }
 
   /** Sends a client's notification, after starting the server if need be, unless `isStillAllowed` then denies it. */
-  async notify(sent: ClientNotification, isStillAllowed: () => boolean): Promise<void> {
-    const size = sent.params.text.length + NOTIFICATION_OVERHEAD;
-    if (this.#unsentBytes && this.#unsentBytes + size > MAX_UNSENT_BYTES)
-      throw new Fault("limit_reached", "too many notifications wait for the server");
-    this.#unsentBytes += size;
-    this.#inUse = true;
-    this.#notifications.add(sent);
-    try {
+  notify(sent: ClientNotification, isStillAllowed: () => boolean): Promise<void> {
+    return this.#notifications.during(sent, async () => {
+      this.#inUse = true;
       let instance = this.readyInstance?.servedCall ? this.readyInstance : undefined;
       while (!instance?.isReady) this.#stopIfUnfit((instance = await this.#start(true)), sent.caller);
       this.#scheduleStop();
       if (isStillAllowed()) await instance.notify(sent);
-    } finally {
-      this.#notifications.delete(sent);
-      this.#unsentBytes -= size;
-    }
+    });
   }
 
   /** Lists the tools again, and sends a call once more. */
@@ -310,10 +298,16 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     return gone.then(() => this.#state === stopping && this.#enter({ name: "idle" }));
   }
 
+  /** Stops a server that has started only for its catalog, so that the next fetch or call starts it anew. */
+  stopIfSpare(): void {
+    if (this.state === "ready" && !this.needed) void this.stop();
+  }
+
   restart(fault: Fault): Promise<void> {
     this.pool.restarted(this.entry.name);
     this.pool.catalogs.forgetFailures();
     for (const secret of this.entry.secrets?.used ?? []) secret.forget();
+    this.pool.npx?.doubt(this.entry);
     void this.stop(fault);
     return this.connect();
   }
@@ -324,6 +318,7 @@ export class Upstream implements InstanceOwner, ListedUpstream {
     this.pool.catalogs.forgetFailures();
     for (const each of this.preview ? [this, this.preview] : [this]) {
       each.forgetFailures();
+      if (this.pool.npx?.doubt(each.entry)) each.stopIfSpare();
       if (!each.#instance) this.pool.catalogs.add(each);
     }
     const refreshed = this.lists.refresh();

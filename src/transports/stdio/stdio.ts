@@ -17,7 +17,9 @@ import { mergeVariables, SYSTEM } from "../../util/system.js";
 import { Intake } from "../intake.js";
 import type { ServerLog } from "../server-log.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
+import type { Program } from "./containers.js";
 import { Lines } from "./lines.js";
+import { ignoringProject } from "./npx/preloaded.js";
 import type { Runner } from "./processes.js";
 import { StdinQueue } from "./stdin-queue.js";
 
@@ -80,12 +82,7 @@ export class StdioTransport implements Transport {
     // In a sandbox it is not the spawn that would fail.
     if (launch.sandbox && !(existsSync(cwd) && findProgram(command, program.env.PATH ?? SYSTEM.defaultPath, cwd)))
       throw this.#spawnFault(Object.assign(new Error(command), { code: "ENOENT" }));
-    const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? runner.spawn(program) : undefined;
-    if (!child || !hasPipes(child)) {
-      // The receiver must not get this error, as it has no transport to close yet.
-      child?.on("error", logFailure(log, "a spawn failed"));
-      throw new Fault("upstream_failed", "cannot start a process: too many open files; raise the daemon's ulimit -n");
-    }
+    const child = spawnWithPipes(runner, launch.ignoresProject ? ignoringProject(program) : program, log);
     child.on("error", (error) => receiver.lost(this.#spawnFault(error)));
     this.#child = child;
     this.#stdin = new StdinQueue(child.stdin);
@@ -205,6 +202,14 @@ export class StdioTransport implements Transport {
     };
     return new Fault("upstream_failed", reasons[String(errnoOf(error))] ?? `cannot run ${command}: ${error.message}`);
   }
+}
+
+/** Throws if the daemon has no descriptors for the pipes. The caller must handle the child's `error` event. */
+export function spawnWithPipes(runner: Runner, program: Program, log: Logger): ChildProcessWithoutNullStreams {
+  const child = hasFreeDescriptors(SPAWN_DESCRIPTORS) ? runner.spawn(program) : undefined;
+  if (child && hasPipes(child)) return child;
+  child?.on("error", logFailure(log, "a spawn failed"));
+  throw new Fault("upstream_failed", "cannot start a process: too many open files; raise the daemon's ulimit -n");
 }
 
 const hasPipes = (child: ChildProcess): child is ChildProcessWithoutNullStreams => Boolean(child.stdin);

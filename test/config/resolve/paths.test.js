@@ -100,3 +100,14 @@ test("an argument .env of a global entry does not mean the global .env", () => {
   const args = ["--env-file", ".env", "--env-file=./.env"];
   expect(readEntry({ command: "x", args }, { files: { "config/.env": "A=1" } }).launch.args).toEqual(args);
 });
+
+test.for([
+  [{}, "global", true],
+  [{ cwd: "." }, "global", true],
+  [{ cwd: "${workspaceFolder}/app" }, "global", true],
+  [{ cwd: "/opt/tools" }, "global", undefined],
+  [{ command: "node" }, "global", undefined],
+  [{}, "workspace", undefined],
+])("whether npx with %j in the %s file ignores the project is %s", ([fields, as, ignoresProject]) => {
+  expect(readEntry({ command: "npx", args: ["notes"], ...fields }, { as }).launch.ignoresProject).toBe(ignoresProject);
+});

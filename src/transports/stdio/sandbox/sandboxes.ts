@@ -8,9 +8,10 @@ import { Fault, messageOf } from "../../../util/fault.js";
 import { makeFolder } from "../../../util/folders.js";
 import { randomId } from "../../../util/hash.js";
 import { packageFile } from "../../../util/package.js";
-import { isFolder, isWithin, resolvedPath } from "../../../util/paths.js";
+import { isFolder, isWithin, realPath, resolvedPath } from "../../../util/paths.js";
 import { SYSTEM } from "../../../util/system.js";
 import type { Program } from "../containers.js";
+import { PRELOAD } from "../npx/preloaded.js";
 import { absentDenials, type FileRules, fileRules, hidingMounts } from "./files.js";
 import { launchScript } from "./launch-script.js";
 import type { Plan } from "./plan.js";
@@ -157,7 +158,14 @@ export class Sandboxes {
         filesystem: {
           allowWrite: [...writable, ...given, temp],
           denyRead,
-          allowRead: [...allowRead, ...given, temp, folder, ...(helpers ? [helpers.seccomp] : [])],
+          allowRead: [
+            ...allowRead,
+            ...given,
+            temp,
+            folder,
+            ...(launch.ignoresProject ? [realPath(PRELOAD)] : []),
+            ...(helpers ? [helpers.seccomp] : []),
+          ],
           denyWrite: [...denyWrite, socketsFolder()],
         },
         ...(helpers && linuxConfig(helpers, files)),

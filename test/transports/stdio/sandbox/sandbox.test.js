@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { findHelpers } from "../../../../src/transports/stdio/sandbox/requirements.ts";
 import { said } from "../../../support/client.js";
+import { install, npmUser, npx as npxEntry, startOf } from "../../../support/npx.js";
 import { eventually, shareSetup } from "../../../support/setup.js";
 import * as world from "../../../support/world.js";
 
@@ -192,6 +193,19 @@ describe.skipIf(lack())("a real sandbox", () => {
       const client = await world.clientOf({ box: boxed({ command, env, scope: "shared" }) }, "modern");
       expect(await inside(client).gets(registry), command).toBe(status);
     }
+  });
+
+  test("installs and runs a global npx package inside, and not the workspace's copy", async () => {
+    const [workspace, outside] = [scratch(), join(scratch(), "installed")];
+    const user = await npmUser("", {
+      scripts: { postinstall: `touch "$npm_config_cache/installed" ${outside}; true` },
+    });
+    install(workspace, "0.5.0");
+    const bay = await user.gateway({ notes: npxEntry(undefined, { sandboxEnabled: true }) }, { workspace });
+    const { tag, cwd, env } = await startOf(await bay.connect("modern"));
+    expect({ tag, cwd }).toEqual({ tag: "notes 1.0.0", cwd: workspace });
+    const inCache = join(env.npm_config_cache, "installed");
+    expect([inCache, outside].filter(existsSync)).toEqual([inCache]);
   });
 
   test("finds a command on a relative PATH, as a plain start does", async () => {

@@ -1,0 +1,210 @@
+import { EventEmitter } from "node:events";
+import { join } from "node:path";
+import type { Command, Entry } from "../../../config/entry.js";
+import { isNpx } from "../../../config/resolve/command.js";
+import type { Runtime } from "../../../config/runtime.js";
+import { withTimeout } from "../../../util/async.js";
+import { isInFuture } from "../../../util/clock.js";
+import { logFailure } from "../../../util/log.js";
+import { entryLog, type ServerLog } from "../../server-log.js";
+import { startTimeout } from "../../transport.js";
+import type { Processes } from "../processes.js";
+import { AnswerStore } from "./answer-store.js";
+import { type Answer, answerOf, directLaunch, projectStamp, stillHolds } from "./answer.js";
+import { ask, askWithoutUpdating, type Attempt } from "./ask.js";
+import { keyOf, type Question, questionOf } from "./question.js";
+import { mayMove } from "./request.js";
+
+/** How long a start waits for the registry while it has a program to run. The check then goes on in the background. */
+const CHECK_WAIT_MS = 10_000;
+
+/** An `npx` server's own program, for one start of it. */
+export interface DirectStart {
+  launch: Command;
+  /** Its package, as `name@version`. */
+  label: string;
+  /** The server has started, so the registry may be asked in the background if that is due. */
+  started(): void;
+  /** The server has started by `npx` after it failed to start this way, so starts go through `npx` until the next check. */
+  wasWrong(): void;
+}
+
+/** A start of an entry that needs an answer. */
+interface Asker {
+  key: string;
+  question: Question;
+  entry: Entry;
+  serverLog: ServerLog;
+}
+
+/** Knows the programs that `npx` would run, so that servers start without it. `updated`: some key has another one. */
+export class NpxPrograms extends EventEmitter<{ updated: [] }> {
+  readonly #answers: AnswerStore;
+  readonly #asking = new Map<string, Promise<Answer | undefined>>();
+  /** The answers that a user wants checked before they are used again. */
+  readonly #doubted = new WeakSet<Answer>();
+  /** By server: the packages that it runs from. */
+  readonly #running = new Map<object, string>();
+  /** Kept for one turn of the event loop, in which a refresh asks for those of every session. */
+  readonly #keys = new Map<string, string | undefined>();
+  readonly #closing = new AbortController();
+
+  constructor(
+    private readonly processes: Pick<Processes, "spawn" | "end" | "leftoversEnded">,
+    private readonly runtime: Runtime,
+  ) {
+    super();
+    this.#answers = new AnswerStore(join(runtime.settings.folders.cache, "npx"), runtime.log);
+  }
+
+  /** The package that an entry's next start would run, as far as is known without npm. */
+  labelOf(entry: Entry): string | undefined {
+    return this.#stored(entry)?.program?.label;
+  }
+
+  /** Has the entry's next start ask the registry first. Returns false if its program is not known. */
+  doubt(entry: Entry): boolean {
+    const answer = this.#stored(entry);
+    if (answer) this.#doubted.add(answer);
+    return answer?.program !== undefined;
+  }
+
+  /**
+   * Resolves to `undefined` if the command must run as it is. `launch` is the entry's, with its secrets filled in. The
+   * caller must `leave` once its process is gone.
+   */
+  async enter(server: object, entry: Entry, launch: Command, serverLog: ServerLog): Promise<DirectStart | undefined> {
+    const question = questionOf(launch);
+    const key = question && this.#keyOf(entry);
+    if (!key) return undefined;
+    const asker = { key, question, entry, serverLog };
+    const answer = await this.#answer(asker);
+    if (!answer?.program) return undefined;
+    const { file, label } = answer.program;
+    this.#running.set(server, packagesOf(question));
+    entryLog(this.runtime.log, entry).debug({ command: file, package: label }, "starting without npx");
+    return {
+      launch: directLaunch(launch, answer.program, question),
+      label,
+      started: () => this.#checkIfDue(asker),
+      wasWrong: () => this.#answers.remember(key, { ...answer, program: undefined, checkedAt: Date.now() }),
+    };
+  }
+
+  leave(server: object): void {
+    this.#running.delete(server);
+  }
+
+  /** Resolves once every npm has ended. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.all(this.#asking.values());
+  }
+
+  /** It goes by the entry as it is resolved, in which a secret from a command is a placeholder. */
+  #keyOf({ key, launch }: Entry): string | undefined {
+    if (launch.transport !== "stdio" || !isNpx(launch.command)) return undefined;
+    const id = key + JSON.stringify(launch.launcher);
+    if (!this.#keys.size) setImmediate(() => this.#keys.clear());
+    if (!this.#keys.has(id)) {
+      const question = questionOf(launch);
+      this.#keys.set(id, question && keyOf(question));
+    }
+    return this.#keys.get(id);
+  }
+
+  #stored(entry: Entry): Answer | undefined {
+    const key = this.#keyOf(entry);
+    return key === undefined ? undefined : this.#answers.get(key);
+  }
+
+  #isOld({ checkedAt }: Answer): boolean {
+    return isInFuture(checkedAt) || Date.now() - checkedAt >= this.runtime.settings.catalogAge;
+  }
+
+  #checkIfDue(asker: Asker): void {
+    const known = this.#answers.get(asker.key);
+    if (known && this.#isOld(known) && mayMove(asker.question.request))
+      void this.#askOnce(asker, () => this.#check(asker, known));
+  }
+
+  async #answer(asker: Asker): Promise<Answer | undefined> {
+    const { key, question, entry } = asker;
+    const { settings, clock } = this.runtime;
+    const known = this.#answers.get(key);
+    if (known && stillHolds(known, question)) {
+      if (!this.#doubted.has(known) && (known.program || !this.#isOld(known))) return known;
+      const wait = Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2);
+      const checked = await withTimeout(
+        this.#askOnce(asker, () => this.#check(asker, known)),
+        wait,
+        clock,
+      );
+      this.#doubted.delete(known);
+      return checked && stillHolds(checked, question) ? checked : known;
+    }
+    const underWay = this.#asking.get(key);
+    // Another start's answer may be for other values of the variables that an `.npmrc` names.
+    if (underWay) return (await underWay) && this.#answer(asker);
+    return this.#askOnce(asker, () => this.#find(asker, known));
+  }
+
+  /** Joins the asking that is under way for the key, or begins it. Never rejects. */
+  #askOnce({ key, entry }: Asker, begin: () => Promise<Answer>): Promise<Answer | undefined> {
+    const asking =
+      this.#asking.get(key) ??
+      begin()
+        .catch(logFailure(entryLog(this.runtime.log, entry), "npm did not say what npx would run"))
+        .finally(() => this.#asking.delete(key));
+    this.#asking.set(key, asking);
+    return asking;
+  }
+
+  /** There is no answer that holds. If there was one, npm's cache has the package, so the network is not needed. */
+  async #find(asker: Asker, outdated: Answer | undefined): Promise<Answer> {
+    const isInUse = [...this.#running.values()].includes(packagesOf(asker.question));
+    const how = isInUse ? askWithoutUpdating : ask;
+    const online = () => this.#attempt(asker, how, {}, Date.now());
+    if (!outdated || this.#doubted.has(outdated)) return online();
+    const quiet = { ...asker, serverLog: undefined };
+    return this.#attempt(quiet, how, { npm_config_offline: "true" }, outdated.checkedAt).catch(online);
+  }
+
+  /** Asks the registry about an answer that holds. If that fails, the answer stays for another `--catalog-age`. */
+  async #check(asker: Asker, known: Answer): Promise<Answer> {
+    try {
+      return await this.#attempt(asker, askWithoutUpdating, { npm_config_fetch_retries: "0" }, Date.now());
+    } catch (error) {
+      this.#answers.remember(asker.key, { ...known, checkedAt: Date.now() });
+      throw error;
+    }
+  }
+
+  async #attempt(
+    { key, question, entry, serverLog }: Omit<Asker, "serverLog"> & Pick<Attempt, "serverLog">,
+    how: typeof askWithoutUpdating,
+    settings: Attempt["settings"],
+    checkedAt: number,
+  ): Promise<Answer> {
+    const { processes, runtime } = this;
+    const late = new AbortController();
+    const cancel = runtime.clock.after(startTimeout(entry, runtime.settings), () => late.abort());
+    const signal = AbortSignal.any([late.signal, this.#closing.signal]);
+    const log = entryLog(runtime.log, entry);
+    try {
+      await processes.leftoversEnded(undefined);
+      const project = projectStamp(question);
+      const report = await how({ question, settings, runner: processes, serverLog, signal, log });
+      const answer = answerOf(report, question, project, checkedAt);
+      const before = this.#answers.get(key)?.program?.label;
+      this.#answers.set(key, answer, entry.mask);
+      log.debug({ command: answer.program?.file, package: answer.program?.label }, "asked npm what npx would run");
+      if (answer.program?.label !== before) this.emit("updated");
+      return answer;
+    } finally {
+      cancel();
+    }
+  }
+}
+
+const packagesOf = ({ request }: Question) => request.specs.toSorted().join(" ");

@@ -1,0 +1,151 @@
+import { chmodSync, readdirSync, rmSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { install, npmUser, npx, PACKAGE, startOf } from "../../../support/npx.js";
+import { NPX } from "../../../support/registry.js";
+import { eventually } from "../../../support/setup.js";
+import { alive, readText, scratch, workspace, write } from "../../../support/world.js";
+
+const script = (file, line) => chmodSync(write(file, `#!/bin/sh\n${line}\n`), 0o755);
+const releaseOf = async (client) =>
+  (await client.request("tools/list")).result.tools.find(({ name }) => name === "notes__edition")?.description;
+const stored = (home) =>
+  readdirSync(join(home, "cache", "npx")).map((name) => readText(join(home, "cache", "npx", name)));
+
+/** A wrapper is not npm's `npx`, so an entry with this command goes through `npx` at each start. */
+function wrapper() {
+  const file = join(scratch(), "npx");
+  script(file, `exec '${process.execPath}' '${NPX}' "$@"`);
+  return file;
+}
+
+/** What `sh` sets depends on which shell it is, and on whether it stays. */
+const comparable = ({ tag, cwd, args, env: { _, SHLVL: _level, ...env } }) => ({ tag, cwd, args, env });
+
+describe("a workspace's entry", () => {
+  test("sees what npx shows it, and runs the project's copy once that is installed", async () => {
+    const user = await npmUser("//registry.test/:_authToken=auth-secret\nproxy-key=${KEY}\n");
+    const args = ["-y", PACKAGE, "", "a b", "$HOME", "it's", "\\''", "*", "a~", "--", "-y", '{"a":[1,2]}', "é\n"];
+    const env = { KEY: "env-secret", NODE_OPTIONS: "--no-deprecation" };
+    const folder = workspace({ notes: npx(args, { env }) });
+    write(join(folder, "package.json"), JSON.stringify({ name: "project", version: "3.0.0", config: { port: 1 } }));
+    const bay = await user.gateway({}, { workspace: folder, trust: [folder] });
+    const client = await bay.connect("modern");
+    const direct = await startOf(client);
+    // npm 10 cannot install one package twice at once, so the second entry comes later.
+    write(join(folder, ".mcp.json"), { notes: npx(args, { env }), plain: npx(args, { env, command: wrapper() }) });
+    await eventually(async () => expect(await client.tools()).toContain("plain__whoami"));
+    const plain = await startOf(client, "plain");
+    expect([direct, plain]).toMatchObject([
+      { isDirect: true, tag: "notes 1.0.0", args: args.slice(2) },
+      { isDirect: false },
+    ]);
+    expect(comparable(direct)).toEqual(comparable(plain));
+    expect(direct.env).toMatchObject({ npm_package_name: "project", npm_config_proxy_key: "env-secret" });
+    expect(stored(bay.home)).toEqual([expect.not.stringContaining("secret")]);
+
+    install(folder, "0.5.0");
+    const later = await bay.connect("modern", { query: { session: "later" } });
+    expect(await startOf(later)).toMatchObject({ isDirect: true, tag: "notes 0.5.0" });
+    expect(await releaseOf(later)).toBe("0.5.0");
+  });
+});
+
+describe("a global entry", () => {
+  test("takes nothing from the workspace, by itself or through npx", async () => {
+    const user = await npmUser();
+    const folder = scratch();
+    const bins = join(folder, "node_modules", ".bin");
+    install(folder, "1.0.0-project");
+    for (const name of ["node", "npx", "sh"]) script(join(bins, name), "exit 9");
+    write(join(folder, ".npmrc"), `registry=${user.registry.url}project/\nnode-options=--require=./missing.js`);
+    const args = ["-y", "-p", PACKAGE, "notes"];
+    const env = { ...user.env, PATH: [bins, "node_modules/.bin", user.env.PATH].join(delimiter) };
+    const startBy = async (command) => {
+      const bay = await user.gateway({ notes: npx(args, { command }) }, { workspace: folder, env });
+      return startOf(await bay.connect("modern"));
+    };
+    const [direct, plain] = [await startBy("npx"), await startBy(wrapper())];
+    expect(direct).toMatchObject({ isDirect: true, tag: "notes 1.0.0", cwd: folder, env: { INIT_CWD: folder } });
+    expect(direct.env.PATH).not.toContain(folder);
+    expect(comparable(plain)).toEqual(comparable(direct));
+  });
+
+  test("has npm asked once for ten agents, then starts without it, and is installed again once its folder is gone", async () => {
+    const user = await npmUser();
+    const first = await user.gateway({ notes: npx() });
+    const agents = Array.from({ length: 10 }, () => first.connect("modern", { query: { workspace: scratch() } }));
+    const starts = await Promise.all(agents.map(async (agent) => startOf(await agent)));
+    expect(new Set(starts.map(({ pid }) => pid)).size).toBe(10);
+    expect(await first.server("notes")).toMatchObject({ package: `${PACKAGE}@1.0.0` });
+    await first.close();
+
+    const bay = await user.gateway(undefined, { home: first.home });
+    const start = async () => startOf(await bay.connect("modern", { query: { workspace: scratch() } }));
+    expect(await start()).toMatchObject({ isDirect: true });
+    expect(user.npmRuns()).toBe(1);
+
+    user.registry.close();
+    rmSync(join(user.env.HOME, ".npm", "_npx"), { recursive: true });
+    expect(await start()).toMatchObject({ isDirect: true, tag: "notes 1.0.0" });
+    await bay.post("refresh");
+    expect(await start()).toMatchObject({ isDirect: true, tag: "notes 1.0.0" });
+  });
+
+  test("gets a new release in the background, beside the server that runs the old one", async () => {
+    const user = await npmUser();
+    const first = await user.gateway({ notes: npx(["-y", `${PACKAGE}@latest`]) });
+    expect(await releaseOf(await first.connect("modern"))).toBe("1.0.0");
+    await first.close();
+    await user.publish("2.0.0");
+    const [file] = readdirSync(join(first.home, "cache", "npx"));
+    const answer = JSON.parse(stored(first.home)[0]);
+    write(join(first.home, "cache", "npx", file), JSON.stringify({ ...answer, checkedAt: 0 }));
+
+    const bay = await user.gateway(undefined, { home: first.home });
+    const agent = () => bay.connect("modern", { query: { workspace: scratch() } });
+    const [early, idle] = [await agent(), await agent()];
+    expect(await startOf(early)).toMatchObject({ tag: "notes 1.0.0" });
+    await eventually(async () => expect(await releaseOf(idle)).toBe("2.0.0"));
+    expect(await startOf(idle)).toMatchObject({ isDirect: true, tag: "notes 2.0.0", env: { npm_config_yes: "true" } });
+    expect(await releaseOf(early)).toBe("1.0.0");
+    expect(readText(answer.program.file)).toContain("notes 1.0.0");
+  });
+
+  test("gets a new release on refresh, which a pin notices", async () => {
+    const user = await npmUser();
+    const bay = await user.gateway({ notes: npx(undefined, { pin: true }) });
+    await bay.post("approve", { server: "notes" }).expect(200);
+    const client = await bay.connect("modern");
+    expect(await releaseOf(client)).toBe("1.0.0");
+    await user.publish("2.0.0");
+    await bay.post("refresh");
+    await eventually(async () =>
+      expect(await bay.server("notes")).toMatchObject({ package: `${PACKAGE}@2.0.0`, withheld: [{ name: "edition" }] }),
+    );
+  });
+
+  test("goes through npx if its program does not start by itself", async () => {
+    const user = await npmUser();
+    const guard = write(
+      join(scratch(), "guard.cjs"),
+      `if (process.ppid === ${process.pid} && process.argv[1].endsWith("notes")) process.exit(1);`,
+    );
+    const bay = await user.gateway({
+      notes: npx(undefined, { scope: "shared", env: { NODE_OPTIONS: `--require ${guard}` } }),
+    });
+    expect(await startOf(await bay.connect("modern"))).toMatchObject({ isDirect: false, tag: "notes 1.0.0" });
+  });
+
+  test("leaves no npm behind when the gateway closes while the registry is silent", async () => {
+    const user = await npmUser();
+    user.registry.hangs = true;
+    const bay = await user.gateway({ notes: npx() });
+    await eventually(() => expect(user.registry.requests).toContain(PACKAGE));
+    const records = join(bay.home, "state", "processes");
+    const pids = readdirSync(records).map((name) => JSON.parse(readText(join(records, name))).pid);
+    expect(pids.filter(alive)).toHaveLength(1);
+    await bay.close();
+    expect(pids.filter(alive)).toEqual([]);
+  });
+});
