@@ -17,6 +17,7 @@ const PARTS = {
   ...(await import("./features.js")),
   ...(await import("./search.js")),
   ...(await import("./volume.js")),
+  ...(await import("./npx.js")),
   scale: (await import("./scale.js")).scale,
 };
 console.log(`${cpus().length} × ${cpus()[0].model}, ${process.platform}, Node ${process.version}`);
