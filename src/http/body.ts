@@ -2,8 +2,11 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Settings, showLimit } from "../config/settings.js";
 import { IncomingJson, readJson, type Received } from "../protocol/json/incoming.js";
 import { type Json, wellFormed } from "../protocol/json/json.js";
+import { systemClock } from "../util/clock.js";
 import { Fault } from "../util/fault.js";
 import { type GiveUpReason, type MemoryBudget, type Share, SMALL_MESSAGE } from "../util/memory-budget.js";
+import { hasTime } from "../util/turns.js";
+import { Uploads } from "./uploads.js";
 
 /** How many bytes a body may have, and that limit as a refusal names it. */
 export interface BodyLimit {
@@ -24,6 +27,8 @@ export const clientOf = ({ headers, url }: IncomingMessage) =>
 
 /** Reads request bodies within the memory budget. */
 export class BodyReader {
+  readonly uploads = new Uploads();
+
   constructor(
     private readonly settings: Settings,
     private readonly budget: MemoryBudget,
@@ -43,6 +48,7 @@ export class BodyReader {
     if (!chunked && expected > limit.bytes) return done(tooLarge());
 
     let share: Share | undefined;
+    let endUpload: (() => void) | undefined;
     let incoming: IncomingJson | undefined;
     let receiver: BodyReceiver | undefined = done;
     const finish = (body: Received | Fault) => {
@@ -50,6 +56,7 @@ export class BodyReader {
       receiver = share = incoming = undefined;
       kept?.keep(body instanceof Fault ? 0 : body.length);
       deliver?.(body, kept);
+      endUpload?.();
     };
     const watch = () => {
       if (!receiver || request.destroyed) return;
@@ -59,7 +66,11 @@ export class BodyReader {
       };
       const holder = { owner: `from ${clientOf(request)}`, source: request, patience: PATIENCE_MS, giveUp };
       share = this.budget.share({ direction: "request", ...holder });
-      request.once("close", () => share?.release());
+      endUpload = this.uploads.begin(clientOf(request));
+      request.once("close", () => {
+        share?.release();
+        endUpload?.();
+      });
     };
     const onData = (chunk: Buffer) => {
       if (!receiver) return;
@@ -69,7 +80,13 @@ export class BodyReader {
       incoming.push(chunk);
       // That saves the wait for the stream's end.
       if (incoming.length === expected) finish(incoming.received());
-      else if (incoming.length > SMALL_MESSAGE) share?.arriving(incoming.length, Math.min(expected, limit.bytes));
+      else if (incoming.length > SMALL_MESSAGE) {
+        share?.arriving(incoming.length, Math.min(expected, limit.bytes));
+        // Node would read megabytes of one socket before it turns to the next.
+        if (request.isPaused() || hasTime(systemClock)) return;
+        request.pause();
+        setImmediate(() => share?.isWaiting || request.resume());
+      }
     };
     request.on("data", onData);
     if (chunked) request.on("end", () => finish(incoming?.received() ?? Buffer.alloc(0)));

@@ -12,7 +12,7 @@ import { Endpoint } from "./endpoint.js";
 export function buildApp(auth: Auth, parts: RestParts): FastifyInstance {
   const { mounts, reader, writer, runtime } = parts;
   const { settings, log } = runtime;
-  const endpoint = new Endpoint(mounts, new Addresses(), writer, runtime);
+  const endpoint = new Endpoint(mounts, new Addresses(), reader.uploads, writer, runtime);
   const limit = callBodyLimit(settings);
 
   function sendError(error: unknown, _: unknown, reply: FastifyReply): void {

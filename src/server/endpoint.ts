@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Runtime } from "../config/runtime.js";
 import { parseBody } from "../http/body.js";
 import type { ResponseWriter } from "../http/response-writer.js";
+import type { Uploads } from "../http/uploads.js";
 import type { Mounts } from "../mounts/mounts.js";
 import type { Bearer } from "../mounts/policy/token.js";
 import { HOLD_HEADER } from "../protocol/daemon-headers.js";
@@ -39,10 +40,11 @@ export class Endpoint {
   constructor(
     private readonly mounts: Mounts,
     private readonly addresses: Addresses,
+    uploads: Uploads,
     private readonly writer: ResponseWriter,
     private readonly runtime: Runtime,
   ) {
-    this.#legacy = new LegacyEdge(mounts, runtime);
+    this.#legacy = new LegacyEdge(mounts, uploads, runtime);
     this.#modern = new ModernEdge(mounts, runtime);
   }
 

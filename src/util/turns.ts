@@ -54,6 +54,9 @@ const byClock = new WeakMap<Clock, Turns>();
 
 const turnsOf = (clock: Clock) => byClock.get(clock) ?? byClock.set(clock, new Turns(clock)).get(clock)!;
 
+/** Whether long work may go on in this turn of the event loop. */
+export const hasTime = (clock: Clock): boolean => turnsOf(clock).hasTime;
+
 /** Runs the steps without a pause. */
 export function atOnce<T>(steps: Steps<T>): T {
   for (;;) {

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { atOnce, type Steps } from "../../util/turns.js";
 import { withoutByteOrderMark } from "./bytes.js";
 import { Json } from "./json.js";
 import { Opener } from "./opener.js";
@@ -97,14 +98,20 @@ export class IncomingJson {
   }
 }
 
+/** Scans a long message that has come in one piece. */
+export function* scanned(message: Buffer, maxDepth: number, strict: boolean): Steps<IncomingJson> {
+  const incoming = new IncomingJson(maxDepth, strict);
+  for (let at = 0; at < message.length; at += LONGEST_WHOLE) {
+    incoming.push(message.subarray(at, at + LONGEST_WHOLE));
+    yield;
+  }
+  return incoming;
+}
+
 /** A message's JSON. A long one was scanned by the limits that its `IncomingJson` was given. */
 export function readJson(message: Received, maxDepth: number, strict: boolean): Json | Malformed {
   if (message instanceof IncomingJson) return message.end();
-  if (message.length > LONGEST_WHOLE) {
-    const incoming = new IncomingJson(maxDepth, strict);
-    for (let at = 0; at < message.length; at += LONGEST_WHOLE) incoming.push(message.subarray(at, at + LONGEST_WHOLE));
-    return incoming.end();
-  }
+  if (message.length > LONGEST_WHOLE) return atOnce(scanned(message, maxDepth, strict)).end();
   return strict && !isUtf8(message) ? NOT_UTF8 : Json.read(withoutByteOrderMark(message), maxDepth, strict);
 }
 

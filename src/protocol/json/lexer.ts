@@ -28,7 +28,10 @@ export function pastSpace(bytes: Buffer, at: number): number {
 export function stringStop(bytes: Buffer, from: number, strict: boolean): number {
   const limit = Math.min(from + WALK, bytes.length);
   const at = walk(bytes, from, limit, strict);
-  if (at < limit || at === bytes.length) return at;
+  return at < limit || at === bytes.length ? at : longStringStop(bytes, at, strict);
+}
+
+function longStringStop(bytes: Buffer, at: number, strict: boolean): number {
   const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   return strict ? checkLongString(bytes, words, at) : searchLongString(bytes, words, at);
 }
@@ -74,7 +77,7 @@ function searchLongString(bytes: Buffer, words: DataView, from: number): number 
     while (first > from && bytes[first - 1] === BACKSLASH) first--;
     if ((at - first) % 2 === 0) return at;
     if (quote < 0) return at - 1;
-    at = pastEscapedQuotes(words, at + 1, Math.min(at + DENSE, bytes.length - 4));
+    at = pastEscapedQuotes(words, at + 1, Math.min(at + DENSE, bytes.length));
   }
 }
 
@@ -101,11 +104,15 @@ function nextOf(bytes: Buffer, byte: number, from: number, stop: number): number
 
 const TOP_BITS = 0x80808080 | 0;
 
-/** The top bit of each of a word's bytes is clear where that byte is zero, and only there. */
-const nonZero = (word: number) => ((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word;
+/** The top bit of each of a word's bytes is clear where that byte is the one that `pattern` repeats, and only there. */
+const differs = (word: number, pattern: number) => (((word & 0x7f7f7f7f) ^ pattern) + 0x7f7f7f7f) | 0 | word;
+const backslashesIn = (word: number) => ~differs(word, 0x5c5c5c5c);
+const quotesIn = (word: number) => ~differs(word, 0x22222222);
+/** Moves each byte's mark on to the next byte. `earlier` are the marks of the word before. */
+const following = (marks: number, earlier: number) => (marks << 8) | (earlier >>> 24);
 
 /** Has one of `TOP_BITS` if any of a word's bytes is a control character. */
-const controls = (word: number) => (word - 0x20202020) & ~word;
+const controls = (word: number) => ((word - 0x20202020) | 0) & ~word;
 
 /** Takes 16 bytes at a time, up to the first 16 with a control character. */
 function pastPrintable(words: DataView, from: number, stop: number): number {
@@ -119,17 +126,21 @@ function pastPrintable(words: DataView, from: number, stop: number): number {
 }
 
 /**
- * In JSON that is itself in a string, a native search would stop every few bytes. This takes four bytes at a time, up to
- * the first word with a quote that does not follow exactly one backslash.
+ * In JSON that is itself in a string, a native search would stop every few bytes. This takes eight bytes at a time, up to
+ * the first eight with a quote that follows no backslash, or a backslash that follows one.
  */
 function pastEscapedQuotes(words: DataView, from: number, stop: number): number {
   let at = from;
-  for (let earlier = 0; at < stop; at += 4) {
-    const word = words.getInt32(at, true);
-    const slashes = ~nonZero(word ^ 0x5c5c5c5c);
-    const escaped = ((slashes << 8) | (earlier >>> 24)) & ~((slashes << 16) | (earlier >>> 16));
-    if (~(nonZero(word ^ 0x22222222) | escaped) & TOP_BITS) break;
-    earlier = slashes;
+  for (let earlier = 0; at + 8 <= stop; at += 8) {
+    const low = words.getInt32(at, true);
+    const high = words.getInt32(at + 4, true);
+    const lowSlashes = backslashesIn(low);
+    const highSlashes = backslashesIn(high);
+    const lowEscaped = following(lowSlashes, earlier);
+    const highEscaped = following(highSlashes, lowSlashes);
+    const doubled = (lowSlashes & lowEscaped) | (highSlashes & highEscaped);
+    if ((doubled | (quotesIn(low) & ~lowEscaped) | (quotesIn(high) & ~highEscaped)) & TOP_BITS) break;
+    earlier = highSlashes;
   }
   return at;
 }
@@ -140,9 +151,8 @@ function pastCheckedWords(words: DataView, from: number, stop: number): number {
   let earlier = 0;
   for (; at < stop; at += 4) {
     const word = words.getInt32(at, true);
-    const slashes = ~nonZero(word ^ 0x5c5c5c5c);
-    const quotes = ~nonZero(word ^ 0x22222222);
-    if (((quotes ^ ((slashes << 8) | (earlier >>> 24))) | controls(word)) & TOP_BITS) break;
+    const slashes = backslashesIn(word);
+    if (((quotesIn(word) ^ following(slashes, earlier)) | controls(word)) & TOP_BITS) break;
     earlier = slashes;
   }
   // A backslash that ended the last word has not been judged.
@@ -157,14 +167,19 @@ function pastDigits(bytes: Buffer, at: number): number {
   return at;
 }
 
+const [TRUE, FALSE, NULL] = [Buffer.from("true"), Buffer.from("false"), Buffer.from("null")];
+
+function pastWord(bytes: Buffer, start: number, word: Buffer): number {
+  for (let index = 1; index < word.length; index++)
+    if (byteAt(bytes, start + index) !== word[index]) return ~(start + index);
+  return start + word.length;
+}
+
 /** The position after a number, `true`, `false` or `null`. If there is none, `~` the position of the wrong byte. */
 export function pastScalar(bytes: Buffer, start: number): number {
   const first = byteAt(bytes, start);
-  const word = first === 0x74 ? "true" : first === 0x66 ? "false" : first === 0x6e ? "null" : "";
-  for (let index = 1; index < word.length; index++) {
-    if (byteAt(bytes, start + index) !== word.charCodeAt(index)) return ~(start + index);
-  }
-  if (word) return start + word.length;
+  if (first === 0x74 || first === 0x66 || first === 0x6e)
+    return pastWord(bytes, start, first === 0x74 ? TRUE : first === 0x66 ? FALSE : NULL);
   let at = first === 0x2d ? start + 1 : start;
   at = byteAt(bytes, at) === 0x30 ? at + 1 : pastDigits(bytes, at);
   if (at >= 0 && byteAt(bytes, at) === 0x2e) at = pastDigits(bytes, at + 1);

@@ -151,8 +151,9 @@ export class Scanner<T> {
         at++;
       }
       if (state === IN_KEY) {
-        state = AFTER_KEY;
         if (depth === opened) opener.key(this.#start, offset + at, bytes, offset);
+        state = at < length && bytes[at] === COLON ? VALUE : AFTER_KEY;
+        if (state === VALUE) at++;
       } else {
         state = AFTER_VALUE;
         if (depth !== opened) continue;

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Runtime } from "../../config/runtime.js";
+import type { Uploads } from "../../http/uploads.js";
 import { CALL_METHODS } from "../../mounts/calls/router.js";
 import type { Mounts } from "../../mounts/mounts.js";
 import type { Bearer } from "../../mounts/policy/token.js";
@@ -19,11 +20,13 @@ import { LegacyRequest } from "./request.js";
 
 /** How much of a client's capabilities, and of its `clientInfo`, is stored. */
 const MAX_STORED = 65_536;
+const MAX_KEPT_CANCELLATION = 4096;
 
 /** The endpoint as clients of 2024-11-05 to 2025-11-25 see it. */
 export class LegacyEdge {
   constructor(
     private readonly mounts: Mounts,
+    private readonly uploads: Uploads,
     private readonly runtime: Runtime,
   ) {}
 
@@ -80,7 +83,8 @@ export class LegacyEdge {
           new LegacyRequest(client, id, params, headers, batch?.sink() ?? reply, bearer.name),
         );
       else if (method !== undefined && this.mounts.passes(method, client.filter)) this.#pass(client, method, params);
-      else handleNotification(client, method, params);
+      else if (method === "notifications/cancelled") this.#cancel(client, params, String(headers["mcp-session-id"]));
+      else if (method === "notifications/roots/list_changed") client.session.mountSet.rootsChanged();
     }
     if (!requests) reply.accept();
   }
@@ -123,6 +127,18 @@ export class LegacyEdge {
         .catch(logFailure(this.runtime.log, "a subscription was not restored"));
     }
     return client;
+  }
+
+  #cancel({ requests }: LegacyClient, params: Json, clientId: string): void {
+    const id = params.get("requestId");
+    const isMeant = (own: Json) => own.text === id?.text || (id?.string !== undefined && own.string === id.string);
+    const cancel = () => {
+      const meant = requests.all().filter((request) => isMeant(request.id));
+      for (const request of meant) request.cancel(params.get("reason")?.string ?? "the client cancelled");
+      return meant.length > 0;
+    };
+    // The request may be a large one that is still being read.
+    if (!cancel() && params.size < MAX_KEPT_CANCELLATION) this.uploads.afterEach(clientId, cancel);
   }
 
   #pass(client: LegacyClient, method: string, params: Json): void {
@@ -172,14 +188,4 @@ async function configure(client: LegacyClient, method: string, params: Json): Pr
   else session.mountSet.setLogLevel((record.level = readLevel(params.get("level"))), client.filter.server);
   record.subscriptions = session.subscriptions.urisOf(client);
   await session.saveInTurn();
-}
-
-function handleNotification({ requests, session }: LegacyClient, method: string | undefined, params: Json): void {
-  if (method === "notifications/cancelled") {
-    const id = params.get("requestId");
-    const isMeant = (own: Json) => own.text === id?.text || (id?.string !== undefined && own.string === id.string);
-    for (const request of requests.all()) {
-      if (isMeant(request.id)) request.cancel(params.get("reason")?.string ?? "the client cancelled");
-    }
-  } else if (method === "notifications/roots/list_changed") session.mountSet.rootsChanged();
 }

@@ -67,9 +67,15 @@ export abstract class HttpTransport {
     else logFailure(network.log, "an HTTP request failed")(fault);
   }
 
-  /** Passes on the message that an event holds, if it holds one. */
-  protected receive({ event = "message", data }: EventSourceMessage, viaRequest?: number): void {
-    if (event === "message" && data) this.receiver.receive(this.remote.hideTokens(toBuffer(asBytes(data))), viaRequest);
+  /** Passes on a message. Returns a promise if it is a long one that has yet to be scanned. */
+  protected deliver(message: Buffer, viaRequest?: number): void | Promise<void> {
+    const { remote, receiver } = this;
+    return remote.network.reader.deliver(remote.hideTokens(message), (read) => void receiver.receive(read, viaRequest));
+  }
+
+  /** The same for the message that an event holds, if it holds one. */
+  protected receive({ event = "message", data }: EventSourceMessage, viaRequest?: number): void | Promise<void> {
+    return event === "message" && data ? this.deliver(toBuffer(asBytes(data)), viaRequest) : undefined;
   }
 
   protected abortAll(): void {

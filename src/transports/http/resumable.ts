@@ -3,6 +3,7 @@ import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
+import type { OnEvent } from "../network/event-order.js";
 import type { Remote } from "../network/remote.js";
 import type { RequestSignal } from "../network/request-signal.js";
 import type { Response } from "../network/response.js";
@@ -43,7 +44,7 @@ export class ResumableStream {
   }
 
   /** Resolves when the stream ends or breaks. Throws only for a message that is too large. */
-  async read(response: Response, onEvent: (event: EventSourceMessage) => void): Promise<void> {
+  async read(response: Response, onEvent: OnEvent): Promise<void> {
     const { network } = this.remote;
     const since = this.clock.now();
     this.#serverErrors = 0;
@@ -52,7 +53,7 @@ export class ResumableStream {
         this.#lastId = event.id;
         if (this.failures > 1) this.#setFailures(1);
       }
-      onEvent(event);
+      return onEvent(event);
     };
     try {
       await network.reader.events(response, take, (ms) => (this.#retry = Math.min(ms, LONGEST_RETRY_MS)));

@@ -85,7 +85,8 @@ export class StreamableTransport extends HttpTransport implements Transport {
     // An upstream's refusal of the gateway's credentials is no answer to the agent's request.
     if (status !== 401 && status !== 403 && (beginsAsJson(body) || /json/i.test(headerOf(response, "content-type")))) {
       // An error without an id is reported with its HTTP status, which the handshake goes by, unless it lists versions.
-      receiver.receive(remote.hideTokens(body), status < 400 || listsVersions(body) ? id : undefined);
+      const scanning = this.deliver(body, status < 400 || listsVersions(body) ? id : undefined);
+      if (scanning) await scanning;
     }
     if (receiver.awaits(id)) throw remote.refusal(response, body);
   }
@@ -157,11 +158,11 @@ export class StreamableTransport extends HttpTransport implements Transport {
     const broken = (why = "") =>
       new Fault("upstream_failed", `the server's stream ended before the reply${why}; the call may have run`);
     let cancelAbort: CancelTimer | undefined;
-    const take = (event: EventSourceMessage) => {
-      this.receive(event, id);
-      // A server should end the stream after the reply; one that does not must not hold the socket.
+    // A server should end the stream after the reply; one that does not must not hold the socket.
+    const limitRest = () => {
       if (!receiver.awaits(id)) cancelAbort ??= clock.after(GRACE_MS, () => signal.abort());
     };
+    const take = (event: EventSourceMessage) => this.receive(event, id)?.then(limitRest) ?? limitRest();
     await stream.read(first, take);
     while (receiver.awaits(id)) {
       if (!stream.canReplay || stream.failures >= MAX_RESUMES) throw broken();

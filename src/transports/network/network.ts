@@ -1,8 +1,11 @@
+import { Readable } from "node:stream";
 import type { LookupFunction } from "node:net";
 import type { Logger } from "pino";
 import { Agent, type Dispatcher, EnvHttpProxyAgent, Pool } from "undici";
 import type { Entry, RemoteLaunch } from "../../config/entry.js";
 import type { Settings } from "../../config/settings.js";
+import { toBuffer } from "../../protocol/json/bytes.js";
+import { Rope, type Text } from "../../protocol/json/rope.js";
 import type { Clock } from "../../util/clock.js";
 import { errnoOf, Fault, messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
@@ -56,14 +59,17 @@ export class Network {
   /** Sends one request, which only its signal times out. The entry's headers go to the entry's origin alone. */
   request(
     url: URL,
-    sent: { method: string; body: Buffer | undefined; signal: RequestSignal },
+    sent: { method: string; body: Text | Buffer | undefined; signal: RequestSignal },
     extra: Record<string, string>,
   ): Promise<Response> {
     const { origin } = url;
-    const { method, body, signal } = sent;
+    const { method, signal } = sent;
     const path = url.pathname + url.search;
     const own = origin === this.url.origin ? this.entry.launch.headers : undefined;
     const headers = Object.assign({ "user-agent": USER_AGENT }, own, extra);
+    // undici writes a rope's buffers one by one, and cannot know their length.
+    if (sent.body instanceof Rope) headers["content-length"] = String(sent.body.length);
+    const body = bodyOf(sent.body);
     const options = { origin, path, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
     const route = this.#routes.get(origin);
     return route
@@ -142,4 +148,9 @@ function causeOf(error: unknown): string {
   if (/CERT|^UNABLE_TO_/.test(code))
     return `its certificate was not accepted (${messageOf(error)}); NODE_EXTRA_CA_CERTS adds an authority`;
   return messageOf(error);
+}
+
+function bodyOf(body: Text | Buffer | undefined): Buffer | Readable | undefined {
+  if (body instanceof Rope) return Readable.from(body.buffers);
+  return typeof body === "string" ? toBuffer(body) : body;
 }

@@ -1,4 +1,4 @@
-import { bufferOf, type Text } from "../../protocol/json/rope.js";
+import type { Text } from "../../protocol/json/rope.js";
 import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -71,7 +71,7 @@ export class Remote {
     const { origin } = network.url;
     const opening = rpcMethod === "initialize" || rpcMethod === "server/discover";
     const url = request.url ?? (opening ? undefined : this.#moved) ?? network.url;
-    const sent = { method, signal, body: body === undefined ? undefined : bufferOf(body) };
+    const sent = { method, signal, body };
     const sendWith = (target: URL, authorization: string | undefined): Promise<Response> => {
       const cookie = this.#cookies?.headerFor(target);
       const withToken = authorization ? { ...headers, authorization } : headers;

@@ -1,11 +1,17 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Settings } from "../../config/settings.js";
 import { bytesOf } from "../../protocol/json/bytes.js";
+import { type Received, scanned } from "../../protocol/json/incoming.js";
 import type { Clock } from "../../util/clock.js";
 import { type MemoryBudget, SMALL_MESSAGE } from "../../util/memory-budget.js";
+import { inTurns } from "../../util/turns.js";
 import { Intake } from "../intake.js";
 import { tooLarge } from "../transport.js";
+import { EventOrder, type OnEvent } from "./event-order.js";
 import { beginsAsJson, headerOf, type Response, UNATTENDED_MS } from "./response.js";
+
+/** A longer message is scanned with other work in between. */
+const LONGEST_AT_ONCE = 2 ** 20;
 
 /** Reads the bodies of one network's responses, within the size limit and the memory budget. */
 export class ReplyReader {
@@ -13,7 +19,7 @@ export class ReplyReader {
 
   constructor(
     private readonly settings: Settings,
-    budget: MemoryBudget,
+    private readonly budget: MemoryBudget,
     private readonly clock: Clock,
   ) {
     this.intake = new Intake(budget, settings);
@@ -33,16 +39,26 @@ export class ReplyReader {
     return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
   }
 
+  /** Gives a message to `take`. Returns a promise if that is put off until a long message has been scanned. */
+  deliver(message: Buffer, take: (message: Received) => void): void | Promise<void> {
+    if (message.length <= LONGEST_AT_ONCE) return take(message);
+    const incoming = inTurns(scanned(message, this.settings.maxDepth, false), this.clock);
+    if (!(incoming instanceof Promise)) return take(incoming);
+    const share = this.budget.keepReply(message.length);
+    return incoming.then(take).finally(() => share.release());
+  }
+
   /** Resolves when the event stream ends. A body that is plain JSON despite its content type is one event. */
-  async events(response: Response, onEvent: (event: EventSourceMessage) => void, onRetry?: (ms: number) => void) {
+  async events(response: Response, onEvent: OnEvent, onRetry?: (ms: number) => void) {
     const { settings } = this;
     let form: "unknown" | "events" | "json" = "unknown";
     let json = "";
     let unfinished = 0;
+    const order = new EventOrder(onEvent, this.budget);
     const take = (event: EventSourceMessage) => {
       unfinished = 0;
       if (event.data.length > settings.maxMessage) throw tooLarge(settings);
-      onEvent(event);
+      order.add(event);
     };
     const parser = createParser({
       onRetry,
@@ -54,7 +70,7 @@ export class ReplyReader {
         if (type === "max-buffer-size-exceeded") throw tooLarge(settings);
       },
     });
-    await this.#read(response, (chunk) => {
+    const reading = this.#read(response, (chunk) => {
       const text = bytesOf(chunk);
       unfinished += chunk.length;
       if (form === "unknown" && text.trim()) form = beginsAsJson(chunk) ? "json" : "events";
@@ -62,7 +78,8 @@ export class ReplyReader {
       else parser.feed(text);
       return unfinished;
     });
-    if (json) take({ data: json });
+    // What has come counts even if the stream then breaks.
+    await reading.then(() => json && take({ data: json })).finally(() => order.done);
   }
 
   /** `take` returns the size of the unfinished message. If it throws, or that is too large, the body is destroyed. */

@@ -9,11 +9,13 @@ import { type Bytes, bytesOf } from "../../protocol/json/bytes.js";
 import type { Received } from "../../protocol/json/incoming.js";
 import { salvageId } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
+import { systemClock } from "../../util/clock.js";
 import { errnoOf, Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
-import { type MemoryBudget, STALL_MS } from "../../util/memory-budget.js";
+import { type MemoryBudget, SMALL_MESSAGE, STALL_MS } from "../../util/memory-budget.js";
 import { hasFreeDescriptors } from "../../util/os.js";
 import { mergeVariables, SYSTEM } from "../../util/system.js";
+import { hasTime } from "../../util/turns.js";
 import { Intake } from "../intake.js";
 import type { ServerLog } from "../server-log.js";
 import { type OutgoingMessage, type Receiver, tooLarge, type Transport } from "../transport.js";
@@ -156,8 +158,11 @@ export class StdioTransport implements Transport {
     const rest = this.#lines.push(chunk, hasExited ? Infinity : TURN_LINES - this.#linesInTurn);
     this.#holds(hasExited ? 0 : this.#lines.held);
     if (this.#lines.length > this.settings.maxMessage + ENDLESS) this.receiver.lost(tooLarge(this.settings));
-    if (!rest) return;
-    stdout.pause().unshift(rest);
+    if (!rest && (hasExited || stdout.isPaused() || this.#lines.length <= SMALL_MESSAGE || hasTime(systemClock)))
+      return;
+    // Node would read megabytes of one pipe before it turns to other work.
+    stdout.pause();
+    if (rest) stdout.unshift(rest);
     this.#linesInTurn = 0;
     if (this.#noise < FLOOD_LINES) return void setImmediate(() => stdout.resume());
     this.#noise = 0;
