@@ -122,8 +122,7 @@ export function printListing(listing: Listing): void {
   print(listing, lines);
 }
 
-export const showTasks = (count: number | undefined): string =>
-  count ? ` (${count} ${count === 1 ? "task" : "tasks"} running)` : "";
+export const showTasks = (tasks: number | undefined): string => (tasks ? ` (${count(tasks, "task")} running)` : "");
 
 export function showGroup(listing: Listing, name: Group): string[] {
   const { file, error, warnings = [], servers, skipped } = listing[name];

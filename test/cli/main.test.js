@@ -16,11 +16,15 @@ test("an unknown option exits with code 2", async () => {
   });
 });
 
-test("--help lists the commands", async () => {
+test("--help lists the commands under headings", async () => {
   expect(await patchbay(scratch(), ["--help"])).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/setup[^]*doctor[^]*connect/),
+    stdout: expect.stringMatching(/^Connect clients:\n  import [^]*^  doctor [^]*^Limit agents:\n  disable /m),
   });
+});
+
+test("the help of setup names the clients", async () => {
+  expect((await patchbay(scratch(), ["setup", "--help"])).stdout).toMatch(/choices:\s+"claude-code",\s+"codex"/);
 });
 
 test("a command's help has examples", async () => {

@@ -2,7 +2,7 @@ import type { Changes } from "../../routes/control.js";
 import { command } from "../command.js";
 import { get, post } from "../daemon/client.js";
 import { type SessionFlags, sessionFor } from "../daemon/session.js";
-import { confirm, print } from "../output.js";
+import { confirm, count, print } from "../output.js";
 
 export default command('show how the tools of a server with "pin": true have changed, and accept them')
   .argument("<server>")
@@ -17,7 +17,7 @@ export default command('show how the tools of a server with "pin": true have cha
     const accepted = await post("/api/approve", { ...subject, digest });
     print(
       accepted,
-      length ? `Approved ${length} definitions of ${server}.` : `No tool of ${server} waits for approval.`,
+      length ? `Approved ${count(length, "definition")} of ${server}.` : `No tool of ${server} waits for approval.`,
     );
   });
 

@@ -24,7 +24,7 @@ interface Flags {
 }
 
 export default command(
-  "copy your clients' servers into the global file, or move them there; exits with 1 if one could not be",
+  "copy your clients' servers into the global file, or move them there; exits with 1 if one fails or must stay",
 )
   .addArgument(new Argument("[clients...]", "by default all").choices(Object.keys(CLIENTS)))
   .option("--move", "also remove them from each client, and set that client up; shows a plan and asks")

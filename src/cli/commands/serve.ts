@@ -14,7 +14,7 @@ function optionFor(name: string, { takes, help, separator }: Setting): Option {
   return name in LIMITS ? option.helpGroup("Limits:") : option;
 }
 
-const serve = command("run the daemon in the foreground; flags override variables, and those settings.json")
+const serve = command("run the daemon in the foreground; a flag overrides a variable, and both override settings.json")
   .examples("serve", "serve --port 0 --workspace .")
   .addOption(new Option("--background", "stderr is daemon.log, and nobody waits for this process").hideHelp());
 for (const [name, setting] of SETTINGS) serve.addOption(optionFor(name, setting));

@@ -26,7 +26,7 @@ interface Flags extends FilterFlags {
 }
 
 export default command("show a client's config for the gateway, or write it")
-  .addArgument(new Argument("<client>").choices(Object.keys(CLIENTS)))
+  .addArgument(new Argument("<client>", "the client program").choices(Object.keys(CLIENTS)))
   .option("--write", "merge it into the client's file, after a backup")
   .option("--http", "connect by URL instead of through `patchbay connect`")
   .exclusive("--bridge", "go back from a URL to `patchbay connect`", "http")

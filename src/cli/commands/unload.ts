@@ -12,7 +12,7 @@ import {
 import { printListing } from "../output.js";
 
 export default command("drop a group from the session of the agent in this folder; `refresh` restores its workspace")
-  .addArgument(new Argument("<group>").choices(["workspace", "manual"]))
+  .addArgument(new Argument("<group>", "the servers to drop").choices(["workspace", "manual"]))
   .guardOptions()
   .sessionOption()
   .examples("unload workspace", "unload manual --session demo")
