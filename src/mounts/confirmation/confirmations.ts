@@ -3,8 +3,8 @@ import type { Outcome } from "../../protocol/messages.js";
 import { Fault } from "../../util/fault.js";
 import type { Call } from "../calls/call.js";
 import type { Allowed } from "../calls/ended.js";
-import type { Events } from "../events.js";
 import type { MountSet } from "../sessions/mount-set.js";
+import type { SessionEvent } from "../sessions/session.js";
 import { Confirmation, refusalOf } from "./confirmation.js";
 import { Grants } from "./grants.js";
 import { foldedKey } from "./question.js";
@@ -17,6 +17,12 @@ const ownerOf = ({ set }: Call) => set.token ?? set;
 
 /** A modern request that is parked has no connection, so nothing else counts its bytes. */
 const bytesOf = (calls: Call[]) => calls.reduce((sum, { params }) => sum + params.text.length, 0);
+
+/** The events that can outdate a waiting call, or end what a user has allowed. */
+interface Events {
+  on(name: "mounts", listener: (event: { sessionId?: string | undefined }) => void): unknown;
+  on(name: "session", listener: (event: SessionEvent) => void): unknown;
+}
 
 /** The calls that wait for their users' answers, and what users have allowed for their sessions. */
 export class Confirmations {
