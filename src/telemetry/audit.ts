@@ -1,4 +1,4 @@
-import { createWriteStream, mkdirSync, openSync } from "node:fs";
+import { createWriteStream, openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Runtime } from "../config/runtime.js";
 import { outcomeOf } from "../mounts/calls/ended.js";
@@ -6,6 +6,7 @@ import type { Events } from "../mounts/events.js";
 import { type Bytes, concat, detached, oneLine } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault, messageOf } from "../util/fault.js";
+import { makeFolder } from "../util/folders.js";
 import { type Recorder, timeNow } from "./record.js";
 
 const FLUSH_MS = 50;
@@ -14,7 +15,7 @@ const FLUSH_MS = 50;
 export function keepAudit(file: string, events: Events, { settings, log }: Runtime): Recorder {
   let fd: number;
   try {
-    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    makeFolder(dirname(file));
     fd = openSync(file, "a", 0o600);
   } catch (error) {
     throw new Fault("storage_failed", `cannot open the audit log: ${messageOf(error)}`);

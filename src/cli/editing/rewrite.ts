@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { writeAtomically } from "../../state/store.js";
 import { Fault, messageOf } from "../../util/fault.js";
+import { makeFolder } from "../../util/folders.js";
 import { digest } from "../../util/hash.js";
 import { realPath } from "../../util/paths.js";
 import { renameOver } from "../../util/system.js";
@@ -51,7 +52,7 @@ export function rewrite({ file, original, text, mode }: Rewrite): void {
     const mark = contentOf(target)?.startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
     const newMode = mode ?? (old ? old.mode & 0o7777 : 0o600);
     if (text !== undefined) {
-      fs.mkdirSync(dirname(target), { recursive: true, mode: 0o700 });
+      makeFolder(dirname(target));
       fs.writeFileSync(temporary, mark + text, { mode: 0o600, flush: true });
       const { uid, gid } = fs.statSync(temporary);
       if (old && (old.uid !== uid || old.gid !== gid)) fs.chownSync(temporary, old.uid, old.gid);

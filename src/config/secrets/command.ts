@@ -1,10 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
 import { finished } from "node:stream/promises";
 import spawn from "cross-spawn";
 import { withTimeout } from "../../util/async.js";
 import { errnoOf } from "../../util/fault.js";
+import { makeFolder } from "../../util/folders.js";
 import { endTree, killTrees } from "../../util/os.js";
 import { SYSTEM } from "../../util/system.js";
 import { showAmount } from "../../util/units.js";
@@ -27,7 +27,7 @@ export async function runCommand(
 ): Promise<string> {
   signal.throwIfAborted();
   // A gateway that a program has created may have no config folder yet.
-  mkdirSync(settings.folders.config, { recursive: true, mode: 0o700 });
+  makeFolder(settings.folders.config);
   const child = spawn(program, args, {
     cwd: settings.folders.config,
     env,
