@@ -3,7 +3,7 @@ import type { Json } from "../protocol/json/json.js";
 import type { Diagnosis } from "../routes/diagnosis.js";
 import { type Fix, shellWord, showFix } from "../util/fault.js";
 import { get } from "./daemon/client.js";
-import { catalogOf, OWN, serversOf } from "./daemon/session.js";
+import { catalogOf, OWN_SESSION_PREFIX, serversOf } from "./daemon/session.js";
 
 export const nameOf = (tool: Json): string => tool.get("name")?.string ?? "";
 export const serverOf = (tool: Json): string => tool.get("server")?.string ?? "";
@@ -24,7 +24,7 @@ export async function toolsAround(name: string, sessionId: string | undefined): 
 /** Why nothing that is served has this name: the tool is withheld, its server is down, or one of `known` was meant. */
 export async function whyUnknown(name: string, known: string[], sessionId: string | undefined): Promise<string> {
   // A session that this command opened ends with it.
-  const session = sessionId?.startsWith(OWN) ? undefined : sessionId;
+  const session = sessionId?.startsWith(OWN_SESSION_PREFIX) ? undefined : sessionId;
   const withheld = await whyWithheld(name, sessionId);
   if (withheld) {
     const { reason, fix } = withheld;

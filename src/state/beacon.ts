@@ -56,7 +56,7 @@ export function openBeacon(folder: string, id: string): Promise<(() => void) | u
 }
 
 /** Resolves to the error code with which a connection fails, if it does. */
-async function knock(path: string): Promise<unknown> {
+async function connectionError(path: string): Promise<unknown> {
   const socket = connect({ path });
   try {
     await once(socket, "connect", { signal: timeoutSignal(ANSWER_MS) });
@@ -68,10 +68,10 @@ async function knock(path: string): Promise<unknown> {
   }
 }
 
-/** Asks after a process on this kernel. It is `silent` if it cannot be reached, as from a strict sandbox. */
+/** Probes a process on this kernel. It is `silent` if it cannot be reached, as from a strict sandbox. */
 export async function askBeacon(folder: string, id: string): Promise<"alive" | "silent" | "dead" | "unknown"> {
   const judge = async (path: string, refusal: string) => {
-    const failure = await knock(path);
+    const failure = await connectionError(path);
     return failure === undefined ? "alive" : failure === refusal ? "dead" : "silent";
   };
   if (!SYSTEM.hasUnixSockets) return judge(pipeFor(id), "ENOENT");

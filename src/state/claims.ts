@@ -22,7 +22,7 @@ import { numberIn, textIn } from "./members.js";
 import { load } from "./store.js";
 
 export const RENEW_MS = 4000;
-/** A holder that nothing else tells of, as on another machine, counts as dead after this long without a renewal. */
+/** A holder that cannot be probed, as on another machine, counts as dead after this long without a renewal. */
 const LEASE_MS = 5 * RENEW_MS;
 /** How long a holder that is known to live may be too busy to answer. */
 const BUSY_MS = 10_000;
@@ -43,7 +43,7 @@ export const ownClaim = () => ({ ...ownIdentity(), host: ownHost(), boot: bootId
 
 export const claimsFolder = (folder: string): string => join(folder, "lock");
 
-/** The ids of the dead, whose claims stay in a folder that is read-only. */
+/** The claims of dead processes that could not be removed, since their folder is read-only. */
 const dead = new Set<string>();
 
 function may(file: string, mode: number): boolean {
@@ -90,7 +90,7 @@ function fateOfHolder(claim: Claim): "alive" | "dead" | "unknown" {
   return wasRebooted && hasLapsed(file) ? "dead" : fateOf(claim);
 }
 
-function bury(folder: string, { id, file }: Claim): void {
+function removeClaim(folder: string, { id, file }: Claim): void {
   if (!discard(file)) dead.add(join(folder, id));
   discardBeacon(claimsFolder(folder), id);
 }
@@ -101,12 +101,12 @@ export function standingClaims(folder: string): Claim[] {
     const claim = readClaim(file);
     if (!claim || dead.has(join(folder, claim.id))) return [];
     if (fateOfHolder(claim) !== "dead") return [claim];
-    bury(folder, claim);
+    removeClaim(folder, claim);
     return [];
   });
 }
 
-/** Why a claim stands. A `silent` holder cannot be asked, and only its renewals tell of a `leased` one. */
+/** Why a claim is kept. A `silent` holder cannot be reached. A `leased` one is known only by its recent renewal. */
 type Standing = "alive" | "silent" | "leased";
 
 export type JudgedClaim = Claim & { is: Standing };
@@ -126,11 +126,11 @@ async function ask(folder: string, claim: Claim): Promise<Standing | "dead"> {
   return fateOfHolder(claim) === "alive" ? "alive" : hasLapsed(file) ? "dead" : "leased";
 }
 
-/** Asks after the holders that a pid does not tell of, removes the claims of the dead, and returns the others. */
+/** Probes the holders whose pids prove nothing, removes the claims of dead processes, and returns the others. */
 export async function clearDeadClaims(folder: string): Promise<JudgedClaim[]> {
   const judged = standingClaims(folder).map(async (claim) => {
     const answer = await ask(folder, claim);
-    if (answer === "dead") bury(folder, claim);
+    if (answer === "dead") removeClaim(folder, claim);
     return answer === "dead" ? [] : [{ ...claim, is: answer }];
   });
   return (await Promise.all(judged)).flat();

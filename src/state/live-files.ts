@@ -1,4 +1,4 @@
-// Files that tell of running processes. While a home is full or read-only they go to a spare folder among the system's
+// Files that record running processes. While a home is full or read-only they go to a spare folder among the system's
 // temporary files, so that a daemon can still start, be found, and be cleaned up after.
 import { existsSync, lstatSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";

@@ -64,7 +64,7 @@ export async function tryLock<T>(folder: string, work: () => T | Promise<T>): Pr
 export async function lockHome(state: string, clock = systemClock): Promise<Lock> {
   for (let attempt = 1; ; attempt++) {
     const id = randomId(8);
-    const lock = await stake(state, id, clock);
+    const lock = await holdClaim(state, id, clock);
     const claims = await clearDeadClaims(state).catch((error: unknown) => {
       lock.release();
       throw error;
@@ -95,7 +95,7 @@ export const lapsesAfterReboot = async (state: string, claim: JudgedClaim): Prom
   claim.is === "leased" && predatesBoot(claim.file) && lapses(state, claim);
 
 /** Writes a claim, and keeps it renewed until it is released. */
-async function stake(state: string, id: string, clock: Clock): Promise<Lock> {
+async function holdClaim(state: string, id: string, clock: Clock): Promise<Lock> {
   const folder = claimsFolder(state);
   const closeBeacon = await openBeacon(folder, id);
   let file: string | undefined;

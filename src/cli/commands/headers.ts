@@ -10,7 +10,7 @@ import { clientFilter } from "../clients/client-filter.js";
 import { command } from "../command.js";
 import { withQuery } from "../daemon/client.js";
 import { ensureDaemon } from "../daemon/ensure.js";
-import { attach, OF_HELPER } from "../daemon/session.js";
+import { attach, HEADERS_SESSION_PREFIX } from "../daemon/session.js";
 import { tokenOf } from "../daemon/token.js";
 import { workspaceAt } from "../invocation.js";
 
@@ -46,7 +46,7 @@ export default command(
     const filter = flags.client === undefined ? {} : await clientFilter(flags.client, folder, flags);
     const headers = {
       Authorization: `Bearer ${await tokenOf("agent")}`,
-      "Patchbay-Session": OF_HELPER + randomId(6),
+      "Patchbay-Session": HEADERS_SESSION_PREFIX + randomId(6),
       "Patchbay-Query": withQuery("", {
         workspace: startedIn ? undefined : workspace,
         server: flags.server,

@@ -4,7 +4,14 @@ import type { Logs } from "../../routes/diagnosis.js";
 import { printable } from "../../util/printable.js";
 import { command } from "../command.js";
 import { DaemonError, get } from "../daemon/client.js";
-import { allSessions, catalogOf, listOnce, OWN, type SessionFlags, sessionFor } from "../daemon/session.js";
+import {
+  allSessions,
+  catalogOf,
+  listOnce,
+  OWN_SESSION_PREFIX,
+  type SessionFlags,
+  sessionFor,
+} from "../daemon/session.js";
 import { print, waiting } from "../output.js";
 
 const POLL_MS = 250;
@@ -28,11 +35,11 @@ async function run(server: string | undefined, flags: SessionFlags & { follow?: 
     print(Json.of({ server: name, line, crashedAt }), server ? line : `${name} | ${line}`);
 
   // A server that never ran has written nothing, so it is started. The lines of one that hangs are not held back.
-  const waits = !flags.follow && sessionId?.startsWith(OWN);
+  const waits = !flags.follow && sessionId?.startsWith(OWN_SESSION_PREFIX);
   const started = waits
     ? catalogOf("tools", sessionId, server)
     : waiting("Waiting for the servers", listOnce("tools", sessionId, server));
-  // The logs are refused in the same way, unless a server of that name has crashed.
+  // For an unknown server, the request for logs below fails too, unless a server of that name has crashed.
   await started.catch((error: unknown) => {
     if (!(error instanceof DaemonError) || error.code !== "unknown_server") throw error;
   });

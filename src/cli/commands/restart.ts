@@ -6,7 +6,7 @@ import {
   guardedWrite,
   type GuardFlags,
   onceStarted,
-  OWN,
+  OWN_SESSION_PREFIX,
   serversOf,
   type SessionFlags,
   sessionFor,
@@ -34,7 +34,7 @@ export default command(
       server,
     );
     const { status, error, tools, group, scope } = serversOf(listing, server).at(-1)!;
-    const isTrial = sessionId?.startsWith(OWN) && group === "global" && scope !== "shared";
+    const isTrial = sessionId?.startsWith(OWN_SESSION_PREFIX) && group === "global" && scope !== "shared";
     print(listing, [
       error ?? `${server} is ${status}, with ${count(tools.length, "tool")}.`,
       ...(isTrial ? ["No agent works here. Those elsewhere keep their own processes; --global stops them all."] : []),

@@ -3,7 +3,7 @@ import type { SessionSummary } from "../../routes/sessions.js";
 import { command } from "../command.js";
 import { get } from "../daemon/client.js";
 import { showCut } from "../daemon/info.js";
-import { guardedWrite, type GuardFlags, OWN } from "../daemon/session.js";
+import { guardedWrite, type GuardFlags, OWN_SESSION_PREFIX } from "../daemon/session.js";
 import { print, showTasks, table } from "../output.js";
 
 export default command("list the sessions with their clients and folders, or end one")
@@ -27,7 +27,7 @@ export default command("list the sessions with their clients and folders, or end
         running ? "running" : state,
         calls + showTasks(tasks),
         lastSeen.replace(/\.\d+/, ""),
-        programs.join(", ") || (sessionId.startsWith(OWN) ? "patchbay" : "-"),
+        programs.join(", ") || (sessionId.startsWith(OWN_SESSION_PREFIX) ? "patchbay" : "-"),
         workspace,
         ...(hasNarrow ? [servers?.join(", ") ?? "all"] : []),
       ],

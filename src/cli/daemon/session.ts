@@ -28,10 +28,10 @@ export interface SessionFlags {
 type SessionId = string | undefined;
 
 /** The prefix of the id of a command's own session. */
-export const OWN = "cli-";
+export const OWN_SESSION_PREFIX = "cli-";
 
 /** The prefix of the id of a session that `patchbay headers` has named. */
-export const OF_HELPER = "http-";
+export const HEADERS_SESSION_PREFIX = "http-";
 const GONE_MS = 60_000;
 
 /** What a write may do about running agents. */
@@ -40,7 +40,7 @@ export interface GuardFlags {
   force?: boolean;
 }
 
-/** Sends a write that the running guard may refuse. The refusal then names flags, where the daemon's names fields. */
+/** Sends a write that the running guard may refuse. A refusal is reworded to name the CLI's flags, not REST's fields. */
 export async function guardedWrite<T>(
   { wait, force }: GuardFlags,
   method: string,
@@ -64,7 +64,7 @@ export async function ownSession(flags: SessionFlags = {}, folder = "."): Promis
 
 /** Opens a session with this shell's environment. The session ends with this process. */
 export async function attach(workspace: string): Promise<string> {
-  const attachment = { sessionId: OWN + randomId(6), workspace, env: process.env };
+  const attachment = { sessionId: OWN_SESSION_PREFIX + randomId(6), workspace, env: process.env };
   const held = await send(await locate(), "POST", "/api/attach", attachment);
   // If the daemon goes away, the command's next request reports it.
   held.on("error", () => {}).socket.unref();
@@ -98,11 +98,15 @@ export async function agentSessions(flags: SessionFlags, enough = (_servers: str
   const sessions = await allSessions();
   // Nothing tells the daemon that an agent which connects by HTTP has exited.
   const isGone = ({ sessionId, lastSeen, running }: SessionSummary) =>
-    sessionId.startsWith(OF_HELPER) && !running && Date.now() - Date.parse(lastSeen) > GONE_MS;
+    sessionId.startsWith(HEADERS_SESSION_PREFIX) && !running && Date.now() - Date.parse(lastSeen) > GONE_MS;
   const mayHave = ({ servers }: SessionSummary) => !servers || enough(servers);
   const active = sessions.filter(
     (each) =>
-      each.state !== "inactive" && !each.sessionId.startsWith(OWN) && !each.tokenName && !isGone(each) && mayHave(each),
+      each.state !== "inactive" &&
+      !each.sessionId.startsWith(OWN_SESSION_PREFIX) &&
+      !each.tokenName &&
+      !isGone(each) &&
+      mayHave(each),
   );
   const at = (folder: string) => active.filter(({ workspace }) => workspace === folder).map((each) => each.sessionId);
   const here = realFolder(".");
@@ -194,7 +198,7 @@ export function onceStarted(first: Listing, server?: string): Promise<Listing> {
  * session is neither woken nor waited for.
  */
 export async function fetchListing(sessionId: SessionId, patient = true): Promise<Listing> {
-  if (sessionId === undefined || sessionId.startsWith(OWN))
+  if (sessionId === undefined || sessionId.startsWith(OWN_SESSION_PREFIX))
     await (patient ? catalogOf("tools", sessionId) : waiting("Waiting for the servers", listOnce("tools", sessionId)));
   return get("/api/mounts", { sessionId });
 }

@@ -6,7 +6,7 @@ import { workspaceAt } from "../invocation.js";
 import { waiting } from "../output.js";
 import { nameOf } from "../tool-lookup.js";
 import { DaemonError, withQuery } from "./client.js";
-import { allSessions, listOnce, OWN } from "./session.js";
+import { allSessions, listOnce, OWN_SESSION_PREFIX } from "./session.js";
 
 /**
  * The globs of a token that match none of the tools that it gets here. The token opens the session itself, since one
@@ -14,7 +14,7 @@ import { allSessions, listOnce, OWN } from "./session.js";
  */
 export async function unmatchedGlobsOf({ token, name, workspace, tools: globs = [] }: CreatedToken): Promise<string[]> {
   if (!globs.length) return [];
-  const session = OWN + randomId(6);
+  const session = OWN_SESSION_PREFIX + randomId(6);
   const holder = restrictedHolder(token, workspace ? undefined : workspaceAt(), { keep: false, awaitsRoot: undefined });
   try {
     const held = await holder.hold(await holder.locate(), withQuery("/mcp", { session }));

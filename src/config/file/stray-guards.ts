@@ -2,7 +2,10 @@
 import { isGuard } from "./fields.js";
 import { nearMiss } from "./spelling.js";
 
-/** An entry is not run if one of these is misplaced or repeated. Released files may have the others so, and get a warning. */
+/**
+ * An entry is not run if one of these is misplaced or repeated. The other guards get only a warning, since earlier
+ * releases accepted such files.
+ */
 const STRICT = ["confirm", "sandboxEnabled"];
 
 /** Whether an entry is not run if this key is given twice in it, or a key inside this one is. */

@@ -38,4 +38,5 @@ export function readChallenge(response: Response, exposed: boolean): Challenge |
 export const joinScopes = (...lists: (string | undefined)[]): string | undefined =>
   [...new Set(lists.join(" ").match(/\S+/g))].join(" ") || undefined;
 
-export const isMachine = ({ oauth }: RemoteLaunch): boolean => !!oauth && oauth.grantType === "client_credentials";
+export const usesClientCredentials = ({ oauth }: RemoteLaunch): boolean =>
+  !!oauth && oauth.grantType === "client_credentials";

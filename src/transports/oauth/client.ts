@@ -17,7 +17,7 @@ import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import type { Dialer } from "../network/dialer.js";
 import type { RemoteEntry } from "../network/network.js";
-import { isMachine, joinScopes } from "./challenge.js";
+import { usesClientCredentials, joinScopes } from "./challenge.js";
 import { discover, type LoginHistory } from "./discovery.js";
 import { checkSecure, OAuthHttp } from "./oauth-http.js";
 
@@ -154,7 +154,7 @@ export class OAuthClient {
   #withTokens(stored: StoredLogin, tokens: OAuthTokens): StoredLogin {
     const { access_token: access, refresh_token: refresh, expires_in: seconds = 0, token_type: type } = tokens;
     if (/^dpop$/i.test(type) || !/^[!-~]+$/.test(access)) throw new Error("what was issued is no bearer token");
-    const life = refresh || isMachine(this.entry.launch) ? seconds * 1000 : 0;
+    const life = refresh || usesClientCredentials(this.entry.launch) ? seconds * 1000 : 0;
     const renewAt = life > 0 ? Date.now() + life - Math.min(life / 10, EARLY_MS) : undefined;
     return { ...stored, tokens: { access, refresh, renewAt } };
   }

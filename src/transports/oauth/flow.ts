@@ -3,14 +3,14 @@ import { Fault } from "../../util/fault.js";
 import type { RemoteEntry } from "../network/network.js";
 import { Attempt } from "./attempt.js";
 import { listenForRedirect } from "./callback.js";
-import { isMachine } from "./challenge.js";
+import { usesClientCredentials } from "./challenge.js";
 import type { Login } from "./login.js";
 import { loginKey, type Logins } from "./logins.js";
 
 /** The upstreams that use a login, which is named by its `loginKey`. */
 export interface LoginUsers {
   stop(key: string | undefined, fault: Fault): Promise<unknown>;
-  /** Drops their catalogs, which were another account's or nobody's, and fetches them anew. That also finds out whether the login works. */
+  /** Drops their catalogs, which predate the login or logout, and fetches them anew. That also tests the login. */
   refresh(key: string | undefined): Promise<unknown>;
 }
 
@@ -25,7 +25,7 @@ export class LoginFlow {
   async begin(given: Entry, ownCallback: string): Promise<{ url: string; state: string } | undefined> {
     const { entry, login } = await this.#targetOf(given);
     const client = await login.clientFor(entry);
-    if (isMachine(entry.launch)) {
+    if (usesClientCredentials(entry.launch)) {
       login.replace(await client.clientCredentials());
       await this.users.refresh(loginKey(given));
       return undefined;

@@ -12,10 +12,10 @@ import type { Network, RemoteEntry } from "../network/network.js";
 import { type Credentials, MissingScope } from "../network/remote.js";
 import { headerOf, type Response } from "../network/response.js";
 import { startTimeout } from "../transport.js";
-import { isMachine, IssuerFault, joinScopes, readChallenge } from "./challenge.js";
+import { usesClientCredentials, IssuerFault, joinScopes, readChallenge } from "./challenge.js";
 import type { OAuthClient } from "./client.js";
 import type { LoginHistory } from "./discovery.js";
-import { Secrets } from "./secrets.js";
+import { TokenMask } from "./secrets.js";
 
 const loadClient = lazy(() => import("./client.js"), SDK_FILES);
 
@@ -31,7 +31,7 @@ const needsLogin = ({ name }: RemoteEntry, why: string, Kind = Fault) =>
 
 /** The tokens for one URL and client, shared by all connections to it. */
 export class Login implements Credentials {
-  readonly secrets: Secrets;
+  readonly secrets: TokenMask;
   readonly #history: LoginHistory = {};
   /** Counts the issuer's failures other than refusals. */
   readonly #backoff: Backoff;
@@ -48,7 +48,7 @@ export class Login implements Credentials {
     private readonly log: Logger,
     private readonly clock: Clock,
   ) {
-    this.secrets = new Secrets(settings.maxDepth);
+    this.secrets = new TokenMask(settings.maxDepth);
     this.#backoff = new Backoff(clock);
     this.#use(loadLogin(file));
   }
@@ -80,7 +80,7 @@ export class Login implements Credentials {
     if (used !== this.bearer && this.bearer && tries < 3) return true;
     if (wantsScope) {
       const lack = `the server wants more scope for this${scope ? ` (${scope})` : ""}`;
-      if (!isMachine(launch)) throw needsLogin(entry, lack, MissingScope);
+      if (!usesClientCredentials(launch)) throw needsLogin(entry, lack, MissingScope);
       if (tries || joinScopes(history.stored?.scope, scope) === history.stored?.scope)
         throw new Fault("upstream_failed", `${lack}, which the client was not granted`, { httpStatus: 403 });
     } else if (tries && used) throw this.#holdBack(entry, "the server refused a new token");
@@ -133,7 +133,7 @@ export class Login implements Credentials {
   async #fetchToken(entry: RemoteEntry): Promise<void> {
     const { stored } = this.#history;
     const hold = this.#hold;
-    const machine = isMachine(entry.launch);
+    const machine = usesClientCredentials(entry.launch);
     if (hold && (hold.key ?? entry.key) === entry.key && this.clock.now() < hold.until) throw hold.fault;
     if (!machine && !stored?.tokens?.refresh)
       throw needsLogin(
@@ -154,7 +154,7 @@ export class Login implements Credentials {
   #onFailure(entry: RemoteEntry, fault: Fault): Fault {
     const { stored, missingScopes } = this.#history;
     const { refused, pause = 0 } = fault instanceof IssuerFault ? fault.answer : {};
-    const machine = isMachine(entry.launch);
+    const machine = usesClientCredentials(entry.launch);
     if (!refused) {
       this.#backoff.failed();
       this.#hold = { until: this.clock.now() + Math.max(pause, this.#backoff.delay()), fault };

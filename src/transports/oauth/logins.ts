@@ -9,7 +9,7 @@ import { Fault } from "../../util/fault.js";
 import { digest } from "../../util/hash.js";
 import type { Dialer } from "../network/dialer.js";
 import type { Attempt } from "./attempt.js";
-import { isMachine } from "./challenge.js";
+import { usesClientCredentials } from "./challenge.js";
 import { Login } from "./login.js";
 
 /** How long a shutdown waits for a refresh, whose answer holds the only valid refresh token. */
@@ -17,13 +17,16 @@ const CLOSE_MS = 10_000;
 const ATTEMPT_MS = 600_000;
 
 /**
- * What a login is for: a URL and a client. An Authorization header rules one out. A machine gets a token for its
- * credentials and scopes alone, so those count too. Release 0.1.0 named its files by this alone.
+ * What a login is for: a URL and a client. An Authorization header rules one out. With client credentials, the
+ * secret and the scopes decide which token is issued, so those count too. Release 0.1.0 named its files by this alone.
  */
 function audienceOf(launch: Entry["launch"]): string | undefined {
   if (!("url" in launch) || launch.oauth === false || launch.headers.authorization) return undefined;
   const { clientId, clientMetadataUrl, clientSecret, privateKey, scopes } = launch.oauth ?? {};
-  const machine = isMachine(launch) && [scopes?.match(/\S+/g)?.toSorted(), digest([clientSecret, privateKey])];
+  const machine = usesClientCredentials(launch) && [
+    scopes?.match(/\S+/g)?.toSorted(),
+    digest([clientSecret, privateKey]),
+  ];
   return digest([launch.url, clientId ?? clientMetadataUrl, machine]);
 }
 

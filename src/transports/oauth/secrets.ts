@@ -4,7 +4,7 @@ import { Json } from "../../protocol/json/json.js";
 import type { StoredLogin } from "../../state/logins.js";
 
 /** Keeps a login's tokens out of what its server says. */
-export class Secrets {
+export class TokenMask {
   #mask = new Mask([]);
   /** The newest access token and the one before, with which a running call may have been sent. */
   #tokens: string[] = [];

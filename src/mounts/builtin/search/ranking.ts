@@ -1,7 +1,7 @@
 import MiniSearch from "minisearch";
 import { Json } from "../../../protocol/json/json.js";
 import type { Route, Table } from "../../view/table.js";
-import { isRoot, termsOf } from "./words.js";
+import { isWordStart, termsOf } from "./words.js";
 
 const BOOST = { name: 1, description: 1, parameters: 0.3 };
 /** How much of a field is indexed, and of a query read. */
@@ -64,7 +64,7 @@ export class Ranking {
     const results = this.index.search(query.slice(0, FIELD_LENGTH), {
       tokenize: (text) => [...new Set(termsOf(text))].slice(0, QUERY_TERMS),
       boost: BOOST,
-      boostTerm: (term) => (isRoot(term) ? 0.5 : 1),
+      boostTerm: (term) => (isWordStart(term) ? 0.5 : 1),
       fuzzy: (term) => fuzzy && /^[a-z]{4,}$/.test(term) && 0.3,
     });
     // MiniSearch multiplies a score by the number of terms matched, which favours long descriptions.

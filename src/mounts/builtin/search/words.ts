@@ -14,16 +14,17 @@ const STOP_WORDS = new Set(
 const RUNS =
   /([\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}ー]+)|\p{Lu}{2,}s?(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{M}]+|\p{Lu}|\p{N}+|[^\P{L}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]+/gu;
 /** Words of one family often share this many letters where their stems differ: finance and financial. */
-const ROOT = 5;
+const START_LENGTH = 5;
 
 const GROUP_OF = new Map(SYNONYMS.flatMap((group) => group.map((word) => [stemmer(word), `~${group[0]}`])));
 
-/** Marks a term as only the start of a word. */
-export const isRoot = (term: string): boolean => term.endsWith("*");
+/** Whether a term is only the start of a word. */
+export const isWordStart = (term: string): boolean => term.endsWith("*");
 
 /**
- * The terms of a text. Names are split at their punctuation and camel case, and a word gives its stem, its root and its group of synonyms. Chinese, Japanese and
- * Korean, which need not mark where words end, give each character and each pair of neighbours.
+ * The terms of a text. Names are split at their punctuation and camel case, and a word gives its stem, its start and its
+ * group of synonyms. Chinese, Japanese and Korean, which need not mark where words end, give each character and each
+ * pair of neighbours.
  */
 export function termsOf(text: string): string[] {
   const plain = text
@@ -42,7 +43,7 @@ export function termsOf(text: string): string[] {
     } else if (!STOP_WORDS.has(word)) {
       const stem = stemmer(word);
       const group = GROUP_OF.get(stem);
-      terms.push(stem, `${word.slice(0, ROOT)}*`, ...(group ? [group] : []));
+      terms.push(stem, `${word.slice(0, START_LENGTH)}*`, ...(group ? [group] : []));
     }
   }
   // GitHub is one word as much as two.
