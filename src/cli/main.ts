@@ -66,9 +66,10 @@ const BAD_USAGE = 2;
 
 const program = new Command("patchbay").description("An MCP gateway for all the agents on a machine.");
 program.version(VERSION).enablePositionalOptions().exitOverride();
+program.commandsGroup("Help:").helpCommand(true);
 program.addHelpText(
   "after",
-  "\nBegin with `patchbay import --move`, or with `patchbay add memory` and `patchbay setup CLIENT --write`.",
+  "\nBegin with `patchbay import --move`, or with `patchbay add memory` and\n`patchbay setup CLIENT --write`.",
 );
 program.hook("preAction", (_, command) => {
   const { home, json } = command.optsWithGlobals();
