@@ -1,17 +1,19 @@
 // Real servers that are started by `npx`: one alone, and a box of ten agents with eight each.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { createParser } from "eventsource-parser";
 import { startRegistry } from "../test/support/registry.js";
-import { median, printTable, round, ROUNDS } from "./measure.js";
+import { median, printTable, round, ROUNDS, shareCell } from "./measure.js";
 import { bareEnv, CLI, here, INITIALIZE, own, patchbay, scratch, TOKENS } from "./targets.js";
 
 const AGENTS = 10;
+/** How many times as fast as `npx` a start through Patchbay must be, and how many times less memory its server must use. */
+const FLOORS = { speed: 2.5, memory: 2 };
 /** Memory is read this long after the last result, when a server that only listed its tools has stopped. */
 const SETTLE_MS = 3000;
 
@@ -167,8 +169,8 @@ export async function npx() {
     await server.stop();
     return { ms, ...memory };
   };
-  const through = async (bay) => {
-    const agent = overHttp(bay, folder);
+  const through = async (bay, workspace) => {
+    const agent = overHttp(bay, workspace);
     const ms = await timed(async () => {
       await agent.initialize();
       await agent.tools();
@@ -182,12 +184,19 @@ export async function npx() {
   const program = here("servers/node_modules/.bin/mcp-server-memory");
   await started(entryOf("memory"))();
   const bay = await gatewayOf(["memory"], env, [folder]);
+  /** npm is asked once for each project that has the entry, and its catalog is not cached. */
+  const newProject = () => {
+    const workspace = mkdtempSync(join(folder, "x-"));
+    writeFileSync(join(workspace, ".mcp.json"), JSON.stringify({ memory: entryOf("memory") }));
+    return workspace;
+  };
   const entrants = {
     "npx -y": started(entryOf("memory")),
     "its program alone": started({ command: program, args: [] }),
-    Patchbay: () => through(bay),
+    Patchbay: () => through(bay, folder),
+    "Patchbay, a first start": () => through(bay, newProject()),
   };
-  await through(bay);
+  await through(bay, folder);
   const turns = Object.keys(entrants).map(() => []);
   for (let count = 0; count < 2 * ROUNDS + 1; count++)
     for (const [index, run] of Object.values(entrants).entries()) turns[index].push(await run());
@@ -195,15 +204,13 @@ export async function npx() {
   const results = turns.map((all) => ["ms", "mib", "processes"].map((key) => median(all.map((each) => each[key]))));
   const [[npxMs, npxMib]] = results;
   printTable("The memory server, from the start to the first result", [
-    ["", "ms", "as fast as npx", "server's private MiB", "share of npx's", "processes"],
-    ...results.map(([ms, mib, processes], index) => [
-      Object.keys(entrants)[index],
-      round(ms),
-      `${round(npxMs / ms)}x`,
-      round(mib),
-      round(mib / npxMib),
-      processes,
-    ]),
+    ["", "ms", "times as fast as npx", "server's private MiB", "times less", "processes"],
+    ...Object.keys(entrants).map((name, index) => {
+      const [ms, mib, processes] = results[index];
+      const floors = name === "Patchbay" ? FLOORS : {};
+      const [speed, memory] = [shareCell(npxMs / ms, floors.speed), shareCell(npxMib / mib, floors.memory)];
+      return [name, round(ms), speed, round(mib), memory, processes];
+    }),
   ]);
 }
 
@@ -243,7 +250,7 @@ function eachItsOwn(env, folders) {
   return work(folders, connect, (agents) => agents.flatMap(({ pids }) => pids));
 }
 
-/** A daemon that has just started serves the agents. Its own start is not counted. */
+/** A daemon that has just started serves the agents. Its own start, at whose end it begins to fetch missing catalogs, is not counted. */
 async function behindPatchbay(over, env, folders, home, flags) {
   const bay = await gatewayOf(NAMES, env, folders, home, flags);
   async function connect(folder) {
