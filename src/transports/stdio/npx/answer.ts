@@ -7,7 +7,7 @@ import { digest } from "../../../util/hash.js";
 import { selfAndParents, stampOf } from "../../../util/paths.js";
 import { listOf, mapOf, number, open, text, type Valid } from "../../../util/schema.js";
 import { folderVariables, type Report } from "./preloaded.js";
-import type { Question } from "./question.js";
+import { keyOf, type Question } from "./question.js";
 import { nameOf } from "./request.js";
 
 const PROGRAM = open(
@@ -77,48 +77,48 @@ const configState = (file: string, { env }: Question) => [
 
 /** Changes with whatever npm would find in the folder that it is asked in, or above it. Take it before asking. */
 export function projectStamp(question: Question): string {
-  const manifests = question.request.specs.map((spec) => join(nameOf(spec), "package.json"));
+  const manifest = join(nameOf(question.request.spec), "package.json");
   const states = selfAndParents(question.folder).map((folder) => {
     const modules = join(folder, "node_modules");
-    const installed = stampOfAny(modules) ? [".", ".bin", ".package-lock.json", ...manifests] : [];
+    const installed = stampOfAny(modules) ? [".", ".bin", ".package-lock.json", manifest] : [];
     const paths = [join(folder, "package.json"), ...installed.map((name) => join(modules, name))];
     return [configState(join(folder, ".npmrc"), question), paths.map(stampOfAny)];
   });
   return digest(states);
 }
 
+/** The question counts too: an answer is stored under a key in which a secret from a command is only a placeholder. */
 const wholeStamp = (question: Question, project: string, configs: string[], paths: string[]) =>
-  digest([project, configs.map((file) => configState(file, question)), paths.map(stampOfAny)]);
+  digest([keyOf(question), project, configs.map((file) => configState(file, question)), paths.map(stampOfAny)]);
 
 /** Whether every file that decided an answer is as it was. */
 export const stillHolds = ({ configs, paths, stamp }: Answer, question: Question): boolean =>
   stamp === wholeStamp(question, projectStamp(question), configs, paths);
 
-/** Where the packages of a request lie if this is their program, in a `node_modules/.bin` or npm's global `bin`. */
+/** Where a request's `package.json` may lie if `file` is its program, in a `node_modules/.bin` or npm's global `bin`. */
 const manifestsBeside = (file: string, { request }: Question) =>
-  ["..", "../lib/node_modules"].flatMap((way) =>
-    request.specs.map((spec) => join(dirname(file), way, nameOf(spec), "package.json")),
-  );
+  ["..", "../lib/node_modules"].map((way) => join(dirname(file), way, nameOf(request.spec), "package.json"));
 
-function labelOf(manifest: string): string[] {
+function labelOf(manifest: string): string | undefined {
   try {
     const { name, version }: Record<string, unknown> = JSON.parse(textOf(manifest));
-    return typeof name === "string" && typeof version === "string" ? [`${name}@${version}`] : [];
+    return typeof name === "string" && typeof version === "string" ? `${name}@${version}` : undefined;
   } catch {
     // There is no such package.
-    return [];
+    return undefined;
   }
 }
 
-function programOf({ shell, args, variables: all }: Report, question: Question): NpxProgram | undefined {
+function programOf({ shell, args, cwd, variables: all }: Report, question: Question): NpxProgram | undefined {
   const { PATH = "", ...variables } = all;
   const inherited = `${delimiter}${question.env.PATH}`;
   const bin = shell === "sh" && args.length === 2 && args[0] === "-c" && SCRIPT.exec(args[1]!)?.[2];
-  if (!bin || !PATH.endsWith(inherited)) return undefined;
+  // Below a package of a monorepo, npm runs the program in that package's folder.
+  if (!bin || cwd !== question.folder || !PATH.endsWith(inherited)) return undefined;
   const path = PATH.slice(0, -inherited.length);
   const file = findProgram(bin, path);
   if (!file) return undefined;
-  const label = manifestsBeside(file, question).flatMap(labelOf).join(", ") || bin;
+  const label = manifestsBeside(file, question).map(labelOf).find(Boolean) ?? bin;
   return { file, label, path: path.split(delimiter), variables };
 }
 
@@ -131,12 +131,10 @@ export function answerOf(report: Report | undefined, question: Question, project
     seen.flatMap(([each, value]) => (each.toLowerCase() === `npm_config_${name}` ? value : []));
   const configs = [join(npm, "npmrc"), ...setting("userconfig"), ...setting("globalconfig")];
   // npx prefers a package that is installed globally.
-  const globals = setting("global_prefix").flatMap((prefix) =>
-    request.specs.flatMap((spec) => [
-      join(prefix, "bin", spec),
-      join(prefix, "lib/node_modules", nameOf(spec), "package.json"),
-    ]),
-  );
+  const globals = setting("global_prefix").flatMap((prefix) => [
+    join(prefix, "bin", request.spec),
+    join(prefix, "lib/node_modules", nameOf(request.spec), "package.json"),
+  ]);
   const own = program ? [program.file, ...manifestsBeside(program.file, question)] : [];
   const paths = [node, join(npm, "package.json"), ...globals, ...own];
   return { program, configs, paths, stamp: wholeStamp(question, project, configs, paths), checkedAt };

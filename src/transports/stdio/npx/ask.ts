@@ -11,15 +11,15 @@ import type { Runner } from "../processes.js";
 import { spawnWithPipes } from "../stdio.js";
 import { type Report, reporting } from "./preloaded.js";
 import type { Question } from "./question.js";
-import { mayMove, type NpxRequest, wordsOf } from "./request.js";
+import { isUnpinned, type NpxRequest, wordsOf } from "./request.js";
 
 /** `npm pack` lists every file of a package. */
 const MAX_OUTPUT = 32 * 1024 * 1024;
 
 const checkReport = checker(
-  open({ shell: text, args: listOf(text), variables: mapOf(text) }, "shell", "args", "variables"),
+  open({ shell: text, args: listOf(text), cwd: text, variables: mapOf(text) }, "shell", "args", "cwd", "variables"),
 );
-const checkPacked = checker(listOf(open({ name: text, version: text }, "name", "version")));
+const checkPacked = checker(open({ name: text, version: text }, "name", "version"));
 
 /** One attempt to answer a question. */
 export interface Attempt {
@@ -65,13 +65,14 @@ export async function ask(
   return last ? checkReport(JSON.parse(last)) : undefined;
 }
 
-/** The versions that the registry has for the request now. `npm pack` picks them as `npx` does, and runs none of their code. */
-async function exactSpecs(attempt: Attempt): Promise<string[]> {
+/** The `name@version` that the registry has for the request now. `npm pack` picks it as `npx` does, and runs none of its code. */
+async function exactSpec(attempt: Attempt): Promise<string> {
   const { request, npm, node, folder, env } = attempt.question;
   const flags = ["--dry-run", "--json", "--ignore-scripts", ...request.options];
-  const args = [join(npm, "bin", "npm-cli.js"), "pack", ...flags, "--", ...request.specs];
+  const args = [join(npm, "bin", "npm-cli.js"), "pack", ...flags, "--", request.spec];
   const output = await run({ command: node, args, cwd: folder, env: { ...env, ...attempt.settings } }, attempt);
-  return checkPacked(Object.values(JSON.parse(output))).map(({ name, version }) => `${name}@${version}`);
+  const { name, version } = checkPacked(Object.values(JSON.parse(output))[0]);
+  return `${name}@${version}`;
 }
 
 /**
@@ -80,13 +81,13 @@ async function exactSpecs(attempt: Attempt): Promise<string[]> {
  */
 export async function askWithoutUpdating(attempt: Attempt): Promise<Report | undefined> {
   const { request } = attempt.question;
-  if (!mayMove(request)) return ask(attempt);
+  if (!isUnpinned(request)) return ask(attempt);
   const refusing = { ...attempt, settings: { ...attempt.settings, npm_config_yes: "false" }, serverLog: undefined };
   try {
     const report = await ask(refusing, { ...request, yes: false });
     return report && request.yes ? { ...report, variables: { ...report.variables, npm_config_yes: "true" } } : report;
   } catch {
     // npm has refused to install. Any other failure comes again, and is then reported.
-    return ask(attempt, { ...request, specs: await exactSpecs(attempt) });
+    return ask(attempt, { ...request, spec: await exactSpec(attempt) });
   }
 }

@@ -19,11 +19,14 @@ function isNpx(): boolean {
 }
 
 /** Prints what npm was about to start, as the last line of stdout. */
-function report([shell = "", ...args]: string[], before: Variables, after: Variables): void {
-  const changed = Object.entries(after).filter(([name, value]) => value !== undefined && value !== before[name]);
+function report(shell: string, args: string[], options: childProcess.SpawnOptions, before: Variables): void {
+  const changed = Object.entries(options.env ?? {}).filter(
+    ([name, value]) => value !== undefined && value !== before[name],
+  );
   const found: Report = {
     shell,
     args,
+    cwd: String(options.cwd),
     variables: Object.fromEntries(changed.map(([name, value = ""]) => [name, value])),
   };
   process.stdout.write(`\n${JSON.stringify(found)}\n`);
@@ -41,7 +44,7 @@ function stepIn({ nodeOptions, elsewhere }: Instruction): void {
     if (options?.env?.npm_lifecycle_event !== "npx" || options.stdio !== "inherit")
       return spawn(command, args, options!);
     if (elsewhere) return spawn(command, args, { ...options, cwd, env: { ...options.env, ...elsewhere.variables } });
-    report([command, ...args], before, options.env);
+    report(command, args, options, before);
     // npm waits for a child, and ends in good order after it.
     return spawn("/bin/sh", ["-c", ":"], options);
   };

@@ -25,6 +25,7 @@ export interface Instruction {
 export interface Report {
   shell: string;
   args: string[];
+  cwd: string;
   variables: Program["env"];
 }
 

@@ -13,7 +13,7 @@ import { AnswerStore } from "./answer-store.js";
 import { type Answer, answerOf, directLaunch, projectStamp, stillHolds } from "./answer.js";
 import { ask, askWithoutUpdating, type Attempt } from "./ask.js";
 import { keyOf, type Question, questionOf } from "./question.js";
-import { mayMove } from "./request.js";
+import { isUnpinned } from "./request.js";
 
 /** How long a start waits for the registry while it has a program to run. The check then goes on in the background. */
 const CHECK_WAIT_MS = 10_000;
@@ -43,7 +43,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   readonly #asking = new Map<string, Promise<Answer | undefined>>();
   /** The answers that a user wants checked before they are used again. */
   readonly #doubted = new WeakSet<Answer>();
-  /** By server: the packages that it runs from. */
+  /** By server: the package that it runs from. */
   readonly #running = new Map<object, string>();
   /** Kept for one turn of the event loop, in which a refresh asks for those of every session. */
   readonly #keys = new Map<string, string | undefined>();
@@ -81,7 +81,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     const answer = await this.#answer(asker);
     if (!answer?.program) return undefined;
     const { file, label } = answer.program;
-    this.#running.set(server, packagesOf(question));
+    this.#running.set(server, question.request.spec);
     entryLog(this.runtime.log, entry).debug({ command: file, package: label }, "starting without npx");
     return {
       launch: directLaunch(launch, answer.program, question),
@@ -124,7 +124,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
 
   #checkIfDue(asker: Asker): void {
     const known = this.#answers.get(asker.key);
-    if (known && this.#isOld(known) && mayMove(asker.question.request))
+    if (known && this.#isOld(known) && isUnpinned(asker.question.request))
       void this.#askOnce(asker, () => this.#check(asker, known));
   }
 
@@ -162,7 +162,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
 
   /** There is no answer that holds. If there was one, npm's cache has the package, so the network is not needed. */
   async #find(asker: Asker, outdated: Answer | undefined): Promise<Answer> {
-    const isInUse = [...this.#running.values()].includes(packagesOf(asker.question));
+    const isInUse = [...this.#running.values()].includes(asker.question.request.spec);
     const how = isInUse ? askWithoutUpdating : ask;
     const online = () => this.#attempt(asker, how, {}, Date.now());
     if (!outdated || this.#doubted.has(outdated)) return online();
@@ -206,5 +206,3 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     }
   }
 }
-
-const packagesOf = ({ request }: Question) => request.specs.toSorted().join(" ");

@@ -6,8 +6,8 @@ export interface NpxRequest {
   yes: boolean;
   /** Its other options, apart from `--package`, each as one word. */
   options: string[];
-  /** The packages, as `name` or `name@version`. A version may be a range or a tag. */
-  specs: string[];
+  /** The package, as `name` or `name@version`. A version may be a range or a tag. */
+  spec: string;
   /** The program that follows `--package`. Without that option, npm chooses one of the package's. */
   bin: string | undefined;
   /** The server's own arguments. */
@@ -18,6 +18,7 @@ const SWITCH = /^(?:-[qs]|--(?:quiet|silent|offline|prefer-offline|ignore-script
 const WITH_VALUE = /^(-p|--package|--registry|--loglevel)(?:=(.*))?$/s;
 const REGISTRY_SPEC = /^((?:@\w[\w.-]*\/)?\w[\w.-]*)(?:@([\w^~<>=*][\w.^~<>=*|+ -]*))?$/;
 const TARBALL = /\.(?:tgz|tar|tar\.gz)$/i;
+const BIN_NAME = /^\w[\w.-]*$/;
 const EXACT_VERSION = /^\d+\.\d+\.\d+(?:-[\w.-]+)?$/;
 /** npm leaves an argument unquoted for its shell unless it has one of these. */
 const QUOTED = /[\t\n\r "#$&'()*;<>?\\`|~]/;
@@ -32,8 +33,7 @@ const survivesShell = (arg: string) => QUOTED.test(arg) || !EXPANDED.test(arg);
 export const nameOf = (spec: string): string => REGISTRY_SPEC.exec(spec)?.[1] ?? spec;
 
 /** Whether the registry may answer a request with another version later. */
-export const mayMove = ({ specs }: NpxRequest): boolean =>
-  specs.some((spec) => !EXACT_VERSION.test(spec.slice(nameOf(spec).length + 1)));
+export const isUnpinned = ({ spec }: NpxRequest): boolean => !EXACT_VERSION.test(spec.slice(nameOf(spec).length + 1));
 
 /** Returns `undefined` for a command line that must be left to `npx`. */
 export function readRequest(words: string[]): NpxRequest | undefined {
@@ -53,16 +53,16 @@ export function readRequest(words: string[]): NpxRequest | undefined {
     else options.push(`${option}=${value}`);
   }
   const [first, ...args] = rest;
-  if (first === undefined || !args.every(survivesShell)) return undefined;
-  const [specs, bin] = packages.length ? [packages, first] : [[first], undefined];
-  return specs.every(isRegistrySpec) && /^\w[\w.-]*$/.test(bin ?? "none")
-    ? { yes, options, specs, bin, args }
-    : undefined;
+  // Of several packages, a project may have some itself. An update by exact versions would pass over those copies.
+  if (first === undefined || packages.length > 1 || !args.every(survivesShell)) return undefined;
+  const [spec, bin] = packages[0] ? [packages[0], first] : [first, undefined];
+  const isUnderstood = isRegistrySpec(spec) && (bin === undefined || BIN_NAME.test(bin));
+  return isUnderstood ? { yes, options, spec, bin, args } : undefined;
 }
 
 /** The arguments with which `npx` runs the request's program, without the server's own. */
-export const wordsOf = ({ yes, options, specs, bin }: NpxRequest): string[] => [
+export const wordsOf = ({ yes, options, spec, bin }: NpxRequest): string[] => [
   ...(yes ? ["--yes"] : []),
   ...options,
-  ...(bin === undefined ? ["--", ...specs] : [...specs.map((spec) => `--package=${spec}`), "--", bin]),
+  ...(bin === undefined ? ["--", spec] : [`--package=${spec}`, "--", bin]),
 ];

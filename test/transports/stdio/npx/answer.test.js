@@ -10,7 +10,7 @@ import { install, PACKAGE, writePackage } from "../../../support/npx.js";
 import { readText, scratch, write } from "../../../support/world.js";
 
 /** A project in a folder of projects, and what npm reports of a package in its cache. */
-function asked(variables, shell = "sh") {
+function asked(variables, reported) {
   const [HOME, parent, cache] = [scratch(), scratch(), scratch()];
   const cwd = join(parent, "project");
   mkdirSync(cwd);
@@ -24,7 +24,8 @@ function asked(variables, shell = "sh") {
     npm_config_global_prefix: join(HOME, "global"),
     ...variables,
   };
-  const answer = answerOf({ shell, args: ["-c", "'notes'"], variables: set }, question, projectStamp(question), 1);
+  const report = { shell: "sh", args: ["-c", "'notes'"], cwd, variables: set, ...reported };
+  const answer = answerOf(report, question, projectStamp(question), 1);
   return { HOME, parent, cwd, cache, launch, question, answer };
 }
 
@@ -36,6 +37,7 @@ test.for(
     "the project's .npmrc": ({ cwd }) => write(join(cwd, ".npmrc"), "tag=next"),
     "the user's .npmrc": ({ HOME }) => write(join(HOME, ".npmrc"), "tag=next"),
     "a variable that an .npmrc names": ({ question }) => (question.env.REGISTRY = "http://registry.test/"),
+    "a new value of a secret in an option": ({ question }) => question.request.options.push("--registry=http://a:b@c/"),
     "a global install": ({ HOME }) => writePackage(join(HOME, "global/lib/node_modules", PACKAGE), "2.0.0"),
     "an update in npm's cache": ({ cache }) => writePackage(join(cache, "node_modules", PACKAGE), "1.0.10"),
     "clearing npm's cache": ({ cache }) => rmSync(cache, { recursive: true }),
@@ -58,9 +60,10 @@ test("npm is asked anew for another Node or setting, but not for other arguments
   expect(keyWith({ env: { PATH: [bin, process.env.PATH].join(delimiter) } })).not.toBe(keyOf(question));
 });
 
-test("a program that npm runs in a shell of the user's choice is left to npx", () => {
+test("a program that npm runs in a shell of the user's choice, or in another folder, is left to npx", () => {
   expect(asked().answer.program).toMatchObject({ label: `${PACKAGE}@1.0.0` });
-  expect(asked({}, "/bin/zsh").answer.program).toBeUndefined();
+  expect(asked({}, { shell: "/bin/zsh" }).answer.program).toBeUndefined();
+  expect(asked({}, { cwd: "/monorepo/packages/app" }).answer.program).toBeUndefined();
 });
 
 test.for([

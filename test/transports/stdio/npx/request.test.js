@@ -1,18 +1,18 @@
 import { createRequire } from "node:module";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { mayMove, readRequest, wordsOf } from "../../../../src/transports/stdio/npx/request.ts";
+import { isUnpinned, readRequest, wordsOf } from "../../../../src/transports/stdio/npx/request.ts";
 import { NPX } from "../../../support/registry.js";
 import { holds } from "../../../support/seeded.js";
 
 const read = (line) => readRequest(line.split(" "));
 
 test.each([
-  ["notes", { yes: false, specs: ["notes"], bin: undefined, args: [] }],
-  ["-y @acme/notes@latest -y --port 1", { yes: true, specs: ["@acme/notes@latest"], args: ["-y", "--port", "1"] }],
-  ["--yes -q -- notes@^1.2 -- a", { options: ["-q"], specs: ["notes@^1.2"], args: ["--", "a"] }],
-  ["-p a@1.0.0 --package=b tool x", { specs: ["a@1.0.0", "b"], bin: "tool", args: ["x"] }],
-  ["--registry http://registry.test/ notes", { options: ["--registry=http://registry.test/"], specs: ["notes"] }],
+  ["notes", { yes: false, spec: "notes", bin: undefined, args: [] }],
+  ["-y @acme/notes@latest -y --port 1", { yes: true, spec: "@acme/notes@latest", args: ["-y", "--port", "1"] }],
+  ["--yes -q -- notes@^1.2 -- a", { options: ["-q"], spec: "notes@^1.2", args: ["--", "a"] }],
+  ["--package=a@1.0.0 tool x", { spec: "a@1.0.0", bin: "tool", args: ["x"] }],
+  ["--registry http://registry.test/ notes", { options: ["--registry=http://registry.test/"], spec: "notes" }],
 ])("npx %s is understood", (line, request) => expect(read(line)).toMatchObject(request));
 
 test.each([
@@ -33,6 +33,7 @@ test.each([
   "notes@.",
   "https://registry.test/notes",
   "-p notes ./tool",
+  "-p notes -p other notes",
   "notes [ab].txt",
   "notes {a,b}",
 ])("npx %s is left to npx", (line) => expect(read(line)).toBeUndefined());
@@ -41,9 +42,9 @@ test.each([
   ["notes", true],
   ["@acme/notes@next", true],
   ["notes@1.2", true],
-  ["-p a@1.0.0 -p b@~1.0.0 a", true],
+  ["-p a@~1.0.0 a", true],
   ["@acme/notes@1.2.3-rc.1", false],
-])("whether npx %s may mean another version later is %s", (line, moves) => expect(mayMove(read(line))).toBe(moves));
+])("whether npx %s may mean another version later is %s", (line, moves) => expect(isUnpinned(read(line))).toBe(moves));
 
 const text = (...parts) => fc.array(fc.constantFrom(...parts), { maxLength: 5 }).map((all) => all.join(""));
 
