@@ -11,12 +11,6 @@ export function nearestWith(folder: string, ...names: string[]): string | undefi
   return dirname(folder) === folder ? undefined : nearestWith(dirname(folder), ...names);
 }
 
-/** The real path that a file has, or would have if it were made. */
-export function eventualPath(path: string): string {
-  const existing = nearestWith(path, ".") ?? path;
-  return join(realPath(existing), path.slice(existing.length));
-}
-
 /** Whether a folder holds many projects, as the home folder and `/tmp` do. */
 export const holdsManyProjects = (folder: string): boolean =>
   dirname(folder) === folder || isWithin(folder, realPath(homedir())) || (statSync(folder).mode & STICKY) !== 0;

@@ -30,7 +30,7 @@ export function realPath(path: string): string {
   }
 }
 
-/** The real path of what may not exist. */
+/** The real path that a file has, or would have if it were made. */
 export const resolvedPath = (path: string): string =>
   existsSync(path) || dirname(path) === path ? realPath(path) : join(resolvedPath(dirname(path)), basename(path));
 

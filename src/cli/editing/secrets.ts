@@ -3,11 +3,12 @@ import { dirname } from "node:path";
 import type { Fields } from "../../config/file/fields.js";
 import { REFERENCE } from "../../config/resolve/variables.js";
 import { mayBeSecret, SECRET_NAME, secretsIn, SETTING_NAME, WORD } from "../../config/secrets/mask.js";
-import { eventualPath, nearestWith } from "../../config/workspace.js";
+import { nearestWith } from "../../config/workspace.js";
+import { resolvedPath } from "../../util/paths.js";
 
 /** Whether a file lies in a git checkout, as dotfiles often do, that does not ignore it. */
 export function isCommittable(file: string): boolean {
-  const real = eventualPath(file);
+  const real = resolvedPath(file);
   const top = nearestWith(dirname(real), ".git");
   return top !== undefined && spawnSync("git", ["check-ignore", "--quiet", real], { cwd: top }).status !== 0;
 }

@@ -1,9 +1,8 @@
 import { isAbsolute } from "node:path";
-import { eventualPath } from "../../config/workspace.js";
 import type { TokenRecord } from "../../state/token-files.js";
 import { type Clock, fromEpoch } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { isWithin, realPath, workspaceOf } from "../../util/paths.js";
+import { isWithin, realPath, resolvedPath, workspaceOf } from "../../util/paths.js";
 import { ToolGlobs } from "./tool-filter.js";
 
 /** Whose token a request has. */
@@ -97,7 +96,7 @@ export class RestrictedToken {
  */
 export function confinedWorkspace(own: string, named: string | undefined): string {
   // This comes before the look at the folder, so that the answer does not tell what exists outside.
-  if (named && isAbsolute(named) && !isWithin(own, eventualPath(named)))
+  if (named && isAbsolute(named) && !isWithin(own, resolvedPath(named)))
     throw new Fault("forbidden", `this token opens ${JSON.stringify(own)} alone; name that workspace, or none`);
   workspaceOf(named || own);
   return own;

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { unnamedFolder } from "../../config/trust/named-folders.js";
-import { eventualPath, findWorkspace, nearestWith } from "../../config/workspace.js";
+import { findWorkspace, nearestWith } from "../../config/workspace.js";
 import { Json } from "../../protocol/json/json.js";
-import { isFolder, isWithin } from "../../util/paths.js";
+import { isFolder, isWithin, resolvedPath } from "../../util/paths.js";
 import type { RestrictedToken } from "../policy/token.js";
 import type { MountConfig, SessionRecord } from "./files.js";
 import type { MountOwner, MountSet } from "./mount-set.js";
@@ -12,7 +12,7 @@ import type { MountOwner, MountSet } from "./mount-set.js";
 /** The real path that a root names, if it is a file URL. The path need not exist. */
 function pathOfRoot(root: Json | undefined): string | undefined {
   try {
-    return eventualPath(fileURLToPath(root?.get("uri")?.string ?? ""));
+    return resolvedPath(fileURLToPath(root?.get("uri")?.string ?? ""));
   } catch {
     // It is no file URL.
     return undefined;
