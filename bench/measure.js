@@ -62,11 +62,20 @@ function summaryOf(turns) {
 export const COLUMNS = ["calls/s", "p50 ms", "p99 ms", "CPU µs/call", "resident MiB"];
 export const cellsOf = ({ rate, p50, p99, cpu, rss }) => [rate, p50, p99, cpu, rss].map(round);
 
-/** A share, as a table shows it. One below its floor is marked, and sets the exit code. */
-export function shareCell(share, floor = 0) {
-  if (share < floor) process.exitCode = 1;
-  return share.toFixed(2) + (share < floor ? " MISSED" : "");
+/** A ratio as a table shows it, marked if it misses the goal. It is rounded down, so that a miss never reads as the goal. */
+export function ratioCell(ratio, goal) {
+  const figure = Number.isNaN(ratio) ? "none" : (Math.floor(ratio * 100) / 100).toFixed(2);
+  return figure + (misses(ratio, goal) ? " MISSED" : "");
 }
+
+/** As `ratioCell`, but a miss also sets the exit code. */
+export function shareCell(share, floor) {
+  if (misses(share, floor)) process.exitCode = 1;
+  return ratioCell(share, floor);
+}
+
+/** A ratio that could not be measured misses any target. */
+const misses = (ratio, target) => Boolean(target) && !(ratio >= target);
 
 export function printTable(title, rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => String(row[column]).length)));

@@ -1,7 +1,7 @@
 // Patchbay beside other gateways on the same upstream, and beside the limits that HTTP and the upstream set.
 import { setTimeout as sleep } from "node:timers/promises";
 import { contenders } from "./contenders.js";
-import { cellsOf, COLUMNS, compare, median, printTable, round, turn } from "./measure.js";
+import { cellsOf, COLUMNS, compare, median, printTable, ratioCell, round, shareCell, turn } from "./measure.js";
 import {
   fastifyAlone,
   mcpProxy,
@@ -33,18 +33,6 @@ const SPAN_FLOOR = 0.7;
 
 const warmUp = (target) => turn(target, WORKLOADS.small, 3);
 const fastestOf = (results) => results.filter(({ failure }) => !failure).toSorted((a, b) => b.rate - a.rate)[0];
-
-/** The ratio as a cell. It is rounded down, so that a miss never reads as the target. */
-function ratioCell(ratio, target = 0) {
-  if (Number.isNaN(ratio)) return "none";
-  return (Math.floor(ratio * 100) / 100).toFixed(2) + (ratio < target ? " MISSED" : "");
-}
-
-/** As `ratioCell`, and sets the exit code unless the floor is met. */
-function floorCell(ratio, floor) {
-  if (floor && !(ratio >= floor)) process.exitCode = 1;
-  return ratioCell(ratio, floor);
-}
 
 function nodeProxies() {
   if (onlyLoopback()) return [mcpProxy, supergateway];
@@ -87,7 +75,7 @@ async function race(bay, names, further) {
     printResults(workload.title, results);
     const [{ rate }, ...others] = results.slice(0, -1);
     const base = of === "limit" ? results.at(-1) : fastestOf(others.slice(0, proxies.length));
-    floors.push([workload.title, base?.name ?? "", floor ?? "", floorCell(rate / base?.rate, floor)]);
+    floors.push([workload.title, base?.name ?? "", floor ?? "", shareCell(rate / base?.rate, floor)]);
     const fastest = fastestOf(others);
     goals.push([workload.title, fastest?.name ?? "", GOAL, ratioCell(rate / fastest?.rate, GOAL)]);
   }
@@ -104,7 +92,7 @@ async function spans(bay) {
   const results = await resultsOf([bay, traced, audited], WORKLOADS.small);
   const rows = results.map((result, index) => {
     const floor = index === 1 ? SPAN_FLOOR : undefined;
-    return [result.name, ...cellsOf(result), floor ?? "", floorCell(result.rate / results[0].rate, floor)];
+    return [result.name, ...cellsOf(result), floor ?? "", shareCell(result.rate / results[0].rate, floor)];
   });
   printTable(`Telemetry: ${WORKLOADS.small.title}`, [["", ...COLUMNS, "floor", "÷ as shipped"], ...rows]);
   const [arrived] = await Promise.all([traced.stop(), audited.stop()]);
