@@ -1,6 +1,6 @@
 import { type Bytes, bytesOf, concat, toBuffer } from "../../protocol/json/bytes.js";
 import { IncomingJson, type Received } from "../../protocol/json/incoming.js";
-import { flatten } from "../../protocol/json/rope.js";
+import { flatten, Rope } from "../../protocol/json/rope.js";
 
 /** How much of each end of an over-long line is kept. */
 const END = 100;
@@ -32,11 +32,12 @@ export class Lines {
 
   /** Treats the current line as past the limit. */
   dropLine(): void {
-    const { held } = this;
-    const bytes = this.#unfinished?.bytes;
-    const part = (start: number, end: number) => (bytes && start < end ? flatten(bytes.slice(start, end)) : concat``);
-    this.#ends = concat`${part(0, Math.min(END, held))}${part(Math.max(END, held - END), held)}`;
-    this.#dropped += held;
+    // These lack the byte order mark that `held` counts.
+    const bytes = this.#unfinished?.bytes ?? new Rope();
+    const { length } = bytes;
+    const part = (start: number, end: number) => (start < end ? flatten(bytes.slice(start, end)) : concat``);
+    this.#ends = concat`${part(0, Math.min(END, length))}${part(Math.max(END, length - END), length)}`;
+    this.#dropped += this.held;
     this.#unfinished = undefined;
   }
 

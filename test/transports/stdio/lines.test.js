@@ -16,3 +16,10 @@ test("lines come out the same however the stream is cut", () => {
     expect(got).toEqual(written.map((line) => (line.length > 8 ? "too long" : line)));
   });
 });
+
+test("a line that begins with a byte order mark and passes the limit is known by its ends", () => {
+  const got = [];
+  const lines = new Lines(100_000, expect.unreachable, (ends) => got.push(ends));
+  for (const chunk of [`\ufeffstart${"x".repeat(70_000)}`, "x".repeat(70_000), "end\n"]) lines.push(Buffer.from(chunk));
+  expect(got).toEqual([`start${"x".repeat(192)}end`]);
+});
