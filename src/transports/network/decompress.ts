@@ -24,6 +24,9 @@ const interceptor = withoutWarnings(() => interceptors.decompress({ skipErrorRes
  * response, such as 103 Early Hints, for the final one.
  */
 export class DecompressingHandler implements Handler {
+  /** How many bytes of the body are still to come, if its headers say so. */
+  #left = Infinity;
+
   constructor(
     private readonly request: Dispatcher.DispatchOptions,
     private next: Handler,
@@ -35,6 +38,7 @@ export class DecompressingHandler implements Handler {
 
   onResponseStart(controller: Controller, status: number, headers: IncomingHttpHeaders, statusText?: string): void {
     if (status < 200) return;
+    this.#left = Number(headers["content-length"] ?? Infinity);
     if (headers["content-encoding"]) {
       interceptor((_, decoder) => Boolean((this.next = decoder)))(this.request, this.next);
       this.next.onRequestStart?.(controller, undefined);
@@ -44,6 +48,8 @@ export class DecompressingHandler implements Handler {
 
   onResponseData(controller: Controller, chunk: Buffer): void {
     this.next.onResponseData?.(controller, chunk);
+    // Paused after a body's last byte, undici would take the server's hang-up for a break, and fail a whole response.
+    if ((this.#left -= chunk.length) === 0) controller.resume();
   }
 
   onResponseEnd(controller: Controller, trailers: IncomingHttpHeaders): void {

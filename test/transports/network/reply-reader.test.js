@@ -1,4 +1,6 @@
 // Replies that are compressed, mislabelled or large.
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { brotliCompressSync, createGzip, deflateSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { resolveSettings } from "../../../src/config/settings.ts";
@@ -6,7 +8,7 @@ import { Dialer } from "../../../src/transports/network/dialer.ts";
 import { RequestSignal } from "../../../src/transports/network/request-signal.ts";
 import { systemClock } from "../../../src/util/clock.ts";
 import { createLog } from "../../../src/util/log.ts";
-import { MemoryBudget } from "../../../src/util/memory-budget.ts";
+import { MemoryBudget, SMALL_MESSAGE } from "../../../src/util/memory-budget.ts";
 import { resultOf, STREAM } from "../../fixtures/scripted.js";
 import { remoteEntry } from "../../support/network.js";
 import { JSON_TYPE, mountScripted, respond } from "../../support/remote.js";
@@ -87,6 +89,16 @@ describe("a reply", () => {
   });
 });
 
+/** The response of a server that answers with `handler`, and what reads it. */
+async function get(handler, budget = new MemoryBudget(1e9, 60_000, systemClock)) {
+  const settings = resolveSettings({ home: scratch(), env: {} });
+  const dialer = new Dialer(settings, createLog("silent"), systemClock, undefined, budget);
+  const network = await dialer.network(remoteEntry({ url: await listen(handler) }));
+  cleanUp(() => network.close());
+  const response = await network.request(network.url, { method: "GET", signal: new RequestSignal() }, {});
+  return { reader: network.reader, response };
+}
+
 test.for([
   ["JSON", (reader, response) => reader.whole(response).then(({ length }) => length), 500_008],
   [
@@ -95,21 +107,30 @@ test.for([
     500_000,
   ],
 ])("large %s waits for room in the memory budget, and gives it back", async ([, read, length]) => {
-  const settings = resolveSettings({ home: scratch(), env: {} });
   const budget = new MemoryBudget(1e6, 60_000, systemClock);
   const other = budget.share({ direction: "reply", patience: Infinity });
   other.keep(1e6);
-  const url = await listen((_, response) => response.end(event("x".repeat(500_000))));
-  const network = await new Dialer(settings, createLog("silent"), systemClock, undefined, budget).network(
-    remoteEntry({ url }),
-  );
-  cleanUp(() => network.close());
-  const reading = read(
-    network.reader,
-    await network.request(network.url, { method: "GET", signal: new RequestSignal() }, {}),
-  );
-  await expect.poll(() => network.reader.intake.readingMs).toBe(0);
+  const { reader, response } = await get((_, response) => response.end(event("x".repeat(500_000))), budget);
+  const reading = read(reader, response);
+  await expect.poll(() => reader.intake.readingMs).toBe(0);
   other.release();
   expect(await reading).toBe(length);
   await expect.poll(() => budget.used).toBe(0);
+});
+
+test.for([
+  ["plain", "", (body) => body],
+  ["compressed", "content-encoding: gzip\r\n", gzipSync],
+])("a %s reply is whole if its server hangs up while its last bytes wait to be read", async ([, header, encode]) => {
+  const body = Buffer.from(randomBytes(SMALL_MESSAGE / 2 + 1).toString("hex"));
+  const sent = encode(body);
+  let closed;
+  const { reader, response } = await get(({ socket }) => {
+    closed = once(socket, "close");
+    socket.end(
+      Buffer.concat([Buffer.from(`HTTP/1.1 200 OK\r\n${header}content-length: ${sent.length}\r\n\r\n`), sent]),
+    );
+  });
+  await closed;
+  expect((await reader.whole(response)).equals(body)).toBe(true);
 });
