@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import { type Mask, WORD } from "../../../config/secrets/mask.js";
 import { discard } from "../../../state/live-files.js";
 import { load, store, storedIn } from "../../../state/store.js";
 import { logFailure } from "../../../util/log.js";
 import { checker } from "../../../util/schema.js";
-import { ANSWER, type Answer } from "./answer.js";
+import { ANSWER, type Answer, type NpxProgram } from "./answer.js";
 
 /** How many answers are kept, in memory and on disk. */
 const KEPT = 1000;
@@ -27,9 +27,18 @@ const isPlainUrl = (value: string) =>
     .slice(3)
     .every((part) => !part || WORD.test(part));
 
-function isPublic([name, value]: [string, string]): boolean {
-  if (DESCRIPTIVE.test(name) || /^(?:true|\d{0,3})$/.test(value)) return true;
-  return /^npm_config_(?:registry|(?:https_)?proxy)$/.test(name) && URL.canParse(value) && isPlainUrl(value);
+/** Whether none of the variables that npm sets for a program can be a secret. */
+function arePublic(variables: NpxProgram["variables"]): boolean {
+  const { npm_config_userconfig: userFile, npm_config_global_prefix: prefix } = variables;
+  // Each release of npm may name further files of its own in these folders.
+  const folders = [userFile && dirname(userFile), prefix];
+  return Object.entries(variables).every(
+    ([name, value]) =>
+      DESCRIPTIVE.test(name) ||
+      /^(?:true|\d{0,3})$/.test(value) ||
+      folders.some((folder) => folder && value.startsWith(`${folder}/`)) ||
+      (/^npm_config_\w*(?:registry|proxy)$/.test(name) && URL.canParse(value) && isPlainUrl(value)),
+  );
 }
 
 const checkAnswer = checker(ANSWER);
@@ -63,9 +72,8 @@ export class AnswerStore {
   /** Of an answer that may hold a secret, only the date is written. It never holds, so the next daemon asks npm's cache. */
   set(key: string, answer: Answer, mask: Mask): void {
     this.remember(key, answer);
-    const variables = Object.entries(answer.program?.variables ?? {});
     const whole = JSON.stringify(answer);
-    const isSafe = variables.every(isPublic) && mask.text(whole) === whole;
+    const isSafe = arePublic(answer.program?.variables ?? {}) && mask.text(whole) === whole;
     const written: Answer = isSafe ? answer : { configs: [], paths: [], stamp: "", checkedAt: answer.checkedAt };
     try {
       store(this.#fileOf(key), written, false);

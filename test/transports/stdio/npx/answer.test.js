@@ -72,6 +72,10 @@ test.for([
   [{ npm_config_registry: "https://registry.test/s3cr3tXq9/team/" }, false],
   [{ npm_config_registry: "https://registry.test/?key=s3cr3tXq9" }, false],
   [{ npm_config_https_proxy: "http://user:s3cr3tXq9@proxy.test:3128" }, false],
+  [{ npm_config_metrics_registry: "https://registry.test/" }, true],
+  [{ npm_config_global_prefix: "/usr", npm_config_global_ignore_file: "/usr/etc/npmignore" }, true],
+  [{ npm_config_userconfig: "/home/me/.npmrc", npm_config_unknown: "/home/me/.unknown" }, true],
+  [{ npm_config_userconfig: "/.npmrc", npm_config_unknown: "/s3cr3tXq9" }, false],
   [{ npm_config_unknown: "s3cr3tXq9" }, false],
   [{ npm_config_cache: "/cache/of-the-entry-s3cr3t" }, false],
 ])("whether an answer with %j is stored is %s", ([variables, isStored]) => {
