@@ -41,8 +41,8 @@ interface Asker {
 export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   readonly #answers: AnswerStore;
   readonly #asking = new Map<string, Promise<Answer | undefined>>();
-  /** The answers that a user wants checked before they are used again. */
-  readonly #doubted = new WeakSet<Answer>();
+  /** The keys whose answers a user wants checked before they are used again. */
+  readonly #doubted = new Set<string>();
   /** By server: the package that it runs from. */
   readonly #running = new Map<object, string>();
   /** Kept for one turn of the event loop, in which a refresh asks for those of every session. */
@@ -65,7 +65,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   /** Has the entry's next start ask the registry first. Returns false if its program is not known. */
   doubt(entry: Entry): boolean {
     const answer = this.#stored(entry);
-    if (answer) this.#doubted.add(answer);
+    if (answer) this.#doubted.add(this.#keyOf(entry)!);
     return answer?.program !== undefined;
   }
 
@@ -129,24 +129,25 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   }
 
   async #answer(asker: Asker): Promise<Answer | undefined> {
-    const { key, question, entry } = asker;
-    const { settings, clock } = this.runtime;
+    const { key, question } = asker;
     const known = this.#answers.get(key);
-    if (known && stillHolds(known, question)) {
-      if (!this.#doubted.has(known) && (known.program || !this.#isOld(known))) return known;
-      const wait = Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2);
-      const checked = await withTimeout(
-        this.#askOnce(asker, () => this.#check(asker, known)),
-        wait,
-        clock,
-      );
-      this.#doubted.delete(known);
-      return checked && stillHolds(checked, question) ? checked : known;
-    }
+    if (known && stillHolds(known, question)) return this.#checkedIfWanted(asker, known);
     const underWay = this.#asking.get(key);
     // Another start's answer may be for other values of the variables that an `.npmrc` names.
     if (underWay) return (await underWay) && this.#answer(asker);
-    return this.#askOnce(asker, () => this.#find(asker, known));
+    const found = await this.#askOnce(asker, () => this.#find(asker, known));
+    return found && this.#checkedIfWanted(asker, found);
+  }
+
+  /** Waits a while for the registry if a user wants that, or if it is time to try for a program again. */
+  async #checkedIfWanted(asker: Asker, known: Answer): Promise<Answer> {
+    const { key, question, entry } = asker;
+    const { settings, clock } = this.runtime;
+    if (!this.#doubted.has(key) && (known.program || !this.#isOld(known))) return known;
+    const checking = this.#askOnce(asker, () => this.#check(asker, known));
+    const checked = await withTimeout(checking, Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2), clock);
+    this.#doubted.delete(key);
+    return checked && stillHolds(checked, question) ? checked : known;
   }
 
   /** Joins the asking that is under way for the key, or begins it. Never rejects. */
@@ -165,7 +166,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     const isInUse = [...this.#running.values()].includes(asker.question.request.spec);
     const how = isInUse ? askWithoutUpdating : ask;
     const online = () => this.#attempt(asker, how, {}, Date.now());
-    if (!outdated || this.#doubted.has(outdated)) return online();
+    if (!outdated) return online();
     const quiet = { ...asker, serverLog: undefined };
     return this.#attempt(quiet, how, { npm_config_offline: "true" }, outdated.checkedAt).catch(online);
   }

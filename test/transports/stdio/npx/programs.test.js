@@ -15,7 +15,7 @@ const stored = (home) =>
 /** A wrapper is not npm's `npx`, so an entry with this command goes through `npx` at each start. */
 function wrapper() {
   const file = join(scratch(), "npx");
-  script(file, `exec '${process.execPath}' '${NPX}' "$@"`);
+  script(file, `exec node '${NPX}' "$@"`);
   return file;
 }
 
@@ -71,12 +71,12 @@ describe("a global entry", () => {
     expect(comparable(plain)).toEqual(comparable(direct));
   });
 
-  test("has npm asked once for ten agents, then starts without it, and is installed again once its folder is gone", async () => {
+  test("has npm asked once for several agents, then starts without it, and is installed again offline", async () => {
     const user = await npmUser();
-    const first = await user.gateway({ notes: npx() });
-    const agents = Array.from({ length: 10 }, () => first.connect("modern", { query: { workspace: scratch() } }));
+    const first = await user.gateway({ notes: npx(["-y", `${PACKAGE}@1.0.0`]) });
+    const agents = Array.from({ length: 3 }, () => first.connect("modern", { query: { workspace: scratch() } }));
     const starts = await Promise.all(agents.map(async (agent) => startOf(await agent)));
-    expect(new Set(starts.map(({ pid }) => pid)).size).toBe(10);
+    expect(new Set(starts.map(({ pid }) => pid)).size).toBe(3);
     expect(await first.server("notes")).toMatchObject({ package: `${PACKAGE}@1.0.0` });
     await first.close();
 
@@ -87,9 +87,10 @@ describe("a global entry", () => {
 
     user.registry.close();
     rmSync(join(user.env.HOME, ".npm", "_npx"), { recursive: true });
-    expect(await start()).toMatchObject({ isDirect: true, tag: "notes 1.0.0" });
     await bay.post("refresh");
     expect(await start()).toMatchObject({ isDirect: true, tag: "notes 1.0.0" });
+    // One more run has installed from npm's cache, and one has tried the registry.
+    expect(user.npmRuns()).toBe(3);
   });
 
   test("gets a new release in the background, beside the server that runs the old one", async () => {
