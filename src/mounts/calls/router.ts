@@ -57,7 +57,6 @@ export class Router {
       const wanted = key === "uri" ? "resources" : method === "tools/call" ? "tools" : "prompts";
       const { filter } = request;
       const find = () => {
-        set.catchUp();
         const listed =
           wanted === "resources" ? findResource(set, exposed, filter) : findNamed(set, wanted, exposed, filter);
         // For a client of one server, no name or URI can mean another's.

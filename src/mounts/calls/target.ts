@@ -33,18 +33,21 @@ export function subjectOf(method: string, params: Json): { subject: Json; key: "
   return { subject, key: subject.get("type")?.string === "ref/resource" ? "uri" : "name" };
 }
 
+/** Brings the set's mounts up to date first, as `findResource` does. A target is good only until the next wait. */
 export function findNamed(
-  { view, mounts }: MountSet,
+  set: MountSet,
   kind: "tools" | "prompts",
   asked: string,
   filter = ToolFilter.NONE,
 ): (Target & { route: Route }) | undefined {
-  const route = view.routeOf(kind, asked, filter);
-  const mount = route && mounts.get(route.mountId);
+  set.catchUp();
+  const route = set.view.routeOf(kind, asked, filter);
+  const mount = route && set.mounts.get(route.mountId);
   return mount && { mount, name: route.item.name, exposed: route.exposed, route };
 }
 
-export function findResource({ view }: MountSet, exposed: string, filter = ToolFilter.NONE): Target | undefined {
-  const found = view.locate(exposed, filter);
+export function findResource(set: MountSet, exposed: string, filter = ToolFilter.NONE): Target | undefined {
+  set.catchUp();
+  const found = set.view.locate(exposed, filter);
   return found && { mount: found.mount, name: found.uri, exposed };
 }
