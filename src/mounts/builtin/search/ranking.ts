@@ -1,5 +1,6 @@
 import MiniSearch from "minisearch";
 import { Json } from "../../../protocol/json/json.js";
+import { eachInSteps, type Steps } from "../../../util/turns.js";
 import type { Route, Table } from "../../view/table.js";
 import { isWordStart, termsOf } from "./words.js";
 
@@ -48,14 +49,10 @@ export class Ranking {
     private readonly routes: Route[],
   ) {}
 
-  /** Builds in slices, so that other work goes on. */
-  static async of(table: Table): Promise<Ranking> {
+  static *of(table: Table): Steps<Ranking> {
     const routes = [...table.routes.values()];
     const index = new MiniSearch({ fields: Object.keys(BOOST), tokenize: termsOf, processTerm: (term) => term });
-    for (const [id, route] of routes.entries()) {
-      index.add(documentOf(route, id));
-      if (id % 25 === 24) await new Promise(setImmediate);
-    }
+    yield* eachInSteps(routes.entries(), 1, ([id, route]) => index.add(documentOf(route, id)));
     return new Ranking(index, routes);
   }
 

@@ -2,6 +2,7 @@ import { textResult, toolError } from "../../../protocol/content.js";
 import { toText } from "../../../protocol/json/bytes.js";
 import { Json } from "../../../protocol/json/json.js";
 import { lazy } from "../../../util/lazy.js";
+import { inTurns } from "../../../util/turns.js";
 import type { ToolFilter } from "../../policy/tool-filter.js";
 import { BUILTIN, type Route, type Table } from "../../view/table.js";
 import { whyUnavailable } from "../../view/unknown.js";
@@ -23,7 +24,7 @@ function rankingOf(view: View): Promise<Ranking> {
   const table = view.table("tools");
   const known = rankings.get(table);
   if (known) return known;
-  const ranking = loadRanking().then(({ Ranking }) => Ranking.of(table));
+  const ranking = loadRanking().then(({ Ranking }) => inTurns(Ranking.of(table), view.runtime.clock));
   rankings.set(table, ranking);
   // A search that waits for it reports the failure, and the next one tries again.
   ranking.catch(() => rankings.delete(table));
@@ -67,7 +68,9 @@ export function searchTools(view: View, routes: Route[], readOnly: boolean): Jso
 
 async function find(view: View, filter: ToolFilter, query: string, limit: number, fuzzy: boolean): Promise<Route[]> {
   await view.whenLoaded();
+  await view.whenRoutable("tools");
   const ranking = await rankingOf(view);
+  view.source.catchUp();
   return ranking.search(query, limit, (route) => !view.withheld(route, filter), fuzzy);
 }
 
