@@ -13,6 +13,7 @@ import { servedMount } from "../mounts/view/one-server.js";
 import { isHurried } from "../protocol/agents.js";
 import { SERVER_CAPABILITIES } from "../protocol/capabilities.js";
 import { Json } from "../protocol/json/json.js";
+import type { Outcome } from "../protocol/messages.js";
 import { Fault } from "../util/fault.js";
 import { inTurns } from "../util/turns.js";
 
@@ -75,12 +76,16 @@ export function serveShared(
   const { filter } = request;
   const edits = () => (kind === "tools" ? mounts.extensions.toolEdits(view, request) : []);
   const fail = (error: unknown) => request.settle(Fault.from(error));
+  const settle = (outcome: Outcome) => {
+    request.settle(outcome);
+    set.listed();
+  };
   const answer = () => {
     try {
       const steps = listResult(view, { kind, modern: request.modern, filter, cursor, edits });
       const result = whyNoList(set, filter) ?? inTurns(steps, view.runtime.clock);
-      if (result instanceof Promise) result.then((list) => request.settle(list)).catch(fail);
-      else request.settle(result);
+      if (result instanceof Promise) result.then(settle).catch(fail);
+      else settle(result);
     } catch (error) {
       fail(error);
     }

@@ -335,6 +335,11 @@ export class MountSet implements Holder, ViewSource {
     if (upstream) for (const watch of this.#watches.values()) watch.heard(notification, upstream);
   }
 
+  /** Call this once a client has been given a list. If the change that it shows were undone first, no client would be told. */
+  listed(): void {
+    if (this.parts.announcements.delete(this)) this.announce();
+  }
+
   /** Sends the notifications that are due. For the backlog of announcements alone. */
   announce(): void {
     this.catchUp();
