@@ -155,7 +155,7 @@ export class CatalogCache {
     });
   }
 
-  /** Returns a promise only for a catalog of more than one page. It never rejects. */
+  /** Returns a promise only for a catalog of more than one page, or one that is being written. It never rejects. */
   read(key: CacheKey, mask: Mask): CachedCatalog | undefined | Promise<CachedCatalog | undefined> {
     return inTurns(this.#read(key, mask), this.runtime.clock);
   }
@@ -191,6 +191,8 @@ export class CatalogCache {
 
   *#read({ key, stamp }: CacheKey, mask: Mask): Steps<CachedCatalog | undefined> {
     const file = this.#fileOf(key);
+    // Until a write has ended, the file is the one that it replaces.
+    while (this.#writing.has(key)) yield;
     try {
       const { first: found, more = [] } = loadLines(file, checkFile) ?? {};
       if (!found || found.stamp !== stamp || found.checks !== CHECKS) return undefined;
