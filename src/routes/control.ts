@@ -61,8 +61,8 @@ export const controlRoutes: Routes<{ mounts: Mounts }> = (app, { mounts }, done)
   const toggleErrors: FaultCode[] = [...errors, "unknown_tool", "workspace_not_found", "limit_reached"];
   app.post("/api/toggle", { schema: { ...toggle, errors: toggleErrors } }, ({ body }) => {
     const { sessionId: id, workspace, tool, enabled } = body;
-    const apply = (scope: SwitchScope, set: MountSet) => {
-      mounts.permissions.toggle(scope, body, enabled);
+    const apply = async (scope: SwitchScope, set: MountSet) => {
+      await mounts.permissions.toggle(scope, body, enabled);
       return mounts.loadedListing(set);
     };
     if (workspace === undefined)

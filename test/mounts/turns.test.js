@@ -5,8 +5,11 @@ import { setImmediate } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { listResult } from "../../src/mounts/lists.ts";
 import { ToolFilter } from "../../src/mounts/policy/tool-filter.ts";
+import { Json } from "../../src/protocol/json/json.ts";
+import { serveShared } from "../../src/server/methods.ts";
+import { digest } from "../../src/util/hash.ts";
 import { atOnce } from "../../src/util/turns.ts";
-import { core, entry, openCore, START_MS } from "../support/core/core.js";
+import { core, entry, openCore, requestFor, START_MS } from "../support/core/core.js";
 import { cleanUp } from "../support/setup.js";
 import { namesOf, scratch, workspace, write } from "../support/world.js";
 
@@ -22,6 +25,12 @@ function listenerOf(session) {
   return listener;
 }
 
+function send(bay, session, method, params = {}) {
+  const request = requestFor(session);
+  serveShared(bay.mounts, session, method, Json.of(params), request);
+  return request;
+}
+
 describe("while sessions have yet to be reconciled", () => {
   test("a call does not reach a server that was removed, and every client is told", async () => {
     const bay = await core({ s: entry({ scope: "shared" }) });
@@ -35,6 +44,53 @@ describe("while sessions have yet to be reconciled", () => {
       outcomes: ["unknown_tool"],
       heard: ["notifications/tools/list_changed"],
     });
+  });
+
+  test("a call through search mode does not reach a server that was switched off while its arguments were checked", async () => {
+    const bay = await core({ s: entry({ scope: "shared" }) });
+    const session = bay.session("a");
+    const call = (tag) =>
+      send(bay, session, "tools/call", { name: "patchbay__call", arguments: { name: "s__work", arguments: { tag } } });
+    call("before");
+    while (!bay.servers.at(-1).received.length) await bay.clock.advance(START_MS);
+    bay.servers.at(-1).answer("before");
+    await bay.clock.advance();
+    call("after");
+    void bay.clock.busy(() => bay.mounts.permissions.toggle({ is: "everyone" }, { server: "s" }, false));
+    await bay.clock.advance();
+    expect(bay.servers.flatMap(({ received }) => received)).toEqual(["before"]);
+  });
+
+  test("a client that has listed between a change and its undoing is told", async () => {
+    const bay = await core({ s: entry({ scope: "shared" }), t: entry({ scope: "shared" }) });
+    const session = bay.session("a");
+    await bay.clock.advance();
+    const { heard } = listenerOf(session);
+    const toggle = (enabled) => bay.mounts.permissions.toggle({ is: "session", session }, { server: "s" }, enabled);
+    void toggle(false);
+    expect(namesOf(send(bay, session, "tools/list").outcomes[0].tools)).not.toContain("s__work");
+    void toggle(true);
+    await bay.clock.advance();
+    expect(heard).toContain("notifications/tools/list_changed");
+  });
+
+  test("a subscriber hears nothing more from a server that was switched off", async () => {
+    const bay = await core({ s: entry({ scope: "shared" }, { TEMPLATE: "db://rows/{id}" }) });
+    const session = bay.session("a");
+    const listener = listenerOf(session);
+    await Promise.all([session.subscriptions.subscribe(listener, "db://rows/1"), bay.clock.advance(START_MS)]);
+    const update = () => bay.servers.at(-1).notify("notifications/resources/updated", { uri: "db://rows/1" });
+    update();
+    void bay.clock.busy(() => bay.mounts.permissions.toggle({ is: "session", session }, { server: "s" }, false));
+    update();
+    expect(listener.heard.filter((method) => method.endsWith("updated"))).toHaveLength(1);
+  });
+
+  test("a switch is not reported as made until every session has it", async () => {
+    const bay = await core({ s: entry() });
+    const session = bay.session("a");
+    await bay.clock.busy(() => bay.mounts.permissions.toggle({ is: "everyone" }, { server: "s" }, false));
+    expect(mountsOf(session)).toEqual([]);
   });
 
   test("a turn that is marked after an edit has the edit", async () => {
@@ -130,6 +186,30 @@ describe("a catalog of several pages", () => {
     expect(bay.upstream("s").catalog.lists.tools.items).toHaveLength(MANY + 1);
   });
 
+  test("is read from one line, as earlier releases wrote it", async () => {
+    const bay = await cached();
+    const [file] = bay.files();
+    bay.edit({});
+    const pages = readFileSync(file, "utf8")
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    const tools = pages.flatMap((page) => JSON.parse(page.content).tools);
+    const content = JSON.stringify({ ...JSON.parse(pages[0].content), tools });
+    write(file, JSON.stringify({ ...pages[0], more: undefined, content, sum: digest(content) }));
+    bay.edit({ s: entry({ scope: "shared" }) });
+    expect(namesOf(bay.upstream("s").catalog.lists.tools.items)).toEqual(bay.tools);
+  });
+
+  test("is read as it was last fetched, although that is still being written", async () => {
+    const bay = await cached();
+    const { shared, catalog } = bay.upstream("s").lists;
+    bay.clock.busy(() => shared.publish({ ...catalog, instructions: "the latest" }));
+    bay.edit({});
+    bay.edit({ s: entry({ scope: "shared" }) });
+    await bay.clock.advance(3000);
+    expect(bay.upstream("s").catalog.instructions).toBe("the latest");
+  });
+
   test("leaves no file if it is dropped while it is written", async () => {
     const bay = await cached();
     const { shared, catalog } = bay.upstream("s").lists;
@@ -145,9 +225,9 @@ describe("a catalog of several pages", () => {
     global.view.table("tools");
     const steps = listing(global);
     expect(steps.next().done).toBe(false);
-    permissions.toggle({ is: "everyone" }, { server: "s", tool: "work" }, false);
+    void permissions.toggle({ is: "everyone" }, { server: "s", tool: "work" }, false);
     expect(toolsIn(steps)).not.toContain("s__work");
-    permissions.toggle({ is: "everyone" }, { server: "s", tool: "work" }, true);
+    void permissions.toggle({ is: "everyone" }, { server: "s", tool: "work" }, true);
     expect(toolsIn(listing(global))).toContain("s__work");
   });
 

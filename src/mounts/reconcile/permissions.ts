@@ -94,8 +94,8 @@ export class Permissions {
     for (const each of this.reconciler.active) each.changed();
   }
 
-  /** Switches a server or a tool on or off. */
-  toggle(scope: SwitchScope, named: Switch, enabled: boolean): void {
+  /** Switches a server or a tool on or off, for every request from now on. Resolves once every session's mounts show it. */
+  async toggle(scope: SwitchScope, named: Switch, enabled: boolean): Promise<void> {
     const { switches } = this.visibility;
     const { sets, off: old, wider, save } = this.#switchesOf(scope);
     // A switch outlives its entry, and can still be removed.
@@ -115,6 +115,7 @@ export class Permissions {
       target.mount.entry.name === server && (tool === undefined || (method === "tools/call" && target.name === tool));
     if (!enabled) for (const set of sets) set.cancelCalls(`${tool ?? "the server"} was switched off`, isConcerned);
     this.reconciler.reconcileAll("a switch changed", sets);
+    await this.reconciler.whenCurrent;
   }
 
   /** The other workspaces of active sessions whose trust may depend on that of `folder`. */
@@ -129,8 +130,8 @@ export class Permissions {
 
   #switchesOf(scope: SwitchScope): ScopeSwitches {
     const { switches } = this.visibility;
-    const active = this.reconciler.current;
-    if (scope.is === "everyone") return { sets: active, off: switches.off, save: (off) => switches.set(off) };
+    if (scope.is === "everyone")
+      return { sets: this.reconciler.current, off: switches.off, save: (off) => switches.set(off) };
     const viewerIn = (workspace: string | undefined) => ({ sessionId: undefined, config: { workspace, off: [] } });
     if (scope.is === "session") {
       const { session } = scope;
@@ -140,7 +141,7 @@ export class Permissions {
     const { folder } = scope;
     const alone = (isFolder(folder) && holdsManyProjects(folder)) || undefined;
     return {
-      sets: active.filter(({ config }) => covers({ folder, alone }, config.workspace)),
+      sets: this.reconciler.current.filter(({ config }) => covers({ folder, alone }, config.workspace)),
       off: switches.ownOf(folder),
       wider: { ...viewerIn(folder), except: folder },
       save: (off) => switches.setFor({ folder, alone, off }),

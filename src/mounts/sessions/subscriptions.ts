@@ -105,13 +105,16 @@ export class ResourceSubscriptions {
     const { view } = this;
     const building = view.whenRoutable("resources");
     if (building) return void building.then(() => this.rebind(), logFailure(this.log, "subscriptions were not moved"));
-    const mounted = new Set<unknown>([...view.source.mounts.values()].map(({ upstream }) => upstream));
     for (const subscription of [...this.#all.values()].flatMap((own) => [...own.values()])) {
       const { bound, exposed, listener } = subscription;
       const upstream = view.locate(exposed, listener.filter)?.mount.upstream;
-      if (upstream ? upstream !== bound?.upstream : bound && !mounted.has(bound.upstream))
+      if (upstream ? upstream !== bound?.upstream : bound && !this.#isMounted(bound.upstream))
         this.#bind(subscription).catch(logFailure(this.log, "a subscription was not moved"));
     }
+  }
+
+  #isMounted(upstream: Upstream): boolean {
+    return [...this.view.source.mounts.values()].some((mount) => mount.upstream === upstream);
   }
 
   async #bind(subscription: Subscription): Promise<void> {
@@ -125,8 +128,11 @@ export class ResourceSubscriptions {
     if (upstream.catalog?.capabilities.get("resources")?.get("subscribe")?.text !== "true")
       throw new Fault("unknown_method", `${entry.name} does not offer subscriptions`);
     const relay: UpdateHandler = (update) => {
+      // A subscription is moved or ended only some turns after the change that unmounts its server.
+      view.source.catchUp();
+      if (!this.#isMounted(upstream) || !view.reaches(mount, listener.filter)) return;
       const renamed = editString(update, "uri", (named) => exposed + named.slice(uri.length));
-      if (view.reaches(mount, listener.filter)) listener.notify("notifications/resources/updated", renamed);
+      listener.notify("notifications/resources/updated", renamed);
     };
     const { handler } = (subscription.bound ??= { upstream, uri, handler: relay });
     await upstream.subscribe(uri, handler).catch((error: unknown) => {
