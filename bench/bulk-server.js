@@ -7,6 +7,7 @@ import { FLOODS, RESULTS } from "./bulk.js";
 const HEAD = 400;
 const FLOOD_MS = 1000;
 const RECEIVED = '{"content":[{"type":"text","text":"received"}]}';
+const REFUSED = '{"content":[{"type":"text","text":"received"}],"isError":true}';
 const prepared = {};
 
 /** Writes one line over and over, as fast as the stream takes it. */
@@ -20,11 +21,12 @@ async function resultOf(method, head) {
   if (method === "initialize")
     return '{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bulk","version":"1"}}';
   if (method === "tools/list") {
-    const names = ["take", ...Object.keys(RESULTS), ...Object.keys(FLOODS)];
+    const names = ["take", "refuse", ...Object.keys(RESULTS), ...Object.keys(FLOODS)];
     return JSON.stringify({ tools: names.map((name) => ({ name, inputSchema: { type: "object" } })) });
   }
   if (method !== "tools/call") return undefined;
   const [, tool] = /"name":"(\w+)"/.exec(head);
+  if (tool === "refuse") return REFUSED;
   if (FLOODS[tool]) await flood(FLOODS[tool]);
   return RESULTS[tool] ? (prepared[tool] ??= Buffer.from(JSON.stringify(RESULTS[tool]()))) : RECEIVED;
 }

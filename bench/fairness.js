@@ -14,6 +14,7 @@ const SHAPES = {
   "line breaks": () => `{"a":${filled("\r\n")}1}`,
   "tiny values": () => `{"a":[${filled("0,")}0]}`,
   "deep values": () => `{"a":[${filled(`${"[".repeat(500)}${"]".repeat(500)},`)}0]}`,
+  strings: () => `{"a":[${filled('{"city":"Paris"},')}0]}`,
   keys: () => `{${Array.from({ length: SIZE / 12 }, (_, index) => `"${1e6 + index}":0`).join()}}`,
 };
 
@@ -35,6 +36,7 @@ const GROUPS = {
     request("tiny values", "search", "stdio"),
     request("escapes", "legacy", "json"),
     request("tiny values", "modern", "json"),
+    { title: "30 MB of strings, which the server refuses", call: () => ["legacy", "stdio__refuse", SHAPES.strings()] },
   ],
   results: [
     ...["legacy", "modern", "oldest", "rest"].map((client) => result("150,000 text blocks", "blocks", client)),

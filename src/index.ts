@@ -100,7 +100,7 @@ export async function createGateway(
     const dialer = new Dialer(settings, log, clock, lookup, budget);
     const logins = new Logins(dialer, settings, log, clock);
     const events: Events = new EventEmitter();
-    const telemetry = await startTelemetry(events.setMaxListeners(0), runtime);
+    const telemetry = await startTelemetry(events.setMaxListeners(0), runtime, budget);
     closers.push(telemetry.close);
     const open = transportOpener({ settings, log, budget, processes, dialer, logins });
     const mounts = new Mounts(config, restricted, open, events, runtime, budget, npx);

@@ -64,7 +64,7 @@ function decode(header: string): string | undefined {
 
 function argumentAt(params: Json, { path }: ParamHeader): Json | undefined {
   const value = path.reduce((node, key) => node?.get(key), params.get("arguments"));
-  return !value || value.text === "null" || value.isObject || value.isArray ? undefined : value;
+  return !value || value.isNull || value.isObject || value.isArray ? undefined : value;
 }
 
 function nameOf(method: string, params: Json): Json | undefined {

@@ -7,7 +7,8 @@ import { itemsOf } from "../protocol/json/steps.js";
 import type { Outcome } from "../protocol/messages.js";
 import { Fault } from "../util/fault.js";
 import { about, flag, number, open, text, type Valid } from "../util/schema.js";
-import { cut, redact } from "./redact.js";
+import type { Steps } from "../util/turns.js";
+import { cut, redact, secretArguments } from "./redact.js";
 
 const LONGEST_NAME = 512;
 const LONGEST_ERROR = 300;
@@ -55,7 +56,8 @@ export type NewRecord = Required<
 
 /** What keeps records: the history, or the audit log. */
 export interface Recorder {
-  add(record: NewRecord, ended: EndedCall): void;
+  /** `masks` are those of the call when it ended. */
+  add(record: NewRecord, ended: EndedCall, masks: Mask[]): void;
   close(): Promise<void>;
 }
 
@@ -85,12 +87,14 @@ function errorText(reply: Outcome): string | undefined {
   return undefined;
 }
 
-function errorIn(ended: EndedCall): string | undefined {
+function* errorIn(ended: EndedCall): Steps<string | undefined> {
   const { verdict, reply, target, name = "", asked } = ended;
   // A name that was cut before it was masked may end in half a secret.
   const said = verdict.reason ?? (target || name.length <= QUOTED ? errorText(reply) : undefined);
   // A server that runs commands or reads files may quote the secrets of another.
-  return said && redact(said, allMasksOf(ended), LONGEST_ERROR, asked.params.get("arguments"));
+  const masks = allMasksOf(ended);
+  const given = asked.params.get("arguments");
+  return said && redact(said, masks, LONGEST_ERROR, given && (yield* secretArguments(given)));
 }
 
 function nameIn(ended: EndedCall): string | undefined {
@@ -104,7 +108,8 @@ function clientOf({ info, headers }: EndedCall["asked"]["caller"]): string | und
   return info ? programOf(info) : /^[\w.-]{1,80}/.exec(headers["user-agent"] ?? "")?.[0];
 }
 
-export function recordOf(ended: EndedCall): NewRecord {
+/** It takes more than one step only for a call that has failed with large arguments. */
+export function* recordOf(ended: EndedCall): Steps<NewRecord> {
   const { set, method, params, caller } = ended.asked;
   const { reply } = ended;
   const { outcome } = ended.verdict;
@@ -127,6 +132,6 @@ export function recordOf(ended: EndedCall): NewRecord {
     requestBytes: params.size,
     resultBytes: reply instanceof Fault ? 0 : reply.size,
     outcome,
-    error: isFailure(outcome) ? errorIn(ended) : undefined,
+    error: isFailure(outcome) ? yield* errorIn(ended) : undefined,
   };
 }

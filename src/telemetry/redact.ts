@@ -1,7 +1,9 @@
 // Makes what clients and servers wrote fit to be kept: without secrets, and short.
 import { type Mask, MASK, maskedByAll, SECRET_NAME, secretSpans, type Span } from "../config/secrets/mask.js";
-import { asBytes, type Bytes, toText } from "../protocol/json/bytes.js";
+import { asBytes, toText } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
+import { flatten } from "../protocol/json/rope.js";
+import type { Steps } from "../util/turns.js";
 
 /** How much of a text is searched for secrets that are known by their form. No more than this is kept of any. */
 const SEARCHED = 4096;
@@ -10,6 +12,9 @@ const MASKED = 2 ** 20;
 const LONGEST_PAYLOAD = 16 * 1024;
 const MAX_SECRET_ARGUMENTS = 64;
 const VALUE_START = 256;
+/** How much of the arguments is searched in one step, and how far past that a `STRING_MEMBER` may reach. */
+const STEP = 64 * 1024;
+const LONGEST_MEMBER = 100 + 6 * VALUE_START;
 
 /** A member with a string value, and that value's start. The last group is there if the value ends with that. */
 const STRING_MEMBER = new RegExp(
@@ -19,12 +24,34 @@ const STRING_MEMBER = new RegExp(
 
 type Stretch = Pick<Span, "start" | "end">;
 
-/** Where a text repeats an argument that has the name of a secret, such as `password`. */
-function* echoesIn(text: string, given: Bytes): Generator<Stretch> {
-  let secrets = 0;
-  for (const [, name, written, isWhole] of given.matchAll(STRING_MEMBER)) {
-    if (!SECRET_NAME.test(name!)) continue;
-    if (++secrets > MAX_SECRET_ARGUMENTS) return yield { start: 0, end: text.length };
+/** The start of the value of an argument that has the name of a secret, such as `password`. */
+interface SecretArgument {
+  written: string;
+  isWhole: boolean;
+}
+
+/** Searches arguments of any size. It stops at one more than `MAX_SECRET_ARGUMENTS`. */
+export function* secretArguments({ source, size }: Json): Steps<SecretArgument[]> {
+  const found: SecretArgument[] = [];
+  for (let from = 0; from < size;) {
+    if (from) yield;
+    let taken = STEP;
+    const part = flatten(source.slice(from, Math.min(from + STEP + LONGEST_MEMBER, size)));
+    for (const { 0: member, 1: name, 2: written, 3: end, index } of part.matchAll(STRING_MEMBER)) {
+      if (index >= STEP) break;
+      taken = Math.max(taken, index + member.length);
+      if (!SECRET_NAME.test(name!)) continue;
+      if (found.push({ written: written!, isWhole: end !== undefined }) > MAX_SECRET_ARGUMENTS) return found;
+    }
+    from += taken;
+  }
+  return found;
+}
+
+/** Where a text repeats one of these arguments. */
+function* echoesIn(text: string, given: SecretArgument[]): Generator<Stretch> {
+  if (given.length > MAX_SECRET_ARGUMENTS) return yield { start: 0, end: text.length };
+  for (const { written, isWhole } of given) {
     const quoted = new Json(asBytes(`"${written}"`));
     for (const whole of new Set([quoted.string!, toText(quoted.text).slice(1, -1)])) {
       // The last characters of a value's start may be a part of one that was cut.
@@ -51,9 +78,9 @@ export const cut = (text: string, longest: number): string =>
  * The start of a text without the secrets of these masks, those that their form gives away, and those among the `given`
  * arguments. The text is masked before it is cut, since half a secret would not be found.
  */
-export function redact(text: string, masks: Mask[], longest: number, given?: Json): string {
+export function redact(text: string, masks: Mask[], longest: number, given: SecretArgument[] = []): string {
   const masked = cut(maskedByAll(text.slice(0, MASKED), masks), SEARCHED);
-  return cut(hide(masked, [...secretSpans(masked), ...(given ? echoesIn(masked, given.text) : [])]), longest);
+  return cut(hide(masked, [...secretSpans(masked), ...echoesIn(masked, given)]), longest);
 }
 
 /** Arguments or a result without the secrets of these masks. One that is too large becomes the start of its text. */

@@ -1,10 +1,13 @@
 import type { Runtime } from "../config/runtime.js";
+import type { EndedCall } from "../mounts/calls/ended.js";
 import type { Events } from "../mounts/events.js";
 import { lazy } from "../util/lazy.js";
+import type { MemoryBudget } from "../util/memory-budget.js";
+import { inTurns, type Steps } from "../util/turns.js";
 import { keepAudit } from "./audit.js";
 import { History } from "./history/history.js";
 import { createMetrics, type Gauges, type Metrics } from "./metrics.js";
-import { recordOf } from "./record.js";
+import { masksOf, recordOf } from "./record.js";
 
 const loadTracing = lazy(() => import("./tracing.js"));
 
@@ -14,8 +17,8 @@ interface Telemetry {
 }
 
 /** Opens the history, and starts the audit log and tracing if they are asked for. */
-export async function startTelemetry(events: Events, runtime: Runtime): Promise<Telemetry> {
-  const { settings, log } = runtime;
+export async function startTelemetry(events: Events, runtime: Runtime, budget: MemoryBudget): Promise<Telemetry> {
+  const { settings, log, clock } = runtime;
   const { auditLog, env } = settings;
   const base = env.OTEL_EXPORTER_OTLP_ENDPOINT;
   const traces =
@@ -24,17 +27,35 @@ export async function startTelemetry(events: Events, runtime: Runtime): Promise<
   const audit = auditLog ? keepAudit(auditLog, events, runtime) : undefined;
   const closeTraces = traces ? (await loadTracing()).traceCalls(traces, events, log) : undefined;
   const history = new History(runtime);
+  const unfinished = new Set<Promise<void>>();
+
+  function* keepRecord(ended: EndedCall): Steps {
+    try {
+      const masks = masksOf(ended);
+      const record = yield* recordOf(ended);
+      if (settings.history) history.add(record, ended, masks);
+      audit?.add(record, ended, masks);
+    } catch (error) {
+      log.error({ err: error }, "a call's record failed unexpectedly");
+    }
+  }
+
   if (audit || settings.history)
     events.on("ended", (ended) => {
-      try {
-        const record = recordOf(ended);
-        if (settings.history) history.add(record, ended);
-        audit?.add(record, ended);
-      } catch (error) {
-        log.error({ err: error }, "a call's record failed unexpectedly");
-      }
+      const keeping = inTurns(keepRecord(ended), clock);
+      if (!keeping) return;
+      const share = budget.keep("request", ended.asked.params.size);
+      unfinished.add(keeping);
+      void keeping.then(() => {
+        unfinished.delete(keeping);
+        share.release();
+      });
     });
-  return { history, close: () => Promise.all([history.close(), audit?.close(), closeTraces?.()]) };
+  async function close(): Promise<unknown> {
+    await Promise.all(unfinished);
+    return Promise.all([history.close(), audit?.close(), closeTraces?.()]);
+  }
+  return { history, close };
 }
 
 /** Counts from now on, and returns what a scrape calls. */

@@ -128,9 +128,9 @@ export class MemoryBudget {
     };
   }
 
-  /** Counts a whole reply while it is worked on. */
-  keepReply(size: number): Share {
-    const share = this.share({ direction: "reply", patience: Infinity, giveUp() {} });
+  /** Counts a whole message while it is worked on. */
+  keep(direction: Direction, size: number): Share {
+    const share = this.share({ direction, patience: Infinity, giveUp() {} });
     share.keep(size);
     return share;
   }

@@ -133,6 +133,11 @@ describe("a running gateway", () => {
     ["a token of the gateway", { text: `sh: pbr_${"0f".repeat(24)} not found` }, /^sh: \*\*\* not found$/],
     ["a bearer token", { text: "sent Bearer abc.def" }, /^sent Bearer \*\*\*$/],
     ["an echoed password", { text: "hunter2 is wrong for bob", password: "hunter2" }, /^\*\*\* is wrong for bob$/],
+    [
+      "a password among large arguments",
+      { text: "hunter2 is wrong", before: "x".repeat(1e6), password: "hunter2", after: "x".repeat(1e6) },
+      /^\*\*\* is wrong$/,
+    ],
     ["a long echoed key", { text: `bad: ${"k9".repeat(4000)}`, apiKey: "k9".repeat(4000) }, /^bad: \*\*\*$/],
   ])("masks %s in an error", async ([, { text, ...more }, expected], { recordsOf }) => {
     const [{ error }] = await recordsOf("modern", (client) => client.call("s__raw", { ...toolError(text), ...more }));

@@ -303,7 +303,7 @@ export class Call implements MountedCall {
     this.#enter({ name: "settled" });
     const replied = inTurns(this.#reply(result), runtime.clock);
     if (!(replied instanceof Promise)) return this.#finish(answered, pending, replied);
-    const share = budget.keepReply(result.size);
+    const share = budget.keep("reply", result.size);
     replied
       .finally(() => share.release())
       .then((outcome) => this.#finish(answered, pending, outcome))

@@ -68,7 +68,7 @@ const headersMatchArguments: Check = ({ caller, target, params, paramHeaders }) 
 
 const argumentsAreAnObject: Check = ({ params, target }) => {
   const given = target.isOpaque ? undefined : params.get("arguments");
-  const isValid = !given || given.isObject || given.text === "null";
+  const isValid = !given || given.isObject || given.isNull;
   return isValid ? undefined : new Fault("invalid_params", '"arguments" must be an object');
 };
 

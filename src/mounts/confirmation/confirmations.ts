@@ -16,7 +16,7 @@ const MOST_WAITING = { ofOwner: 64, inAll: 1024 };
 const ownerOf = ({ set }: Call) => set.token ?? set;
 
 /** A modern request that is parked has no connection, so nothing else counts its bytes. */
-const bytesOf = (calls: Call[]) => calls.reduce((sum, { params }) => sum + params.text.length, 0);
+const bytesOf = (calls: Call[]) => calls.reduce((sum, { params }) => sum + params.size, 0);
 
 /** The events that can outdate a waiting call, or end what a user has allowed. */
 interface Events {

@@ -16,7 +16,7 @@ export class UnsentNotifications {
 
   /** Holds a notification until `send` settles. Rejects without calling it if too many wait. */
   async during(sent: ClientNotification, send: () => Promise<void>): Promise<void> {
-    const size = sent.params.text.length + OVERHEAD;
+    const size = sent.params.size + OVERHEAD;
     if (this.#bytes && this.#bytes + size > MAX_BYTES)
       throw new Fault("limit_reached", "too many notifications wait for the server");
     this.#bytes += size;

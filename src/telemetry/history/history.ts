@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import type { Runtime } from "../../config/runtime.js";
+import type { Mask } from "../../config/secrets/mask.js";
 import type { EndedCall } from "../../mounts/calls/ended.js";
 import { detached, oneLine, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import { masksOf, type NewRecord, type Recorder } from "../record.js";
+import type { NewRecord, Recorder } from "../record.js";
 import { redactPayload } from "../redact.js";
 import { firstNumber, idText } from "./ids.js";
 import { RecordMembers } from "./members.js";
@@ -65,13 +66,13 @@ export class History implements Recorder {
     });
   }
 
-  add(record: NewRecord, ended: EndedCall): void {
+  add(record: NewRecord, ended: EndedCall, masks: Mask[]): void {
     if (this.#queue.isClosed) return;
     const { target, asked } = ended;
     if (target && asked.method === "tools/call") this.usage.note(target.mount.entry.name, target.name);
     const { historyArguments, historyResults } = this.runtime.settings;
     const members =
-      historyArguments || historyResults ? this.#withPayloads(record, ended) : this.#members.of(record, target);
+      historyArguments || historyResults ? this.#withPayloads(record, ended, masks) : this.#members.of(record, target);
     const number = this.#next++;
     this.#queue.add(number, `{"id":"${idText(number)}",${members}}\n`);
   }
@@ -111,10 +112,9 @@ export class History implements Recorder {
     this.usage.close();
   }
 
-  #withPayloads(record: NewRecord, ended: EndedCall): string {
+  #withPayloads(record: NewRecord, ended: EndedCall, masks: Mask[]): string {
     const { historyArguments, historyResults } = this.runtime.settings;
     const { asked, reply } = ended;
-    const masks = masksOf(ended);
     const given = historyArguments ? asked.params.get("arguments") : undefined;
     const whole = Json.of(record).with({
       arguments: given && redactPayload(given, masks),

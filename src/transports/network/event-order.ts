@@ -30,7 +30,7 @@ export class EventOrder {
   }
 
   #takeAfter(earlier: Promise<void>, event: EventSourceMessage): Promise<void> {
-    const share = this.budget.keepReply(event.data.length);
+    const share = this.budget.keep("reply", event.data.length);
     return earlier.finally(() => share.release()).then(() => this.onEvent(event));
   }
 }

@@ -44,7 +44,7 @@ export class ReplyReader {
     if (message.length <= LONGEST_AT_ONCE) return take(message);
     const incoming = inTurns(scanned(message, this.settings.maxDepth, false), this.clock);
     if (!(incoming instanceof Promise)) return take(incoming);
-    const share = this.budget.keepReply(message.length);
+    const share = this.budget.keep("reply", message.length);
     return incoming.then(take).finally(() => share.release());
   }
 

@@ -39,7 +39,7 @@ interface Input {
 /** docs/architecture.md draws these states. A running task is `input_required` while it has inputs. */
 type TaskState = { name: "running"; work: Work } | { name: "ended"; outcome: Outcome; item: Item | undefined };
 
-export const sizeOf = (outcome: Outcome): number => (outcome instanceof Fault ? errorOf(outcome) : outcome).text.length;
+export const sizeOf = (outcome: Outcome): number => (outcome instanceof Fault ? errorOf(outcome) : outcome).size;
 
 /** A task that a client holds. It belongs to neither era, and `views.ts` shows it to each. */
 export class Task {
