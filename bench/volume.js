@@ -42,22 +42,37 @@ const listServer = (kind, count, pageSize = count, era = "legacy") => ({
   era,
 });
 
+const QUIET_MS = 100;
+
+/**
+ * Runs a load, and resolves to its result once the daemon has also done what it has put off, such as writing a catalog
+ * or ending subscriptions. That is when it uses less than half a core.
+ */
+async function toItsEnd({ pid }, load) {
+  const result = await load();
+  for (;;) {
+    const before = usageOf(pid).cpu;
+    await sleep(QUIET_MS);
+    if (!(usageOf(pid).cpu - before >= QUIET_MS / 2)) return result;
+  }
+}
+
 /** Runs `loads` on a daemon of its own, and resolves to a row for `printWaits`. */
 async function beside(title, loads, servers, args = []) {
   const bay = await patchbay({ b: UPSTREAM, ...servers }, { args: ["--list-timeout", "60s", ...args] });
   const agent = await bystander(bay);
-  await loads(bay, agent);
+  await loads(bay, { during: agent.during, throughout: (load) => agent.during(() => toItsEnd(bay, load)) });
   const row = [title, await agent.finish()];
   await bay.stop();
   return row;
 }
 
-/** The list is fetched from a server that is new to the daemon, and then read from the cache. Both agents mount it. */
+/** The server is new to the daemon, and is then mounted again with its catalog in the cache. Both agents mount it. */
 function listing(kind, method, count, pageSize = count) {
   const title = `listing ${shown(count)} ${kind}, ${pageSize < count ? `pages of ${shown(pageSize)}` : "one page"}`;
   return beside(title, async (bay, agent) => {
-    for (const source of ["the server", "the cache"]) {
-      const text = await agent.during(async () => {
+    for (const source of ["a new server", "a cached one"]) {
+      const text = await agent.throughout(async () => {
         await configure(bay, { many: listServer(kind, count, pageSize) });
         return (await post(bay.url, bay.headers, bodyOf(method))).text();
       });
@@ -121,11 +136,9 @@ async function subscriptions() {
   for (const [era, subscribe] of Object.entries(SUBSCRIBE)) {
     const loads = async (bay, agent) => {
       for (let turn = 0; turn < 3; turn++)
-        await agent.during(async () => {
+        await agent.throughout(async () => {
           const ends = await Promise.all(range(sessions).map((each) => subscribe(bay, urisOf(each), `c${each}`)));
           await Promise.all(ends.map((end) => end()));
-          // The daemon answers this once it has dealt with the ends.
-          await ask(bay.url, bay.headers, "ping");
         });
     };
     const title = `${shown(sessions * PER_SESSION)} ${era} subscriptions over ${shown(templates)} templates`;
@@ -167,36 +180,42 @@ async function edit() {
     for (let open = 1; open < count; open++)
       await new Promise((done) => line.send(JSON.stringify(INITIALIZE), false, done));
     line.close();
-    const last = await initialize(bay.url, bay.anonymous);
-    const events = (await fetch(bay.url, { headers: last })).body.pipeThrough(new TextDecoderStream()).getReader();
     await sleep(1000);
     const perSession = ((usageOf(bay.pid).rss - base) * 1024) / count;
     for (const added of [1, 2, 3]) {
+      // A new session is the last in line, and has no notification of an earlier edit.
+      const last = await initialize(bay.url, bay.anonymous);
+      const events = (await fetch(bay.url, { headers: last })).body.pipeThrough(new TextDecoderStream()).getReader();
+      const hasNewTool = async (headers) =>
+        (await ask(bay.url, headers, "tools/list")).tools.some(({ name }) => name === `new${added - 1}__echo`);
       const began = performance.now();
       const listed = async () => {
-        const isNew = ({ name }) => name === `new${added - 1}__echo`;
-        while (!(await ask(bay.url, bay.headers, "tools/list")).tools.some(isNew)) await sleep(10);
+        while (!(await hasNewTool(bay.headers))) await sleep(10);
         return performance.now() - began;
       };
       const told = async () => {
-        while (!(await events.read()).value.includes("tools/list_changed"));
+        while (!(await events.read()).value.includes("tools/list_changed") || !(await hasNewTool(last)));
         return performance.now() - began;
       };
-      const times = await agent.during(() => {
+      const times = await agent.throughout(() => {
         writeFileSync(bay.config, JSON.stringify({ b: UPSTREAM, ...copies(6), ...copies(added, "new") }));
         return Promise.all([listed(), told()]);
       });
       facts.push([added, ...[perSession, ...times].map(round)]);
-      await sleep(500);
+      await events.cancel();
     }
-    await events.cancel();
   };
   const row = await beside(`a global edit at ${shown(count)} sessions`, loads, copies(6), [
     "--max-sessions",
     String(2 * count),
   ]);
   printTable(`Adding a server at ${shown(count)} idle sessions with 7 mounts each`, [
-    ["edit", "resident KiB a session", "ms until an agent lists its tools", "ms until the last session is notified"],
+    [
+      "edit",
+      "resident KiB a session",
+      "ms until an agent lists its tools",
+      "ms until the last session is notified and has them",
+    ],
     ...facts,
   ]);
   return [row];
