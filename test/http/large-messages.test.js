@@ -24,11 +24,11 @@ test("a cancellation that overtakes its request's body still cancels the call", 
   expect(said(await client.call("s__holding", { count: 0 }))).toBe(0);
 });
 
-test("a large request reaches an HTTP server whole, and with its length", async () => {
+test.for([1, 5])("a request of %i MiB reaches an HTTP server whole, and with its length", async (size) => {
   const { script, client } = await mountScripted();
   let message, length;
   script["tools/call"] = ({ req }, received) => void ([message, length] = [received, req.headers["content-length"]]);
-  const given = { rows: Array.from({ length: 50_000 }, (_, index) => `é${index}`) };
+  const given = { rows: Array.from({ length: size * 1024 }, (_, index) => `${"é".repeat(512)}${index}`) };
   await client.call("s__work", given);
   expect(message.params.arguments).toEqual(given);
   expect(Number(length)).toBe(Buffer.byteLength(JSON.stringify(message)));

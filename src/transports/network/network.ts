@@ -4,8 +4,7 @@ import type { Logger } from "pino";
 import { Agent, type Dispatcher, EnvHttpProxyAgent, Pool } from "undici";
 import type { Entry, RemoteLaunch } from "../../config/entry.js";
 import type { Settings } from "../../config/settings.js";
-import { toBuffer } from "../../protocol/json/bytes.js";
-import { Rope, type Text } from "../../protocol/json/rope.js";
+import { bufferOf, Rope, type Text } from "../../protocol/json/rope.js";
 import type { Clock } from "../../util/clock.js";
 import { errnoOf, Fault, messageOf } from "../../util/fault.js";
 import { isLoopback } from "../../util/hosts.js";
@@ -23,6 +22,11 @@ export type RemoteEntry = Entry & { launch: RemoteLaunch };
 const MAX_REDIRECTS = 5;
 /** A proxy has as long to open a tunnel as undici gives a direct connection. */
 const TUNNEL_MS = 10_000;
+/**
+ * A body up to this size is copied to leave in one write. If a server refuses it unread and hangs up, a second write
+ * would fail before the refusal has been read.
+ */
+const LONGEST_JOINED = 4 * 2 ** 20;
 const USER_AGENT = `patchbay/${VERSION}`;
 const STRICT = 'the entry says "network": "public"';
 
@@ -67,7 +71,7 @@ export class Network {
     const path = url.pathname + url.search;
     const own = origin === this.url.origin ? this.entry.launch.headers : undefined;
     const headers = Object.assign({ "user-agent": USER_AGENT }, own, extra);
-    // undici writes a rope's buffers one by one, and cannot know their length.
+    // undici cannot know the length of a body that it is given as a stream.
     if (sent.body instanceof Rope) headers["content-length"] = String(sent.body.length);
     const body = bodyOf(sent.body);
     const options = { origin, path, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
@@ -151,6 +155,6 @@ function causeOf(error: unknown): string {
 }
 
 function bodyOf(body: Text | Buffer | undefined): Buffer | Readable | undefined {
-  if (body instanceof Rope) return Readable.from(body.buffers);
-  return typeof body === "string" ? toBuffer(body) : body;
+  if (body === undefined || Buffer.isBuffer(body)) return body;
+  return body instanceof Rope && body.length > LONGEST_JOINED ? Readable.from(body.buffers) : bufferOf(body);
 }
