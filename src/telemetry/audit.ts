@@ -1,18 +1,23 @@
 import { createWriteStream, openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Runtime } from "../config/runtime.js";
-import { outcomeOf } from "../mounts/calls/ended.js";
+import { type EndedCall, outcomeOf } from "../mounts/calls/ended.js";
 import type { Events } from "../mounts/events.js";
 import { type Bytes, concat, detached, oneLine } from "../protocol/json/bytes.js";
 import { Json } from "../protocol/json/json.js";
 import { Fault, messageOf } from "../util/fault.js";
 import { makeFolder } from "../util/folders.js";
-import { type Recorder, timeNow } from "./record.js";
+import { type NewRecord, timeNow } from "./record.js";
 
 const FLUSH_MS = 50;
 
+interface AuditLog {
+  add(record: NewRecord, ended: EndedCall): void;
+  close(): Promise<void>;
+}
+
 /** Appends a JSON line for each write, and for the record of each call that has passed its checks. */
-export function keepAudit(file: string, events: Events, { settings, log }: Runtime): Recorder {
+export function keepAudit(file: string, events: Events, { settings, log }: Runtime): AuditLog {
   let fd: number;
   try {
     makeFolder(dirname(file));

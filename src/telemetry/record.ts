@@ -54,13 +54,6 @@ export type NewRecord = Required<
 > &
   Partial<CallRecord>;
 
-/** What keeps records: the history, or the audit log. */
-export interface Recorder {
-  /** `masks` are those of the call when it ended. */
-  add(record: NewRecord, ended: EndedCall, masks: Mask[]): void;
-  close(): Promise<void>;
-}
-
 export const isFailure = (outcome: string): boolean => outcome !== "ok" && outcome !== "input_required";
 
 let latest = { epoch: 0, text: "" };
@@ -87,7 +80,8 @@ function errorText(reply: Outcome): string | undefined {
   return undefined;
 }
 
-function* errorIn(ended: EndedCall): Steps<string | undefined> {
+/** A failed call's `error`. It takes more than one step only if the arguments are large. */
+export function* errorIn(ended: EndedCall): Steps<string | undefined> {
   const { verdict, reply, target, name = "", asked } = ended;
   // A name that was cut before it was masked may end in half a secret.
   const said = verdict.reason ?? (target || name.length <= QUOTED ? errorText(reply) : undefined);
@@ -108,11 +102,10 @@ function clientOf({ info, headers }: EndedCall["asked"]["caller"]): string | und
   return info ? programOf(info) : /^[\w.-]{1,80}/.exec(headers["user-agent"] ?? "")?.[0];
 }
 
-/** It takes more than one step only for a call that has failed with large arguments. */
-export function* recordOf(ended: EndedCall): Steps<NewRecord> {
+/** All of a record but its `error`. */
+export function recordOf(ended: EndedCall): NewRecord {
   const { set, method, params, caller } = ended.asked;
   const { reply } = ended;
-  const { outcome } = ended.verdict;
   const name = nameIn(ended);
   const isTool = method === "tools/call";
   return {
@@ -131,7 +124,6 @@ export function* recordOf(ended: EndedCall): Steps<NewRecord> {
     ms: ended.ms,
     requestBytes: params.size,
     resultBytes: reply instanceof Fault ? 0 : reply.size,
-    outcome,
-    error: isFailure(outcome) ? yield* errorIn(ended) : undefined,
+    outcome: ended.verdict.outcome,
   };
 }

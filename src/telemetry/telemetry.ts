@@ -7,7 +7,7 @@ import { inTurns, type Steps } from "../util/turns.js";
 import { keepAudit } from "./audit.js";
 import { History } from "./history/history.js";
 import { createMetrics, type Gauges, type Metrics } from "./metrics.js";
-import { masksOf, recordOf } from "./record.js";
+import { errorIn, isFailure, masksOf, type NewRecord, recordOf } from "./record.js";
 
 const loadTracing = lazy(() => import("./tracing.js"));
 
@@ -27,35 +27,32 @@ export async function startTelemetry(events: Events, runtime: Runtime, budget: M
   const audit = auditLog ? keepAudit(auditLog, events, runtime) : undefined;
   const closeTraces = traces ? (await loadTracing()).traceCalls(traces, events, log) : undefined;
   const history = new History(runtime);
-  const unfinished = new Set<Promise<void>>();
+  const failed = (error: unknown) => log.error({ err: error }, "a call's record failed unexpectedly");
 
-  function* keepRecord(ended: EndedCall): Steps {
-    try {
-      const masks = masksOf(ended);
-      const record = yield* recordOf(ended);
-      if (settings.history) history.add(record, ended, masks);
-      audit?.add(record, ended, masks);
-    } catch (error) {
-      log.error({ err: error }, "a call's record failed unexpectedly");
-    }
+  function* addWithError(record: NewRecord, ended: EndedCall): Steps {
+    const masks = masksOf(ended);
+    history.add({ ...record, error: yield* errorIn(ended) }, ended, masks);
+  }
+
+  function addToHistory(record: NewRecord, ended: EndedCall): void {
+    if (!isFailure(record.outcome)) return history.add(record, ended, masksOf(ended));
+    const adding = inTurns(addWithError(record, ended), clock);
+    if (!adding) return;
+    const share = budget.keep("request", record.requestBytes);
+    history.waitFor(adding.catch(failed).finally(() => share.release()));
   }
 
   if (audit || settings.history)
     events.on("ended", (ended) => {
-      const keeping = inTurns(keepRecord(ended), clock);
-      if (!keeping) return;
-      const share = budget.keep("request", ended.asked.params.size);
-      unfinished.add(keeping);
-      void keeping.then(() => {
-        unfinished.delete(keeping);
-        share.release();
-      });
+      try {
+        const record = recordOf(ended);
+        audit?.add(record, ended);
+        if (settings.history) addToHistory(record, ended);
+      } catch (error) {
+        failed(error);
+      }
     });
-  async function close(): Promise<unknown> {
-    await Promise.all(unfinished);
-    return Promise.all([history.close(), audit?.close(), closeTraces?.()]);
-  }
-  return { history, close };
+  return { history, close: () => Promise.all([history.close(), audit?.close(), closeTraces?.()]) };
 }
 
 /** Counts from now on, and returns what a scrape calls. */

@@ -60,3 +60,15 @@ test("the audit log has a URI whole, but for the entry's secrets", async () => {
   await bay.close();
   expect(JSON.parse(readFileSync(auditLog, "utf8"))).toMatchObject({ name: uri.replace("long-s3cret", "***") });
 });
+
+test("the audit log has calls in the order of their ends, and the history has them all after a shutdown", async () => {
+  const auditLog = join(scratch(), "audit.jsonl");
+  const bay = await gateway({ s: fixture() }, { auditLog });
+  const client = await bay.connect("modern");
+  await client.call("s__fail", { code: 1, message: "no", rows: Array(300_000).fill({ city: "Paris" }) });
+  await client.call("s__echo");
+  await bay.close();
+  expect(readFileSync(auditLog, "utf8").match(/(?<="tool":")\w+/g)).toEqual(["fail", "echo"]);
+  const next = await gateway({}, { home: bay.home });
+  expect((await next.api("get", "/api/calls")).body.calls).toHaveLength(2);
+});

@@ -119,6 +119,12 @@ describe("a running gateway", () => {
     expect(await recordsOf(era, act)).toMatchObject([{ tool: "hold", outcome: "cancelled", sent: true }]);
   });
 
+  test("has a call that failed with large arguments as soon as its client has the error", async ({ bay }) => {
+    const client = await bay.connect("modern", { query: { session: "large" } });
+    await client.call("s__nothing", { rows: Array(300_000).fill({ city: "Paris" }) });
+    expect(await callsOf(bay, "sessionId=large")).toMatchObject([{ outcome: "unknown_tool" }]);
+  });
+
   test("records a call through the bridge", async ({ bay }) => {
     const cwd = scratch();
     await (await bridge(bay.home, "legacy", { cwd })).call("s__echo");

@@ -6,7 +6,7 @@ import { detached, oneLine, toText } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
 import { type CancelTimer, every } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
-import type { NewRecord, Recorder } from "../record.js";
+import type { NewRecord } from "../record.js";
 import { redactPayload } from "../redact.js";
 import { firstNumber, idText } from "./ids.js";
 import { RecordMembers } from "./members.js";
@@ -37,11 +37,13 @@ export interface Page {
 }
 
 /** The record of every call, on the disk or on its way there. Adding one only makes its line. */
-export class History implements Recorder {
+export class History {
   readonly usage: Usage;
   readonly #segments: Segments;
   readonly #queue: WriteQueue;
   readonly #members = new RecordMembers();
+  /** Each resolves once a record that is still being made has been added. */
+  readonly #coming = new Set<Promise<void>>();
   /** The number of this run's first record, and of its next. */
   readonly #first: number;
   #next: number;
@@ -66,6 +68,7 @@ export class History implements Recorder {
     });
   }
 
+  /** `masks` are those of the call when it ended. */
   add(record: NewRecord, ended: EndedCall, masks: Mask[]): void {
     if (this.#queue.isClosed) return;
     const { target, asked } = ended;
@@ -77,7 +80,14 @@ export class History implements Recorder {
     this.#queue.add(number, `{"id":"${idText(number)}",${members}}\n`);
   }
 
+  /** Has `find` and `close` wait for the record of a call that has ended. `added` must not reject. */
+  waitFor(added: Promise<void>): void {
+    this.#coming.add(added);
+    void added.then(() => this.#coming.delete(added));
+  }
+
   async find({ limit, after, before = Infinity, ...filter }: CallQuery): Promise<Page> {
+    if (this.#coming.size) await Promise.all(this.#coming);
     const latest = this.#next - 1;
     // A cursor from the future is of a history that has been removed.
     const start = after === undefined ? 0 : after > latest ? this.#first - 1 : after;
@@ -108,6 +118,7 @@ export class History implements Recorder {
 
   async close(): Promise<void> {
     this.#stopExpiring();
+    if (this.#coming.size) await Promise.all(this.#coming);
     await this.#queue.close();
     this.usage.close();
   }
