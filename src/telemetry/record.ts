@@ -8,7 +8,7 @@ import type { Outcome } from "../protocol/messages.js";
 import { Fault } from "../util/fault.js";
 import { about, flag, number, open, text, type Valid } from "../util/schema.js";
 import type { Steps } from "../util/turns.js";
-import { cut, redact, secretArguments } from "./redact.js";
+import { cut, MASKED, redact, secretArguments } from "./redact.js";
 
 const LONGEST_NAME = 512;
 const LONGEST_ERROR = 300;
@@ -76,7 +76,7 @@ export const masksOf = (ended: EndedCall): Mask[] =>
 function errorText(reply: Outcome): string | undefined {
   if (reply instanceof Fault) return reply.message;
   for (const block of itemsOf(reply.get("content") ?? Json.EMPTY))
-    if (block.get("type")?.text === '"text"') return block.get("text")?.string;
+    if (block.get("type")?.text === '"text"') return block.get("text")?.stringStart(MASKED);
   return undefined;
 }
 

@@ -8,7 +8,7 @@ import type { Steps } from "../util/turns.js";
 /** How much of a text is searched for secrets that are known by their form. No more than this is kept of any. */
 const SEARCHED = 4096;
 /** How much is searched for known secrets. That is far more, since a text shrinks as they are masked. */
-const MASKED = 2 ** 20;
+export const MASKED = 2 ** 20;
 const LONGEST_PAYLOAD = 16 * 1024;
 const MAX_SECRET_ARGUMENTS = 64;
 const VALUE_START = 256;

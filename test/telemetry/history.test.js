@@ -144,6 +144,7 @@ describe("a running gateway", () => {
       { text: "hunter2 is wrong", before: "x".repeat(1e6), password: "hunter2", after: "x".repeat(1e6) },
       /^\*\*\* is wrong$/,
     ],
+    ["a secret in a long text", { text: `"${SECRET}"${"\n".repeat(600_000)}` }, /^"\*\*\*"\n{294}…$/],
     ["a long echoed key", { text: `bad: ${"k9".repeat(4000)}`, apiKey: "k9".repeat(4000) }, /^bad: \*\*\*$/],
   ])("masks %s in an error", async ([, { text, ...more }, expected], { recordsOf }) => {
     const [{ error }] = await recordsOf("modern", (client) => client.call("s__raw", { ...toolError(text), ...more }));

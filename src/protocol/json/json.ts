@@ -2,7 +2,7 @@ import { asBytes, type Bytes, concat, toBuffer, toBytes, toText } from "./bytes.
 import { type Build, Opener } from "./opener.js";
 import { bufferOf, flatten, Rope, type Text } from "./rope.js";
 import { Malformed, Scanner } from "./scanner.js";
-import { decodeString } from "./strings.js";
+import { decodeStart, decodeString } from "./strings.js";
 
 const NEEDS_ENCODING = /[^ !#-[\]-~]/;
 const quote = (text: string): Bytes =>
@@ -102,6 +102,11 @@ export class Json {
   /** The first bytes of its text. */
   start(most: number): Bytes {
     return flatten(this.bytes.slice(0, Math.min(most, this.size)));
+  }
+
+  /** Like `string`, but only as much of it as is written in its first bytes. */
+  stringStart(most: number): string | undefined {
+    return this.size > most && this.firstByte === 0x22 ? decodeStart(this.start(most)) : this.string;
   }
 
   /** An array's items; none for any other value. */

@@ -1,5 +1,5 @@
 import { META } from "../meta-keys.js";
-import { type Bytes, toText } from "./bytes.js";
+import { asBytes, type Bytes, toText } from "./bytes.js";
 
 const COMMON_KEYS = "jsonrpc id method params result name uri arguments _meta content type text progress progressToken";
 const KEYS_BY_LENGTH = Array.from({ length: 64 }, (_, length) =>
@@ -22,6 +22,12 @@ export function commonKey(bytes: Buffer, start: number, end: number): string | u
 }
 
 const NEEDS_DECODING = /[\\\x80-\xff]/;
+
+/** The end of a text that was cut inside an escape, after any backslashes that are whole. */
+const CUT_ESCAPE = /(?<!\\)((?:\\\\)*)\\(?:u.{0,3})?$/;
+
+/** Decodes a string's first bytes, which have its opening quote alone. */
+export const decodeStart = (start: Bytes): string => decodeString(asBytes(`${start.replace(CUT_ESCAPE, "$1")}"`));
 
 export function decodeString(quoted: Bytes): string {
   if (!NEEDS_DECODING.test(quoted)) return quoted.slice(1, -1);
