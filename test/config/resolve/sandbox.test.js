@@ -125,6 +125,13 @@ test("a launcher's registries come from its flags and the user's files, unless t
   expect(of("npx", [], [HOME])).toEqual([]);
 });
 
+test("npm's global settings are read where its variables put them", () => {
+  const prefix = scratch();
+  const file = write(join(prefix, "etc", "npmrc"), "registry=https://a.example/npm");
+  for (const env of [{ NPM_CONFIG_PREFIX: prefix }, { npm_config_globalconfig: file }])
+    expect(registriesOf({ command: "npx", args: [], env: { HOME: prefix, ...env } }, [])).toContain("a.example:443");
+});
+
 test("the example of sandbox.md gives each of its servers a sandbox", () => {
   const { servers, warnings } = parseConfig(/```jsonc\n([^]*?)```/.exec(readText(inRepo("docs/sandbox.md")))[1]);
   expect({ rules: servers.map(({ fields }) => sandboxRules(fields)), warnings }).toMatchObject({

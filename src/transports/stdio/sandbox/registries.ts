@@ -24,10 +24,11 @@ const LAUNCHERS: Launcher[] = [
     variable: /^npm_config_(?:@.+:)?registry$/i,
     flag: /^--registry(?:=|$)/,
     line: /^\s*(?:@[^:]+:)?registry\s*=/,
-    files: ({ command, env, cwd }, home) => [
-      env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(home, ".npmrc"),
-      join(dirname(findProgram(command, env.PATH, cwd) ?? "/"), "..", "etc", "npmrc"),
-    ],
+    files({ command, env, cwd }, home) {
+      const setting = (name: string) => env[`npm_config_${name}`] ?? env[`NPM_CONFIG_${name.toUpperCase()}`];
+      const prefix = setting("prefix") ?? join(dirname(findProgram(command, env.PATH, cwd) ?? "/"), "..");
+      return [setting("userconfig") ?? join(home, ".npmrc"), setting("globalconfig") ?? join(prefix, "etc", "npmrc")];
+    },
   },
   {
     programs: ["uvx", "uv"],
