@@ -5,13 +5,16 @@ import { type BodyReader, callBodyLimit, parseBody, releaseOnClose } from "../ht
 import type { Received } from "../protocol/json/incoming.js";
 import type { ResponseWriter } from "../http/response-writer.js";
 import { Json } from "../protocol/json/json.js";
-import type { Fault } from "../util/fault.js";
+import { Fault } from "../util/fault.js";
 
 declare module "fastify" {
   interface FastifyRequest {
     response: ServerResponse;
   }
 }
+
+/** The refusals that come before a body has been read to its end, although its client goes on sending. */
+const UNREAD = new Set(["too_large", "unsupported_media_type"]);
 
 /** Has a plugin's routes read their bodies as JSON. An object in the field that a route names stays a `Json`. */
 export function readBodies(app: FastifyInstance, reader: BodyReader, settings: Settings): void {
@@ -22,6 +25,11 @@ export function readBodies(app: FastifyInstance, reader: BodyReader, settings: S
   app.decorateRequest("response");
   app.addHook("onRequest", (request, { raw }, done) => {
     request.response = raw;
+    done();
+  });
+  // Fastify hangs up after a parser's error. A client that is still sending would see a broken pipe, and no refusal.
+  app.addHook("onError", (_request, reply, error, done) => {
+    if (error instanceof Fault && UNREAD.has(error.code)) reply.removeHeader("connection");
     done();
   });
   app.addContentTypeParser("*", async ({ raw, response, routeOptions: { config } }: FastifyRequest) => {

@@ -26,6 +26,14 @@ test.for([
   await expectRefusal(bay, add("a", fields), ...refusal);
 });
 
+test("a body that is too large keeps its connection, so a client that is still sending reads the refusal", async ({
+  add,
+}) => {
+  const { status, headers } = await add("a", { content: " ".repeat(3_000_000) }).set("connection", "keep-alive");
+  expect(status).toBe(413);
+  expect(headers.connection).not.toBe("close");
+});
+
 test.for([
   ["refresh", { sessionID: "a" }, 400, "invalid_request", '"sessionID" is not a known field'],
   ["unload", { sessionId: "a", group: "global" }, 400, "invalid_request", "global"],
