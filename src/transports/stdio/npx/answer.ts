@@ -49,7 +49,7 @@ export type NpxProgram = Valid<typeof PROGRAM>;
 /** The shell's script, as npm 10 and npm 11 quote it. */
 const SCRIPT = /^(["']?)(\w[\w.-]*)\1$/;
 
-function textOf(file: string): string {
+export function textOf(file: string): string {
   try {
     return stampOf(file) && readFileSync(file, "utf8");
   } catch {
@@ -99,7 +99,7 @@ export const stillHolds = ({ configs, paths, stamp }: Answer, question: Question
 const manifestsBeside = (file: string, { request }: Question) =>
   ["..", "../lib/node_modules"].map((way) => join(dirname(file), way, nameOf(request.spec), "package.json"));
 
-function labelOf(manifest: string): string | undefined {
+export function labelOf(manifest: string): string | undefined {
   try {
     const { name, version }: Record<string, unknown> = JSON.parse(textOf(manifest));
     return typeof name === "string" && typeof version === "string" ? `${name}@${version}` : undefined;

@@ -12,6 +12,7 @@ import type { Processes } from "../processes.js";
 import { AnswerStore } from "./answer-store.js";
 import { type Answer, answerOf, directLaunch, projectStamp, stillHolds } from "./answer.js";
 import { ask, askWithoutUpdating, type Attempt } from "./ask.js";
+import { Copies } from "./copies.js";
 import { keyOf, type Question, questionOf } from "./question.js";
 import { isUnpinned } from "./request.js";
 
@@ -40,6 +41,7 @@ interface Asker {
 /** Knows the programs that `npx` would run, so that servers start without it. `updated`: some key has another one. */
 export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   readonly #answers: AnswerStore;
+  readonly #copies: Copies;
   readonly #asking = new Map<string, Promise<Answer | undefined>>();
   /** The keys whose answers a user wants checked before they are used again. */
   readonly #doubted = new Set<string>();
@@ -55,6 +57,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   ) {
     super();
     this.#answers = new AnswerStore(join(runtime.settings.folders.cache, "npx"), runtime.log);
+    this.#copies = new Copies(join(runtime.settings.folders.state, "npx-copies.json"), runtime.log);
   }
 
   /** The package that an entry's next start would run, as far as is known without npm. */
@@ -196,7 +199,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
       await processes.leftoversEnded(undefined);
       const project = projectStamp(question);
       const report = await how({ question, settings, runner: processes, serverLog, signal, log });
-      const answer = answerOf(report, question, project, checkedAt);
+      const answer = answerOf(report && this.#copies.first(report, question.request), question, project, checkedAt);
       const before = this.#answers.get(key)?.program?.label;
       this.#answers.set(key, answer, entry.mask);
       log.debug({ command: answer.program?.file, package: answer.program?.label }, "asked npm what npx would run");

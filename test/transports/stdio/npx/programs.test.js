@@ -113,6 +113,19 @@ describe("a global entry", () => {
     expect(readText(answer.program.file)).toContain("notes 1.0.0");
   });
 
+  test("stays in one copy of a version, since a server may keep its data there", async () => {
+    // With this setting npm cannot tell that its copy is the registry's, and wants to install it at every check.
+    const user = await npmUser("omit-lockfile-registry-resolved=true");
+    const bay = await user.gateway({ notes: npx() });
+    const copyOf = async () => {
+      const { env } = await startOf(await bay.connect("modern", { query: { workspace: scratch() } }));
+      return env.PATH.split(delimiter)[0];
+    };
+    const first = await copyOf();
+    await bay.post("refresh");
+    expect(await copyOf()).toBe(first);
+  });
+
   test("gets a new release on refresh, which a pin notices", async () => {
     const user = await npmUser();
     const bay = await user.gateway({ notes: npx(undefined, { pin: true }) });
