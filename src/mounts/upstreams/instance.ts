@@ -190,6 +190,11 @@ export class ServerInstance implements Evictable, ListHost {
     return REFETCH_MS + this.owner.holderCount;
   }
 
+  get isForToolCalls(): boolean {
+    const { calls } = this.owner;
+    return calls.length > 0 && calls.every(({ method }) => method === "tools/call");
+  }
+
   get evictable(): boolean {
     return this.isStopped || !this.owner.needed;
   }
@@ -273,6 +278,11 @@ export class ServerInstance implements Evictable, ListHost {
     if (kind && this.#servedCall && clock.now() - this.#listedAt > settings.catalogAge) void this.refetch();
     else if (kind && this.#mayHaveChanged(kind)) void this.#lists.refetch([kind]);
     return this.#lists.refetching;
+  }
+
+  /** Resolves once a list that the start has not waited for has come, or is overdue. */
+  lateList(kind: Kind): Promise<unknown> | undefined {
+    return this.#lists.late(kind);
   }
 
   listFetched(kind: Kind, list: List): void {

@@ -9,12 +9,16 @@ import { Announcements } from "./announcements.js";
 
 /** How long a start waits for the lists other than tools. They may follow later. */
 const OTHER_LISTS_MS = 3000;
+/** The same after the tools have come, if only tool calls wait and the other lists are known from before. */
+const BEFORE_CALL_MS = 50;
 
 /** The running server, as its lists reach it. */
 export interface ListHost {
   readonly catalog: Catalog | undefined;
   /** The least time between two fetches that notifications cause. */
   readonly refetchDelay: number;
+  /** Calls wait for the start, and all of them are tool calls. */
+  readonly isForToolCalls: boolean;
   warn(message: string): void;
   listFetched(kind: Kind, list: List): void;
   /** A list that the server announced has indeed changed. */
@@ -27,8 +31,8 @@ export class ListFetcher {
   readonly announcements: Announcements;
   readonly #outdated = new Set<Kind>();
   #refetching: Promise<void> | undefined;
-  /** How many of the first lists did not come in time for the start. */
-  #late = 0;
+  /** The first lists that did not come in time for the start, each with the end of a client's wait for it. */
+  readonly #late = new Map<Kind, Promise<unknown>>();
 
   /** `ready` resolves to the connection once the server has started. */
   constructor(
@@ -45,21 +49,32 @@ export class ListFetcher {
   }
 
   get complete(): boolean {
-    return !this.#late;
+    return !this.#late.size;
   }
 
   /** Rejects if the tools cannot be listed. Any other list that fails or is late stays as it was known before. */
   async fetchFirst(connection: Connection): Promise<Catalog["lists"]> {
-    const lists = eachKind((kind) => this.host.catalog?.lists[kind] ?? NO_ITEMS);
+    const { clock } = this.runtime;
+    const known = this.host.catalog?.lists;
+    const lists = eachKind((kind) => known?.[kind] ?? NO_ITEMS);
+    const tools = this.#fetch(connection, "tools");
     const fetchOne = async (kind: Kind) => {
-      if (kind === "tools") return this.#fetch(connection, kind);
+      if (kind === "tools") return tools;
       const fetched = this.#tryFetch(connection, kind).then((list) => list ?? lists[kind]);
-      const list = await withTimeout(fetched, OTHER_LISTS_MS, this.runtime.clock);
-      if (!list) void this.#awaitLate(kind, fetched);
+      const awaited = withTimeout(fetched, OTHER_LISTS_MS, clock);
+      await tools;
+      const soon = await withTimeout(awaited, BEFORE_CALL_MS, clock);
+      const list = known && this.host.isForToolCalls ? soon : await awaited;
+      if (!list) this.#awaitLate(kind, fetched, awaited);
       return list ?? lists[kind];
     };
     await Promise.all(ALL_KINDS.map(async (kind) => (lists[kind] = await fetchOne(kind))));
     return lists;
+  }
+
+  /** What a client that wants this list should wait for, if the start has gone on without it. */
+  late(kind: Kind): Promise<unknown> | undefined {
+    return this.#late.get(kind);
   }
 
   /** Never rejects. Notifications that come during a fetch are all covered by one more fetch. */
@@ -86,11 +101,13 @@ export class ListFetcher {
     return changed.length > 0;
   }
 
-  async #awaitLate(kind: Kind, fetched: Promise<List>): Promise<void> {
-    this.#late++;
-    const [list] = await Promise.all([fetched, Promise.allSettled([this.ready])]);
-    this.#late--;
-    this.host.listFetched(kind, list);
+  #awaitLate(kind: Kind, fetched: Promise<List>, awaited: Promise<List | undefined>): void {
+    const published = Promise.all([fetched, Promise.allSettled([this.ready])]).then(([list]) => {
+      this.#late.delete(kind);
+      this.host.listFetched(kind, list);
+    });
+    const listed = awaited.then((list) => list && published);
+    this.#late.set(kind, listed);
   }
 
   async #fetchOutdated(connection: Connection): Promise<void> {

@@ -142,7 +142,8 @@ export class UpstreamLists {
   #listResources(kind: Kind): Promise<unknown> | undefined {
     const { upstream, preview } = this;
     const { clock, log } = this.runtime;
-    if (upstream.readyInstance) return upstream.readyInstance.listed(kind);
+    const instance = upstream.readyInstance;
+    if (instance) return instance.lateList(kind)?.then(() => instance.listed(kind)) ?? instance.listed(kind);
     if (!isDeclared(kind, this.catalog?.capabilities) || isWithinTtl(this.list(kind), clock.now())) return undefined;
     const source = preview && upstream.spec.startedBy === "calls alone" ? preview : this;
     this.#resourcesAreCurrent = false;
@@ -163,7 +164,7 @@ export class UpstreamLists {
     const instance = running ?? (await this.upstream.startForList());
     // A server that asks for roots as it starts may have made its first lists without them.
     const rootsAnswered = instance?.connection?.serverRequests.rootsAnswered;
-    await rootsAnswered;
+    await Promise.all([rootsAnswered, ...kinds.map((kind) => instance?.lateList(kind))]);
     if (running || rootsAnswered) await instance?.refetchChanged(kinds);
     return instance?.isReady ?? false;
   }

@@ -144,6 +144,32 @@ test("a catalog is cached only once its slowest list has arrived", async () => {
   expect(await prompts(await gateway(undefined, { home: bay.home }))).toEqual(["s__greet"]);
 });
 
+describe("a cached server whose resources are slow to list", () => {
+  const fresh = { uri: "note://fresh", name: "fresh" };
+  const args = ["-e", `process.argv.push("x", ...process.env.SHELL.split(" ")); import(${JSON.stringify(FIXTURE)})`];
+
+  async function called() {
+    const first = await gateway({ s: { command: process.execPath, args } }, { env: { SHELL: "--tag=t" } });
+    await (await first.connect("legacy")).ask("s__whoami");
+    await first.close();
+    const SHELL = `--quirk=held-resources --extra=${JSON.stringify({ resources: [fresh] })}`;
+    const client = await (await gateway(undefined, { home: first.home, env: { SHELL } })).connect("legacy");
+    return { client, held: await client.ask("s__holding", { count: 0 }) };
+  }
+
+  test("gets its first tool call before it has listed them", async () => {
+    expect((await called()).held).toBe(1);
+  });
+
+  test("shows a client its new resources, and not the cached ones", async () => {
+    const { client } = await called();
+    const listing = client.request("resources/list");
+    await client.ask("s__sleep", { ms: 0 });
+    await client.ask("s__release");
+    expect((await listing).result.resources.map(({ uri }) => uri)).toContain(fresh.uri);
+  });
+});
+
 describe("a tool that a call adds to a shared server", () => {
   const added = async (each) => (await (await each.connect("modern")).tools()).filter((name) => name.endsWith("extra"));
 
