@@ -9,6 +9,9 @@ import { labelOf, textOf } from "./answer.js";
 import type { Report } from "./preloaded.js";
 import { isUnpinned, nameOf, type NpxRequest } from "./request.js";
 
+/** How many versions are recorded. The oldest record goes first. */
+const KEPT = 1000;
+
 const checkCopies = checker(open({ copies: mapOf(text) }, "copies"));
 
 /** The hash of the tarball that npm has installed in a `node_modules`, if it has noted one. */
@@ -62,12 +65,16 @@ export class Copies {
     try {
       return load(this.file, checkCopies)?.copies ?? {};
     } catch (error) {
+      this.log.warn(
+        `${this.file} cannot be read and is begun anew, so an npx server may miss data that it kept in its package`,
+      );
       return logFailure(this.log, "the copies of npx packages were not read")(error) ?? {};
     }
   }
 
   #write(all: Record<string, string>): void {
-    const copies = Object.fromEntries(Object.entries(all).filter(([, modules]) => existsSync(modules)));
+    const installed = Object.entries(all).filter(([, modules]) => existsSync(modules));
+    const copies = Object.fromEntries(installed.slice(-KEPT));
     try {
       store(this.file, { copies }, false);
     } catch (error) {

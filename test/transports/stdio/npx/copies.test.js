@@ -5,7 +5,7 @@ import { Copies } from "../../../../src/transports/stdio/npx/copies.ts";
 import { readRequest } from "../../../../src/transports/stdio/npx/request.ts";
 import { createLog } from "../../../../src/util/log.ts";
 import { install, PACKAGE } from "../../../support/npx.js";
-import { scratch, write } from "../../../support/world.js";
+import { readText, scratch, write } from "../../../support/world.js";
 
 function installFrom(integrity, folder, version = "2.0.0") {
   rmSync(folder, { recursive: true, force: true });
@@ -49,4 +49,13 @@ test("a project's own copy runs, and so does that of another request", () => {
   installFrom("sha512-one", project);
   expect(chosenFor(project)).toBe(pathOf(project));
   expect(chosenFor(second, `${PACKAGE}@latest`)).toBe(pathOf(second));
+});
+
+test("the record does not grow with every release of a package that is updated in place", () => {
+  const { file, first, chosenFor } = twoCopies();
+  const earlier = Array.from({ length: 1000 }, (_, index) => [`release-${index}`, join(first, "node_modules")]);
+  write(file, JSON.stringify({ version: 1, copies: Object.fromEntries(earlier) }));
+  chosenFor(first);
+  const keys = Object.keys(JSON.parse(readText(file)).copies);
+  expect([keys.length, keys[0]]).toEqual([1000, "release-1"]);
 });
