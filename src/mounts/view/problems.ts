@@ -3,6 +3,7 @@ import type { Skip } from "../../config/resolve/variables.js";
 import { SecretFault } from "../../config/secrets/secrets.js";
 import { unnamedFolder } from "../../config/trust/named-folders.js";
 import { Json } from "../../protocol/json/json.js";
+import { NpxFault } from "../../transports/stdio/npx/ask.js";
 import { type Fix, showFix } from "../../util/fault.js";
 import { matcher } from "../policy/globs.js";
 import { ToolFilter } from "../policy/tool-filter.js";
@@ -44,8 +45,8 @@ export function faultProblem({ entry, upstream }: Mount, sessionId: string | und
   const { fault } = upstream;
   if (!fault) return undefined;
   const fix = fixFor(entry, sessionId, ...(fault.details.fix?.args ?? ["restart", server]));
-  const mayNeedProject =
-    fault === upstream.lists.fault && !(fault instanceof SecretFault) && upstream.spec.startedBy === "calls alone";
+  const neverRan = fault instanceof SecretFault || fault instanceof NpxFault;
+  const mayNeedProject = fault === upstream.lists.fault && !neverRan && upstream.spec.startedBy === "calls alone";
   const where = mayNeedProject
     ? " (it was run in an empty folder, since this workspace is not trusted; if it needs the project, run `patchbay trust`)"
     : "";

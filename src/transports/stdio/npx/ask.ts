@@ -21,6 +21,13 @@ const checkReport = checker(
 );
 const checkPacked = checker(open({ name: text, version: text }, "name", "version"));
 
+/** `npx` has failed short of starting a program, and would do so again if it were run as the server. */
+export class NpxFault extends Fault {
+  constructor(code: number, stderr: string | undefined) {
+    super("upstream_failed", `npx exited with code ${code} before it started the server`, { stderr });
+  }
+}
+
 /** One attempt to answer a question. */
 export interface Attempt {
   question: Question;
@@ -34,8 +41,9 @@ export interface Attempt {
 }
 
 /** Resolves to the program's stdout. Rejects if it fails or the signal aborts. Either way it leaves no process. */
-async function run(program: Program, { runner, serverLog, signal, log }: Attempt): Promise<string> {
+async function run(program: Program, { question, runner, serverLog, signal, log }: Attempt): Promise<string> {
   signal.throwIfAborted();
+  const logStart = serverLog?.written;
   const child = spawnWithPipes(runner, program, log);
   let output = "";
   try {
@@ -43,6 +51,7 @@ async function run(program: Program, { runner, serverLog, signal, log }: Attempt
     child.stderr.on("data", (chunk: Buffer) => serverLog?.push(bytesOf(chunk)));
     child.stdin.destroy();
     const [code] = await once(child, "close", { signal });
+    if (code && program.command === question.npx) throw new NpxFault(code, serverLog?.tail(logStart));
     if (code !== 0) throw new Fault("upstream_failed", `npm exited with code ${code}`);
     return output;
   } finally {

@@ -1,8 +1,10 @@
 import { EventEmitter } from "node:events";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Command, Entry } from "../../../config/entry.js";
 import { isNpx } from "../../../config/resolve/command.js";
 import type { Runtime } from "../../../config/runtime.js";
+import { toBytes } from "../../../protocol/json/bytes.js";
 import { withTimeout } from "../../../util/async.js";
 import { isInFuture } from "../../../util/clock.js";
 import { logFailure } from "../../../util/log.js";
@@ -11,7 +13,7 @@ import { startTimeout } from "../../transport.js";
 import type { Processes } from "../processes.js";
 import { AnswerStore } from "./answer-store.js";
 import { type Answer, answerOf, directLaunch, projectStamp, stillHolds } from "./answer.js";
-import { ask, askWithoutUpdating, type Attempt } from "./ask.js";
+import { ask, askWithoutUpdating, type Attempt, NpxFault } from "./ask.js";
 import { Copies } from "./copies.js";
 import { keyOf, type Question, questionOf } from "./question.js";
 import { isUnpinned } from "./request.js";
@@ -30,6 +32,9 @@ export interface DirectStart {
   wasWrong(): void;
 }
 
+/** How an asking ends. `undefined`: it has failed in a way that `npx` itself may not. */
+type Outcome = Answer | NpxFault | undefined;
+
 /** A start of an entry that needs an answer. */
 interface Asker {
   key: string;
@@ -42,7 +47,7 @@ interface Asker {
 export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   readonly #answers: AnswerStore;
   readonly #copies: Copies;
-  readonly #asking = new Map<string, Promise<Answer | undefined>>();
+  readonly #asking = new Map<string, { question: Question; outcome: Promise<Outcome> }>();
   /** The keys whose answers a user wants checked before they are used again. */
   readonly #doubted = new Set<string>();
   /** By server: the package that it runs from. */
@@ -73,8 +78,8 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   }
 
   /**
-   * Resolves to `undefined` if the command must run as it is. `launch` is the entry's, with its secrets filled in. The
-   * caller must `leave` once its process is gone.
+   * Resolves to `undefined` if the command must run as it is. `launch` is the entry's, with its secrets filled in.
+   * Rejects if `npx` has failed. The caller must `leave` once its process is gone.
    */
   async enter(server: object, entry: Entry, launch: Command, serverLog: ServerLog): Promise<DirectStart | undefined> {
     const question = questionOf(launch);
@@ -82,6 +87,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     if (!key) return undefined;
     const asker = { key, question, entry, serverLog };
     const answer = await this.#answer(asker);
+    if (answer instanceof NpxFault) throw answer;
     if (!answer?.program) return undefined;
     const { file, label } = answer.program;
     this.#running.set(server, question.request.spec);
@@ -101,7 +107,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   /** Resolves once every npm has ended. */
   async close(): Promise<void> {
     this.#closing.abort();
-    await Promise.all(this.#asking.values());
+    await Promise.all([...this.#asking.values()].map(({ outcome }) => outcome));
   }
 
   /** It goes by the entry as it is resolved, in which a secret from a command is a placeholder. */
@@ -131,15 +137,21 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
       void this.#askOnce(asker, () => this.#check(asker, known));
   }
 
-  async #answer(asker: Asker): Promise<Answer | undefined> {
+  async #answer(asker: Asker): Promise<Outcome> {
     const { key, question } = asker;
     const known = this.#answers.get(key);
     if (known && stillHolds(known, question)) return this.#checkedIfWanted(asker, known);
     const underWay = this.#asking.get(key);
-    // Another start's answer may be for other values of the variables that an `.npmrc` names.
-    if (underWay) return (await underWay) && this.#answer(asker);
+    // Another start's answer or failure may be for other values of the variables that an `.npmrc` names.
+    if (underWay) {
+      const outcome = await underWay.outcome;
+      const failsAlike = outcome instanceof NpxFault && isDeepStrictEqual(underWay.question.env, question.env);
+      if (!failsAlike) return outcome && this.#answer(asker);
+      asker.serverLog.push(toBytes(`${outcome.details.stderr ?? ""}\n`));
+      return outcome;
+    }
     const found = await this.#askOnce(asker, () => this.#find(asker, known));
-    return found && this.#checkedIfWanted(asker, found);
+    return found instanceof NpxFault ? found : found && this.#checkedIfWanted(asker, found);
   }
 
   /** Waits a while for the registry if a user wants that, or if it is time to try for a program again. */
@@ -150,18 +162,21 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     const checking = this.#askOnce(asker, () => this.#check(asker, known));
     const checked = await withTimeout(checking, Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2), clock);
     this.#doubted.delete(key);
-    return checked && stillHolds(checked, question) ? checked : known;
+    return checked && !(checked instanceof NpxFault) && stillHolds(checked, question) ? checked : known;
   }
 
   /** Joins the asking that is under way for the key, or begins it. Never rejects. */
-  #askOnce({ key, entry }: Asker, begin: () => Promise<Answer>): Promise<Answer | undefined> {
-    const asking =
-      this.#asking.get(key) ??
-      begin()
-        .catch(logFailure(entryLog(this.runtime.log, entry), "npm did not say what npx would run"))
-        .finally(() => this.#asking.delete(key));
-    this.#asking.set(key, asking);
-    return asking;
+  #askOnce({ key, question, entry }: Asker, begin: () => Promise<Answer>): Promise<Outcome> {
+    const underWay = this.#asking.get(key);
+    if (underWay) return underWay.outcome;
+    const outcome = begin()
+      .catch((error: unknown) => {
+        logFailure(entryLog(this.runtime.log, entry), "npm did not say what npx would run")(error);
+        return error instanceof NpxFault ? error : undefined;
+      })
+      .finally(() => this.#asking.delete(key));
+    this.#asking.set(key, { question, outcome });
+    return outcome;
   }
 
   /** There is no answer that holds. If there was one, npm's cache has the package, so the network is not needed. */

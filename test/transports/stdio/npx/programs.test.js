@@ -151,6 +151,21 @@ describe("a global entry", () => {
     expect(await startOf(await bay.connect("modern"))).toMatchObject({ isDirect: false, tag: "notes 1.0.0" });
   });
 
+  test("with a mistyped package fails with npm's error, and no advice to trust", async () => {
+    const user = await npmUser();
+    const bay = await user.gateway({ notes: npx(["-y", "@acme/ntoes"]), twin: npx(["-y", "@acme/ntoes", "-v"]) });
+    const client = await bay.connect("modern", { query: { workspace: scratch() } });
+    await client.tools();
+    const { text } = (await client.call("patchbay__status")).result.content[0];
+    expect(text).not.toContain("patchbay trust");
+    const { problems } = (await bay.api("get", "/api/diagnosis")).body;
+    const reason = expect.stringMatching(/^npx exited with code 1 before it started the server[^]*code E404/);
+    expect(problems).toMatchObject([
+      { server: "notes", reason },
+      { server: "twin", reason },
+    ]);
+  });
+
   test("leaves no npm behind when the gateway closes while the registry is silent", async () => {
     const user = await npmUser();
     user.registry.hangs = true;
