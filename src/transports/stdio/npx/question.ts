@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Command } from "../../../config/entry.js";
 import { findProgram, isNpx } from "../../../config/resolve/command.js";
@@ -38,6 +39,8 @@ export function questionOf(launch: Command): Question | undefined {
   const script = realPath(npx);
   const npm = dirname(dirname(script));
   if (basename(npm) !== "npm" || script !== join(npm, "bin", "npx-cli.js")) return undefined;
+  // The `npx` of npm 6 cannot be stopped short of the program: asking it would run the server without its arguments.
+  if (existsSync(join(npm, "node_modules", "libnpx"))) return undefined;
   const folder = launch.ignoresProject ? NO_PROJECT : realPath(launch.cwd);
   return { request, npm, node: realPath(node), folder, env, npx };
 }

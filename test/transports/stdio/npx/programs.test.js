@@ -1,10 +1,10 @@
-import { chmodSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { install, npmUser, npx, PACKAGE, startOf } from "../../../support/npx.js";
 import { NPX } from "../../../support/registry.js";
 import { eventually } from "../../../support/setup.js";
-import { alive, readText, scratch, workspace, write } from "../../../support/world.js";
+import { alive, FIXTURE, gateway, readText, scratch, workspace, write } from "../../../support/world.js";
 
 const script = (file, line) => chmodSync(write(file, `#!/bin/sh\n${line}\n`), 0o755);
 const releaseOf = async (client) =>
@@ -48,6 +48,17 @@ describe("a workspace's entry", () => {
     const later = await bay.connect("modern", { query: { session: "later" } });
     expect(await startOf(later)).toMatchObject({ isDirect: true, tag: "notes 0.5.0" });
     expect(await releaseOf(later)).toBe("0.5.0");
+  });
+
+  test("goes through the npx of npm 6, which would run the server if it were asked", async () => {
+    const npm = join(scratch(), "npm");
+    const command = join(scratch(), "npx");
+    mkdirSync(join(npm, "node_modules", "libnpx"), { recursive: true });
+    script(join(npm, "bin", "npx-cli.js"), `[ "$2" = needed ] && exec node '${FIXTURE}' --tag old`);
+    symlinkSync(join(npm, "bin", "npx-cli.js"), command);
+    const folder = workspace({ notes: npx([PACKAGE, "needed"], { command }) });
+    const bay = await gateway({}, { workspace: folder, trust: [folder] });
+    expect(await startOf(await bay.connect("modern"))).toMatchObject({ tag: "old" });
   });
 });
 
