@@ -161,7 +161,7 @@ export interface Catalog {
   /** Of a server that ran in place of `npx`: its package, as `name@version`. */
   package?: string | undefined;
   lists: Record<Kind, List>;
-  /** The server has yet to send one of the lists. */
+  /** The server has yet to send a list that no cached one can stand in for. */
   partial?: boolean;
 }
 

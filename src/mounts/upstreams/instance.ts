@@ -170,7 +170,7 @@ export class ServerInstance implements Evictable, ListHost {
   }
 
   get isListing(): boolean {
-    return !this.#lists.complete || this.#lists.refetching !== undefined;
+    return this.#lists.missing.length > 0 || this.#lists.refetching !== undefined;
   }
 
   /** True if the handshake fell back to the legacy protocol. Restart the server while it is still unused. */
@@ -287,7 +287,7 @@ export class ServerInstance implements Evictable, ListHost {
 
   listFetched(kind: Kind, list: List): void {
     const { catalog } = this;
-    const partial = !this.#lists.complete;
+    const partial = this.#isPartial;
     if (catalog && (list.hash !== catalog.lists[kind].hash || list.ttl?.ms || partial !== catalog.partial))
       this.#publish({ ...catalog, lists: { ...catalog.lists, [kind]: list }, partial });
   }
@@ -311,6 +311,12 @@ export class ServerInstance implements Evictable, ListHost {
     this.#abort.abort(fault);
     this.#liveness.clear();
     return gone;
+  }
+
+  /** Cached resources may stand in for late ones, since a client is shown only those that a running server has listed. */
+  get #isPartial(): boolean {
+    const cached = this.launcher.catalogs.sharedBy(this.owner)?.catalog;
+    return this.#lists.missing.some((kind) => !isResourceKind(kind) || !cached || cached.partial);
   }
 
   get #legacyConnection(): Connection | undefined {
@@ -354,7 +360,7 @@ export class ServerInstance implements Evictable, ListHost {
         instructions,
         serverInfo,
         lists,
-        partial: !this.#lists.complete,
+        partial: this.#isPartial,
         package: this.#launch.package,
       });
       owner.started(this);

@@ -3,13 +3,22 @@ import type { Connection } from "../../transports/rpc/connection.js";
 import { sleep, withTimeout } from "../../util/async.js";
 import { Fault, messageOf } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
-import { ALL_KINDS, type Catalog, eachKind, type Kind, KINDS, type List, NO_ITEMS } from "../catalog/catalog.js";
+import {
+  ALL_KINDS,
+  type Catalog,
+  eachKind,
+  isResourceKind,
+  type Kind,
+  KINDS,
+  type List,
+  NO_ITEMS,
+} from "../catalog/catalog.js";
 import { fetchList } from "../catalog/fetch-list.js";
 import { Announcements } from "./announcements.js";
 
 /** How long a start waits for the lists other than tools. They may follow later. */
 const OTHER_LISTS_MS = 3000;
-/** The same after the tools have come, if only tool calls wait and the other lists are known from before. */
+/** The same for resources after the tools have come, if only tool calls wait and the lists are known from before. */
 const BEFORE_CALL_MS = 50;
 
 /** The running server, as its lists reach it. */
@@ -48,8 +57,9 @@ export class ListFetcher {
     return this.#refetching;
   }
 
-  get complete(): boolean {
-    return !this.#late.size;
+  /** The lists that the server has yet to send for the first time. */
+  get missing(): Kind[] {
+    return [...this.#late.keys()];
   }
 
   /** Rejects if the tools cannot be listed. Any other list that fails or is late stays as it was known before. */
@@ -64,7 +74,7 @@ export class ListFetcher {
       const awaited = withTimeout(fetched, OTHER_LISTS_MS, clock);
       await tools;
       const soon = await withTimeout(awaited, BEFORE_CALL_MS, clock);
-      const list = known && this.host.isForToolCalls ? soon : await awaited;
+      const list = known && isResourceKind(kind) && this.host.isForToolCalls ? soon : await awaited;
       if (!list) this.#awaitLate(kind, fetched, awaited);
       return list ?? lists[kind];
     };
@@ -103,8 +113,7 @@ export class ListFetcher {
 
   #awaitLate(kind: Kind, fetched: Promise<List>, awaited: Promise<List | undefined>): void {
     const published = Promise.all([fetched, Promise.allSettled([this.ready])]).then(([list]) => {
-      this.#late.delete(kind);
-      this.host.listFetched(kind, list);
+      if (this.#late.delete(kind)) this.host.listFetched(kind, list);
     });
     const listed = awaited.then((list) => list && published);
     this.#late.set(kind, listed);
@@ -115,7 +124,10 @@ export class ListFetcher {
     this.#outdated.clear();
     const fetchOne = async (kind: Kind) => {
       const list = await this.#tryFetch(connection, kind);
-      if (list) this.host.listFetched(kind, list);
+      if (!list) return;
+      // A first list that is still to come may be older than this one.
+      this.#late.delete(kind);
+      this.host.listFetched(kind, list);
     };
     await Promise.all(kinds.map(fetchOne));
   }

@@ -148,13 +148,17 @@ describe("a cached server whose resources are slow to list", () => {
   const fresh = { uri: "note://fresh", name: "fresh" };
   const args = ["-e", `process.argv.push("x", ...process.env.SHELL.split(" ")); import(${JSON.stringify(FIXTURE)})`];
 
-  async function called() {
+  /** The server has run once. Now it has one more of each kind, and has got its first call. */
+  async function called(quirk = "held-resources") {
     const first = await gateway({ s: { command: process.execPath, args } }, { env: { SHELL: "--tag=t" } });
     await (await first.connect("legacy")).ask("s__whoami");
     await first.close();
-    const SHELL = `--quirk=held-resources --extra=${JSON.stringify({ resources: [fresh] })}`;
-    const client = await (await gateway(undefined, { home: first.home, env: { SHELL } })).connect("legacy");
-    return { client, held: await client.ask("s__holding", { count: 0 }) };
+    const extra = { resources: [fresh], tools: [{ name: "fresh" }], prompts: [{ name: "fresh" }] };
+    const options = { home: first.home, env: { SHELL: `--quirk=${quirk} --extra=${JSON.stringify(extra)}` } };
+    const bay = await gateway(undefined, options);
+    const client = await bay.connect("legacy");
+    const restart = () => bay.close().then(() => gateway(undefined, options));
+    return { client, restart, held: await client.ask("s__holding", { count: 0 }) };
   }
 
   test("gets its first tool call before it has listed them", async () => {
@@ -167,6 +171,31 @@ describe("a cached server whose resources are slow to list", () => {
     await client.ask("s__sleep", { ms: 0 });
     await client.ask("s__release");
     expect((await listing).result.resources.map(({ uri }) => uri)).toContain(fresh.uri);
+  });
+
+  test("has its new tools cached, and keeps them there when its resources turn out to have changed", async () => {
+    const { client, restart } = await called();
+    await client.ask("s__release");
+    await client.request("resources/list");
+    const next = await restart();
+    expect(await (await next.connect("legacy")).tools()).toContain("s__fresh");
+  });
+
+  test("keeps a resource that a call has added, though its first list comes later", async () => {
+    const { client } = await called();
+    const added = { uri: "note://added", name: "added" };
+    await client.ask("s__run", { code: "context.quirks.pop()" });
+    await client.ask("s__grow", { kind: "resources", item: added });
+    const lists = async () => (await client.ask("s__seen")).filter(({ method }) => method === "resources/list");
+    await expect.poll(lists).toHaveLength(2);
+    await client.ask("s__release");
+    await client.ask("s__echo");
+    expect((await client.request("resources/list")).result.resources.map(({ uri }) => uri)).toContain(added.uri);
+  });
+
+  test("shows its new prompts after that call, if those are slow instead", async () => {
+    const { client } = await called("tardy-prompts");
+    expect(namesOf((await client.request("prompts/list")).result.prompts)).toContain("s__fresh");
   });
 });
 
