@@ -2,6 +2,7 @@
 // has chosen and installed a package, and starts its program. In any other process it does nothing.
 import childProcess = require("node:child_process");
 import fs = require("node:fs");
+import Module = require("node:module");
 import path = require("node:path");
 import type { Instruction, Report } from "./preloaded.js";
 
@@ -32,6 +33,30 @@ function report(shell: string, args: string[], options: childProcess.SpawnOption
   process.stdout.write(`\n${JSON.stringify(found)}\n`);
 }
 
+/** The `npx` of npm 6 runs a Node script in its own process, and spawns any other program with no variables of its own. */
+function beforeProgramOfNpm6(action: () => void): void {
+  const { spawn } = childProcess;
+  const { runMain } = Module;
+  const act = () => {
+    Object.assign(childProcess, { spawn });
+    Object.assign(Module, { runMain });
+    action();
+  };
+  Object.assign(childProcess, {
+    spawn(command: string, args: string[], options?: childProcess.SpawnOptions) {
+      if (options?.stdio === "inherit" && !options.env) act();
+      return spawn(command, args, options!);
+    },
+  });
+  Object.assign(Module, {
+    runMain(...args: Parameters<typeof runMain>) {
+      // Node starts `npx` itself this way, too.
+      if (!isNpx()) act();
+      runMain(...args);
+    },
+  });
+}
+
 function stepIn({ nodeOptions, elsewhere }: Instruction): void {
   delete env.PATCHBAY_NPX;
   if (nodeOptions === undefined) delete env.NODE_OPTIONS;
@@ -49,6 +74,7 @@ function stepIn({ nodeOptions, elsewhere }: Instruction): void {
     return spawn("/bin/sh", ["-c", ":"], options);
   };
   Object.assign(childProcess, { spawn: spawnInstead });
+  if (elsewhere) beforeProgramOfNpm6(() => process.chdir(cwd));
 }
 
 if (env.PATCHBAY_NPX && isNpx()) stepIn(JSON.parse(env.PATCHBAY_NPX));

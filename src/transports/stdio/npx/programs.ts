@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Command, Entry } from "../../../config/entry.js";
 import { isNpx } from "../../../config/resolve/command.js";
@@ -43,11 +43,22 @@ interface Asker {
   serverLog: ServerLog;
 }
 
+/** npm is at work for a key. */
+interface Asking {
+  question: Question;
+  outcome: Promise<Outcome>;
+  /** Set if it is only a check of an answer that held: ends it. */
+  check: AbortController | undefined;
+}
+
+const isInNpxCache = (outcome: Outcome) =>
+  !(outcome instanceof NpxFault) && outcome?.program?.file.split(sep).includes("_npx");
+
 /** Knows the programs that `npx` would run, so that servers start without it. `updated`: some key has another one. */
 export class NpxPrograms extends EventEmitter<{ updated: [] }> {
   readonly #answers: AnswerStore;
   readonly #copies: Copies;
-  readonly #asking = new Map<string, { question: Question; outcome: Promise<Outcome> }>();
+  readonly #asking = new Map<string, Asking>();
   /** The keys whose answers a user wants checked before they are used again. */
   readonly #doubted = new Set<string>();
   /** By server: the package that it runs from. */
@@ -133,8 +144,7 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
 
   #checkIfDue(asker: Asker): void {
     const known = this.#answers.get(asker.key);
-    if (known && this.#isOld(known) && isUnpinned(asker.question.request))
-      void this.#askOnce(asker, () => this.#check(asker, known));
+    if (known && this.#isOld(known) && isUnpinned(asker.question.request)) void this.#checkOnce(asker, known);
   }
 
   async #answer(asker: Asker): Promise<Outcome> {
@@ -142,6 +152,13 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     const known = this.#answers.get(key);
     if (known && stillHolds(known, question)) return this.#checkedIfWanted(asker, known);
     const underWay = this.#asking.get(key);
+    // A check needs the registry, and this start may not.
+    if (underWay?.check) {
+      await this.#awaitCheck(asker, underWay.outcome);
+      underWay.check.abort();
+      await underWay.outcome;
+      return this.#answer(asker);
+    }
     // Another start's answer or failure may be for other values of the variables that an `.npmrc` names.
     if (underWay) {
       const outcome = await underWay.outcome;
@@ -156,17 +173,25 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
 
   /** Waits a while for the registry if a user wants that, or if it is time to try for a program again. */
   async #checkedIfWanted(asker: Asker, known: Answer): Promise<Answer> {
-    const { key, question, entry } = asker;
-    const { settings, clock } = this.runtime;
+    const { key, question } = asker;
     if (!this.#doubted.has(key) && (known.program || !this.#isOld(known))) return known;
-    const checking = this.#askOnce(asker, () => this.#check(asker, known));
-    const checked = await withTimeout(checking, Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2), clock);
+    const checked = await this.#awaitCheck(asker, this.#checkOnce(asker, known));
     this.#doubted.delete(key);
     return checked && !(checked instanceof NpxFault) && stillHolds(checked, question) ? checked : known;
   }
 
+  #awaitCheck({ entry }: Asker, checking: Promise<Outcome>): Promise<Outcome> {
+    const { settings, clock } = this.runtime;
+    return withTimeout(checking, Math.min(CHECK_WAIT_MS, startTimeout(entry, settings) / 2), clock);
+  }
+
+  #checkOnce(asker: Asker, known: Answer): Promise<Outcome> {
+    const check = new AbortController();
+    return this.#askOnce(asker, () => this.#check(asker, known, check.signal), check);
+  }
+
   /** Joins the asking that is under way for the key, or begins it. Never rejects. */
-  #askOnce({ key, question, entry }: Asker, begin: () => Promise<Answer>): Promise<Outcome> {
+  #askOnce({ key, question, entry }: Asker, begin: () => Promise<Answer>, check?: AbortController): Promise<Outcome> {
     const underWay = this.#asking.get(key);
     if (underWay) return underWay.outcome;
     const outcome = begin()
@@ -175,24 +200,39 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
         return error instanceof NpxFault ? error : undefined;
       })
       .finally(() => this.#asking.delete(key));
-    this.#asking.set(key, { question, outcome });
+    this.#asking.set(key, { question, outcome, check });
     return outcome;
   }
 
   /** There is no answer that holds. If there was one, npm's cache has the package, so the network is not needed. */
   async #find(asker: Asker, outdated: Answer | undefined): Promise<Answer> {
-    const isInUse = [...this.#running.values()].includes(asker.question.request.spec);
-    const how = isInUse ? askWithoutUpdating : ask;
-    const online = () => this.#attempt(asker, how, {}, Date.now());
+    const { spec } = asker.question.request;
+    const how = () => ([...this.#running.values()].includes(spec) ? askWithoutUpdating : ask);
+    const earlier = [...this.#asking.values()].filter(
+      ({ check, question }) => !check && question.request.spec === spec,
+    );
+    const online = async () => {
+      await this.#awaitInstall(asker, earlier);
+      return this.#attempt(asker, how(), {}, Date.now());
+    };
     if (!outdated) return online();
     const quiet = { ...asker, serverLog: undefined };
-    return this.#attempt(quiet, how, { npm_config_offline: "true" }, outdated.checkedAt).catch(online);
+    return this.#attempt(quiet, how(), { npm_config_offline: "true" }, outdated.checkedAt).catch(online);
+  }
+
+  /** npm 10 fails if it installs one package twice at once. The start keeps half of its time. */
+  async #awaitInstall({ entry }: Asker, earlier: Asking[]): Promise<void> {
+    const { settings, clock } = this.runtime;
+    const installed = async () => {
+      for (const { outcome } of earlier) if (isInNpxCache(await outcome)) return;
+    };
+    await withTimeout(installed(), startTimeout(entry, settings) / 2, clock);
   }
 
   /** Asks the registry about an answer that holds. If that fails, the answer stays for another `--catalog-age`. */
-  async #check(asker: Asker, known: Answer): Promise<Answer> {
+  async #check(asker: Asker, known: Answer, ended: AbortSignal): Promise<Answer> {
     try {
-      return await this.#attempt(asker, askWithoutUpdating, { npm_config_fetch_retries: "0" }, Date.now());
+      return await this.#attempt(asker, askWithoutUpdating, { npm_config_fetch_retries: "0" }, Date.now(), ended);
     } catch (error) {
       this.#answers.remember(asker.key, { ...known, checkedAt: Date.now() });
       throw error;
@@ -204,11 +244,12 @@ export class NpxPrograms extends EventEmitter<{ updated: [] }> {
     how: typeof askWithoutUpdating,
     settings: Attempt["settings"],
     checkedAt: number,
+    ...ends: AbortSignal[]
   ): Promise<Answer> {
     const { processes, runtime } = this;
     const late = new AbortController();
     const cancel = runtime.clock.after(startTimeout(entry, runtime.settings), () => late.abort());
-    const signal = AbortSignal.any([late.signal, this.#closing.signal]);
+    const signal = AbortSignal.any([late.signal, this.#closing.signal, ...ends]);
     const log = entryLog(runtime.log, entry);
     try {
       await processes.leftoversEnded(undefined);

@@ -19,6 +19,28 @@ function wrapper() {
   return file;
 }
 
+/** A link to an `npx-cli.js` with this code, in a folder that passes for npm's. */
+function fakeNpx(code, ...modules) {
+  const npm = join(scratch(), "npm");
+  const command = join(scratch(), "npx");
+  for (const name of modules) mkdirSync(join(npm, "node_modules", name), { recursive: true });
+  chmodSync(write(join(npm, "bin", "npx-cli.js"), code), 0o755);
+  symlinkSync(join(npm, "bin", "npx-cli.js"), command);
+  return command;
+}
+
+/** An `npx` that runs `code` with `own`, a folder for its notes, and then names a program in npm's cache. */
+function reportingNpx(code) {
+  const own = join(scratch(), "_npx");
+  install(own, "1.0.0");
+  const variables = `{ PATH: own + "/node_modules/.bin:" + process.env.PATH }`;
+  const command = fakeNpx(`#!/usr/bin/env node
+    const fs = require("node:fs"), own = ${JSON.stringify(own)};
+    const report = () => console.log(JSON.stringify({ shell: "sh", args: ["-c", "notes"], cwd: process.cwd(), variables: ${variables} }));
+    ${code}`);
+  return { own, command };
+}
+
 /** What `sh` sets depends on which shell it is, and on whether it stays. */
 const comparable = ({ tag, cwd, args, env: { _, SHLVL: _level, ...env } }) => ({ tag, cwd, args, env });
 
@@ -51,18 +73,54 @@ describe("a workspace's entry", () => {
   });
 
   test("goes through the npx of npm 6, which would run the server if it were asked", async () => {
-    const npm = join(scratch(), "npm");
-    const command = join(scratch(), "npx");
-    mkdirSync(join(npm, "node_modules", "libnpx"), { recursive: true });
-    script(join(npm, "bin", "npx-cli.js"), `[ "$2" = needed ] && exec node '${FIXTURE}' --tag old`);
-    symlinkSync(join(npm, "bin", "npx-cli.js"), command);
+    const command = fakeNpx(`#!/bin/sh\n[ "$2" = needed ] && exec node '${FIXTURE}' --tag old`, "libnpx");
     const folder = workspace({ notes: npx([PACKAGE, "needed"], { command }) });
     const bay = await gateway({}, { workspace: folder, trust: [folder] });
     expect(await startOf(await bay.connect("modern"))).toMatchObject({ tag: "old" });
   });
+
+  test("waits for another workspace's install of its package", async () => {
+    const { command } = reportingNpx(`
+      if (fs.existsSync(own + "/installed")) report();
+      else {
+        fs.mkdirSync(own + "/installing");
+        setTimeout(() => report(fs.writeFileSync(own + "/installed", "")), 200);
+      }`);
+    const folders = [1, 2].map(() => workspace({ notes: npx([`${PACKAGE}@1.0.0`], { command }) }));
+    const bay = await gateway({}, { trust: folders });
+    const start = async (folder) => startOf(await bay.connect("modern", { query: { workspace: folder } }));
+    expect(await Promise.all(folders.map(start))).toMatchObject([{ isDirect: true }, { isDirect: true }]);
+  });
+
+  test("starts offline if its project changes during a check that then fails", async () => {
+    const { own, command } = reportingNpx(`
+      if (process.env.npm_config_offline || !fs.existsSync(own + "/installed")) report(fs.writeFileSync(own + "/installed", ""));
+      else {
+        fs.writeFileSync(own + "/checking", "");
+        setInterval(() => fs.existsSync("package.json") && process.exit(1), 200);
+      }`);
+    const folder = workspace({ notes: npx([PACKAGE], { command }) });
+    const bay = await gateway({}, { workspace: folder, trust: [folder], catalogAge: "1ms" });
+    const start = async (session) => startOf(await bay.connect("modern", { query: { session } }));
+    await start("first");
+    await eventually(() => expect(readdirSync(own)).toContain("checking"));
+    write(join(folder, "package.json"), "{}");
+    expect(await start("later")).toMatchObject({ isDirect: true });
+  });
 });
 
 describe("a global entry", () => {
+  test.for([
+    ["in its own process", `process.argv[1] = server; require("node:module").runMain()`],
+    ["as a child", `require("node:child_process").spawn("node", [server], { stdio: "inherit" })`],
+  ])("runs in the workspace if the npx of npm 6 starts it %s", async ([, start]) => {
+    const code = `const server = ${JSON.stringify(FIXTURE)}; process.argv.length = 2; if (process.cwd() === "/") ${start}`;
+    const command = fakeNpx(`#!/usr/bin/env node\n${code}`, "libnpx");
+    const folder = scratch();
+    const bay = await gateway({ notes: npx([PACKAGE], { command }) }, { workspace: folder });
+    expect(await startOf(await bay.connect("modern"))).toMatchObject({ cwd: folder });
+  });
+
   test("takes nothing from the workspace, by itself or through npx", async () => {
     const user = await npmUser();
     const folder = scratch();
