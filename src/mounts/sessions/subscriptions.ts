@@ -11,7 +11,7 @@ import type { View } from "../view/view.js";
 import type { Listener } from "./clients.js";
 
 const MAX_SUBSCRIPTIONS = 1024;
-const PER_TURN = 32;
+const PER_TURN = 8;
 
 interface Subscription {
   listener: Listener;

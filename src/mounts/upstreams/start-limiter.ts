@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Runtime } from "../../config/runtime.js";
 import { showLimit } from "../../config/settings.js";
 import { withTimeout } from "../../util/async.js";
@@ -26,6 +27,7 @@ export class StartLimiter {
   readonly #awaited = new Set<Evictable>();
   readonly #queue: (() => void)[] = [];
   #starting = 0;
+  #lastSpawn = Promise.resolve();
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -33,7 +35,9 @@ export class StartLimiter {
   async run<T>(server: Evictable, urgent: boolean, start: () => Promise<T>): Promise<T> {
     if (this.#starting < this.runtime.settings.maxStarting) this.#starting++;
     else await new Promise<void>((go) => (urgent ? this.#queue.unshift(go) : this.#queue.push(go)));
-    const started = this.#enter(server).then(start);
+    const started = this.#enter(server)
+      .then(() => this.#nextSpawn())
+      .then(start);
     void withTimeout(Promise.allSettled([started]), TURN_MS, this.runtime.clock).then(() => {
       const go = this.#queue.shift();
       if (go) go();
@@ -44,6 +48,11 @@ export class StartLimiter {
 
   leave(server: Evictable): void {
     this.#live.delete(server);
+  }
+
+  /** A spawn blocks the daemon for some milliseconds, so each gets a turn of the event loop to itself. */
+  #nextSpawn(): Promise<void> {
+    return (this.#lastSpawn = this.#lastSpawn.then(() => setImmediate()));
   }
 
   async #enter(server: Evictable): Promise<void> {
