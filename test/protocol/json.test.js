@@ -186,3 +186,11 @@ describe("nesting", () => {
     expect(() => Json.parse(nested(513), 512, true)).toThrow("deeper than 512");
   });
 });
+
+test("a rope includes what its joined bytes include", () => {
+  const bytes = fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 6 }).map((text) => Buffer.from(text));
+  holds(fc.array(bytes), bytes, (buffers, wanted) => {
+    const rope = buffers.reduce((all, buffer) => all.append(buffer), Rope.of("c"));
+    expect(rope.includes(wanted)).toBe(Buffer.concat(rope.buffers).includes(wanted));
+  });
+});

@@ -98,12 +98,14 @@ export class IncomingJson {
   }
 }
 
-/** Scans a long message that has come in one piece. */
-export function* scanned(message: Buffer, maxDepth: number, strict: boolean): Steps<IncomingJson> {
+/** Scans a long message that has come whole. */
+export function* scanned(buffers: Buffer[], maxDepth: number, strict: boolean): Steps<IncomingJson> {
   const incoming = new IncomingJson(maxDepth, strict);
-  for (let at = 0; at < message.length; at += LONGEST_WHOLE) {
-    incoming.push(message.subarray(at, at + LONGEST_WHOLE));
-    yield;
+  for (const buffer of buffers) {
+    for (let at = 0; at < buffer.length; at += LONGEST_WHOLE) {
+      incoming.push(buffer.subarray(at, at + LONGEST_WHOLE));
+      yield;
+    }
   }
   return incoming;
 }
@@ -111,7 +113,7 @@ export function* scanned(message: Buffer, maxDepth: number, strict: boolean): St
 /** A message's JSON. A long one was scanned by the limits that its `IncomingJson` was given. */
 export function readJson(message: Received, maxDepth: number, strict: boolean): Json | Malformed {
   if (message instanceof IncomingJson) return message.end();
-  if (message.length > LONGEST_WHOLE) return atOnce(scanned(message, maxDepth, strict)).end();
+  if (message.length > LONGEST_WHOLE) return atOnce(scanned([message], maxDepth, strict)).end();
   return strict && !isUtf8(message) ? NOT_UTF8 : Json.read(withoutByteOrderMark(message), maxDepth, strict);
 }
 

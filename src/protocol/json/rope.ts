@@ -41,6 +41,15 @@ export class Rope {
     return this;
   }
 
+  includes(wanted: Buffer): boolean {
+    let before: Buffer = Buffer.alloc(0);
+    return this.buffers.some((buffer) => {
+      const seam = Buffer.concat([before, buffer.subarray(0, wanted.length)]);
+      before = (buffer.length < wanted.length ? seam : buffer).subarray(-wanted.length);
+      return seam.includes(wanted) || buffer.includes(wanted);
+    });
+  }
+
   /** Takes the longer, the further `start` lies from the end. */
   slice(start: number, end: number): Text {
     const { buffers } = this;
@@ -61,8 +70,9 @@ export class Rope {
 export type Text = Bytes | Rope;
 
 /** The text in one buffer, which may be the rope's own. */
-export function bufferOf(text: Text): Buffer {
+export function bufferOf(text: Text | Buffer): Buffer {
   if (typeof text === "string") return toBuffer(text);
+  if (Buffer.isBuffer(text)) return text;
   return text.buffers.length === 1 ? text.buffers[0]! : Buffer.concat(text.buffers, text.length);
 }
 

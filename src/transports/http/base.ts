@@ -1,7 +1,8 @@
-import type { EventSourceMessage } from "eventsource-parser";
-import { asBytes, toBuffer } from "../../protocol/json/bytes.js";
+import { toBuffer } from "../../protocol/json/bytes.js";
+import type { Rope } from "../../protocol/json/rope.js";
 import type { CancelTimer, Clock } from "../../util/clock.js";
 import { logFailure } from "../../util/log.js";
+import type { ServerEvent } from "../network/event-parser.js";
 import { MissingScope, type Remote } from "../network/remote.js";
 import { RequestSignal } from "../network/request-signal.js";
 import { UNATTENDED_MS } from "../network/response.js";
@@ -68,14 +69,15 @@ export abstract class HttpTransport {
   }
 
   /** Passes on a message. Returns a promise if it is a long one that has yet to be scanned. */
-  protected deliver(message: Buffer, viaRequest?: number): void | Promise<void> {
+  protected deliver(message: Buffer | Rope, viaRequest?: number): void | Promise<void> {
     const { remote, receiver } = this;
     return remote.network.reader.deliver(remote.hideTokens(message), (read) => void receiver.receive(read, viaRequest));
   }
 
   /** The same for the message that an event holds, if it holds one. */
-  protected receive({ event = "message", data }: EventSourceMessage, viaRequest?: number): void | Promise<void> {
-    return event === "message" && data ? this.deliver(toBuffer(asBytes(data)), viaRequest) : undefined;
+  protected receive({ event = "message", data }: ServerEvent, viaRequest?: number): void | Promise<void> {
+    if (event !== "message" || !data.length) return undefined;
+    return this.deliver(typeof data === "string" ? toBuffer(data) : data, viaRequest);
   }
 
   protected abortAll(): void {

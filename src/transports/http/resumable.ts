@@ -1,9 +1,9 @@
-import type { EventSourceMessage } from "eventsource-parser";
 import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { logFailure } from "../../util/log.js";
 import type { OnEvent } from "../network/event-order.js";
+import type { ServerEvent } from "../network/event-parser.js";
 import type { Remote } from "../network/remote.js";
 import type { RequestSignal } from "../network/request-signal.js";
 import type { Response } from "../network/response.js";
@@ -48,7 +48,7 @@ export class ResumableStream {
     const { network } = this.remote;
     const since = this.clock.now();
     this.#serverErrors = 0;
-    const take = (event: EventSourceMessage) => {
+    const take = (event: ServerEvent) => {
       if (event.id) {
         this.#lastId = event.id;
         if (this.failures > 1) this.#setFailures(1);

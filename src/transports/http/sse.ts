@@ -1,3 +1,4 @@
+import { flatten } from "../../protocol/json/rope.js";
 import { Fault } from "../../util/fault.js";
 import { RequestSignal } from "../network/request-signal.js";
 import { isEventStream } from "../network/response.js";
@@ -41,7 +42,7 @@ export class SseTransport extends HttpTransport implements Transport {
     await remote.network.reader.events(response, (event) => {
       if (event.event !== "endpoint") return this.receive(event);
       this.confirmed = true;
-      found(new URL(event.data, remote.network.url));
+      found(new URL(flatten(event.data), remote.network.url));
     });
     throw new Fault("upstream_failed", "the server closed its event stream");
   }

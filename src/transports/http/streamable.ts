@@ -1,11 +1,13 @@
-import type { EventSourceMessage } from "eventsource-parser";
 import { Json } from "../../protocol/json/json.js";
+import { bufferOf, Rope } from "../../protocol/json/rope.js";
 import { request } from "../../protocol/messages.js";
 import { withTimeout } from "../../util/async.js";
 import type { CancelTimer } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
 import { randomId } from "../../util/hash.js";
 import { logFailure } from "../../util/log.js";
+import { SMALL_MESSAGE } from "../../util/memory-budget.js";
+import type { ServerEvent } from "../network/event-parser.js";
 import { POST_HEADERS } from "../network/remote.js";
 import { RequestSignal } from "../network/request-signal.js";
 import { beginsAsJson, headerOf, isEventStream, type Response } from "../network/response.js";
@@ -72,7 +74,9 @@ export class StreamableTransport extends HttpTransport implements Transport {
     if (opening && status === 200) this.session = headerOf(response, "mcp-session-id") || undefined;
     if (id === undefined) return remote.network.reader.discard(response);
     if (isEventStream(response)) return this.#readReply(response, id, signal);
-    const body = await remote.network.reader.whole(response);
+    const reply = await remote.network.reader.message(response);
+    // Only a refusal is read here. Of any other body the start is enough.
+    const body = bufferOf(reply instanceof Rope && status < 400 ? reply.slice(0, SMALL_MESSAGE) : reply);
     // A server may answer 404 to a ping that it does not know, but one that has tools can list them.
     const check = method === "tools/call" ? "tools/list" : "ping";
     if (
@@ -85,7 +89,7 @@ export class StreamableTransport extends HttpTransport implements Transport {
     // An upstream's refusal of the gateway's credentials is no answer to the agent's request.
     if (status !== 401 && status !== 403 && (beginsAsJson(body) || /json/i.test(headerOf(response, "content-type")))) {
       // An error without an id is reported with its HTTP status, which the handshake goes by, unless it lists versions.
-      const scanning = this.deliver(body, status < 400 || listsVersions(body) ? id : undefined);
+      const scanning = this.deliver(reply, status < 400 || listsVersions(body) ? id : undefined);
       if (scanning) await scanning;
     }
     if (receiver.awaits(id)) throw remote.refusal(response, body);
@@ -162,7 +166,7 @@ export class StreamableTransport extends HttpTransport implements Transport {
     const limitRest = () => {
       if (!receiver.awaits(id)) cancelAbort ??= clock.after(GRACE_MS, () => signal.abort());
     };
-    const take = (event: EventSourceMessage) => this.receive(event, id)?.then(limitRest) ?? limitRest();
+    const take = (event: ServerEvent) => this.receive(event, id)?.then(limitRest) ?? limitRest();
     await stream.read(first, take);
     while (receiver.awaits(id)) {
       if (!stream.canReplay || stream.failures >= MAX_RESUMES) throw broken();

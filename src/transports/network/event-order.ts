@@ -1,8 +1,8 @@
-import type { EventSourceMessage } from "eventsource-parser";
 import type { MemoryBudget } from "../../util/memory-budget.js";
+import type { ServerEvent } from "./event-parser.js";
 
 /** Takes an event. If it returns a promise, the stream's later events wait for that. */
-export type OnEvent = (event: EventSourceMessage) => void | Promise<void>;
+export type OnEvent = (event: ServerEvent) => void | Promise<void>;
 
 /** Keeps one stream's events in order while one of them takes more than a turn. Those that wait count in the budget. */
 export class EventOrder {
@@ -18,7 +18,7 @@ export class EventOrder {
     return this.#last;
   }
 
-  add(event: EventSourceMessage): void {
+  add(event: ServerEvent): void {
     const taken = this.#last ? this.#takeAfter(this.#last, event) : this.onEvent(event);
     if (!(taken instanceof Promise)) return;
     this.#last = taken;
@@ -29,7 +29,7 @@ export class EventOrder {
     taken.then(forget, () => {});
   }
 
-  #takeAfter(earlier: Promise<void>, event: EventSourceMessage): Promise<void> {
+  #takeAfter(earlier: Promise<void>, event: ServerEvent): Promise<void> {
     const share = this.budget.keep("reply", event.data.length);
     return earlier.finally(() => share.release()).then(() => this.onEvent(event));
   }

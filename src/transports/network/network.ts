@@ -155,6 +155,6 @@ function causeOf(error: unknown): string {
 }
 
 function bodyOf(body: Text | Buffer | undefined): Buffer | Readable | undefined {
-  if (body === undefined || Buffer.isBuffer(body)) return body;
+  if (body === undefined) return body;
   return body instanceof Rope && body.length > LONGEST_JOINED ? Readable.from(body.buffers) : bufferOf(body);
 }

@@ -1,4 +1,4 @@
-import type { Text } from "../../protocol/json/rope.js";
+import type { Rope, Text } from "../../protocol/json/rope.js";
 import { Backoff } from "../../util/backoff.js";
 import type { Clock } from "../../util/clock.js";
 import { Fault } from "../../util/fault.js";
@@ -17,7 +17,7 @@ export interface Credentials {
   readonly bearer: string | undefined;
   /** The token is about to expire, and another can be had. */
   readonly due: boolean;
-  readonly secrets: { hide(message: Buffer): Buffer; hideInText(text: string): string };
+  readonly secrets: { hide(message: Buffer | Rope): Buffer | Rope; hideInText(text: string): string };
   renew(entry: Network["entry"]): Promise<void>;
   /** Resolves to true if a request that was refused with the token `used` is worth sending again. */
   recover(network: Network, response: Response, used: string | undefined, tries: number): Promise<boolean>;
@@ -119,7 +119,7 @@ export class Remote {
   }
 
   /** Masks the login's tokens in a message, except in its result. */
-  hideTokens(message: Buffer): Buffer {
+  hideTokens(message: Buffer | Rope): Buffer | Rope {
     return this.credentials?.secrets.hide(message) ?? message;
   }
 

@@ -1,13 +1,14 @@
-import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Settings } from "../../config/settings.js";
 import { bytesOf } from "../../protocol/json/bytes.js";
 import { type Received, scanned } from "../../protocol/json/incoming.js";
+import { bufferOf, Rope } from "../../protocol/json/rope.js";
 import type { Clock } from "../../util/clock.js";
 import { type MemoryBudget, SMALL_MESSAGE } from "../../util/memory-budget.js";
-import { inTurns } from "../../util/turns.js";
+import { atOnce, inTurns } from "../../util/turns.js";
 import { Intake } from "../intake.js";
 import { tooLarge } from "../transport.js";
 import { EventOrder, type OnEvent } from "./event-order.js";
+import { EventParser, type ServerEvent } from "./event-parser.js";
 import { beginsAsJson, headerOf, type Response, UNATTENDED_MS } from "./response.js";
 
 /** A longer message is scanned with other work in between. */
@@ -33,16 +34,21 @@ export class ReplyReader {
   }
 
   async whole(response: Response): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    await this.#read(response, (chunk) => (chunks.push(chunk), (size += chunk.length)));
-    return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
+    return bufferOf(await this.message(response));
+  }
+
+  /** The whole body. A long one stays in the chunks in which it came. */
+  async message(response: Response): Promise<Buffer | Rope> {
+    const rope = new Rope();
+    await this.#read(response, (chunk) => rope.append(chunk).length);
+    return rope.length > SMALL_MESSAGE ? rope : bufferOf(rope);
   }
 
   /** Gives a message to `take`. Returns a promise if that is put off until a long message has been scanned. */
-  deliver(message: Buffer, take: (message: Received) => void): void | Promise<void> {
-    if (message.length <= LONGEST_AT_ONCE) return take(message);
-    const incoming = inTurns(scanned(message, this.settings.maxDepth, false), this.clock);
+  deliver(message: Buffer | Rope, take: (message: Received) => void): void | Promise<void> {
+    if (message.length <= SMALL_MESSAGE) return take(bufferOf(message));
+    const scanning = scanned(message instanceof Rope ? message.buffers : [message], this.settings.maxDepth, false);
+    const incoming = message.length <= LONGEST_AT_ONCE ? atOnce(scanning) : inTurns(scanning, this.clock);
     if (!(incoming instanceof Promise)) return take(incoming);
     const share = this.budget.keep("reply", message.length);
     return incoming.then(take).finally(() => share.release());
@@ -52,34 +58,29 @@ export class ReplyReader {
   async events(response: Response, onEvent: OnEvent, onRetry?: (ms: number) => void) {
     const { settings } = this;
     let form: "unknown" | "events" | "json" = "unknown";
-    let json = "";
+    const json = new Rope();
     let unfinished = 0;
     const order = new EventOrder(onEvent, this.budget);
-    const take = (event: EventSourceMessage) => {
+    const take = (event: ServerEvent) => {
       unfinished = 0;
       if (event.data.length > settings.maxMessage) throw tooLarge(settings);
       order.add(event);
     };
-    const parser = createParser({
-      onRetry,
-      onEvent: take,
-      onComment: () => (unfinished = 0),
-      // Comments may stand between the lines of one event, so the parser's own count is needed too.
-      maxBufferSize: settings.maxMessage + SMALL_MESSAGE,
-      onError: ({ type }) => {
-        if (type === "max-buffer-size-exceeded") throw tooLarge(settings);
-      },
-    });
+    const onOverflow = () => {
+      throw tooLarge(settings);
+    };
+    // Comments may stand between the lines of one event, so the parser's own counts are needed too.
+    const listener = { onEvent: take, onComment: () => (unfinished = 0), onRetry, onOverflow };
+    const parser = new EventParser(listener, settings.maxMessage + SMALL_MESSAGE);
     const reading = this.#read(response, (chunk) => {
-      const text = bytesOf(chunk);
       unfinished += chunk.length;
-      if (form === "unknown" && text.trim()) form = beginsAsJson(chunk) ? "json" : "events";
-      if (form === "json") json += text;
-      else parser.feed(text);
-      return unfinished;
+      if (form === "unknown" && bytesOf(chunk).trim()) form = beginsAsJson(chunk) ? "json" : "events";
+      if (form === "json") json.append(chunk);
+      else parser.feed(chunk);
+      return Math.max(unfinished, parser.asideSize);
     });
     // What has come counts even if the stream then breaks.
-    await reading.then(() => json && take({ data: json })).finally(() => order.done);
+    await reading.then(() => json.length && take({ data: json })).finally(() => order.done);
   }
 
   /** `take` returns the size of the unfinished message. If it throws, or that is too large, the body is destroyed. */

@@ -1,6 +1,7 @@
 import { Mask } from "../../config/secrets/mask.js";
 import { asBytes, bytesOf, toBuffer } from "../../protocol/json/bytes.js";
 import { Json } from "../../protocol/json/json.js";
+import { bufferOf, type Rope } from "../../protocol/json/rope.js";
 import type { StoredLogin } from "../../state/logins.js";
 
 /** Keeps a login's tokens out of what its server says. */
@@ -24,8 +25,9 @@ export class TokenMask {
   }
 
   /** A body with its tokens masked everywhere but in a result. */
-  hide(body: Buffer): Buffer {
-    if (!this.#markers.some((marker) => body.includes(marker))) return body;
+  hide(message: Buffer | Rope): Buffer | Rope {
+    if (!this.#markers.some((marker) => message.includes(marker))) return message;
+    const body = bufferOf(message);
     try {
       const json = Json.parse(body, this.maxDepth, false);
       const hidden = json.isArray ? json.map((item) => this.#hideIn(item)) : this.#hideIn(json);

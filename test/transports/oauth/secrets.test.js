@@ -23,6 +23,10 @@ describe("a token in other messages", () => {
     server.onMessage = ({ id, params }, response, token) => {
       if (params?.name === "fail")
         return response.writeHead(500, { "content-type": "application/json" }).end(`{"detail":"bad ${token}"}`);
+      if (params?.arguments?.long) {
+        const error = { code: 1, message: `bad ${token}`, data: "x".repeat(300_000) };
+        return response.writeHead(200, STREAM).end(`data: ${JSON.stringify({ jsonrpc: "2.0", id, error })}\n\n`);
+      }
       if (params?.name !== "read") return false;
       const notification = {
         jsonrpc: "2.0",
@@ -45,6 +49,10 @@ describe("a token in other messages", () => {
     const notification = client.next("notifications/message");
     await client.ask("s__read");
     expect(JSON.stringify(await notification)).toContain("bad ***");
+  });
+
+  test("is masked in an error that comes in many chunks", async ({ client }) => {
+    expect((await client.call("s__read", { long: true })).error.message).toContain("bad ***");
   });
 
   test("is left as it is in a result", async ({ server, client }) => {
