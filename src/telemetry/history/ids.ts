@@ -8,13 +8,14 @@ const PER_MS = 500;
 /** Leaves room for the records of a daemon whose date is far in the future. */
 const HIGHEST_START = 36 ** LENGTH * 0.9;
 
-const HALF = 36 ** (LENGTH / 2);
-const halfText = (half: number) => (half | 0).toString(36).padStart(LENGTH / 2, "0");
+const DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz";
+let latest = { high: -1, text: "" };
 
-/** In halves, since only a small integer is converted quickly. */
+/** Converting a number is slow, and an id mostly differs from the one before only in its last digit. */
 export function idText(number: number): string {
-  const high = Math.floor(number / HALF);
-  return halfText(high) + halfText(number - high * HALF);
+  const high = Math.floor(number / 36);
+  if (high !== latest.high) latest = { high, text: high.toString(36).padStart(LENGTH - 1, "0") };
+  return latest.text + DIGITS[number - high * 36];
 }
 
 export const numberOfId = (id: string | undefined): number | undefined =>
