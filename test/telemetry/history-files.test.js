@@ -6,7 +6,7 @@ import { pino } from "pino";
 import { expect, test, vi } from "vitest";
 import { resolveSettings } from "../../src/config/settings.ts";
 import { History } from "../../src/telemetry/history/history.ts";
-import { numberOfId } from "../../src/telemetry/history/ids.ts";
+import { firstNumber, idText, numberOfId } from "../../src/telemetry/history/ids.ts";
 import { WriteQueue } from "../../src/telemetry/history/write-queue.ts";
 import { ManualClock } from "../support/core/clock.js";
 import { cleanUp, eventually } from "../support/setup.js";
@@ -159,6 +159,12 @@ test("a date that jumps ahead for a while removes nothing", async () => {
   setDate(now + HOUR);
   await bay.clock.advance(HOUR);
   expect(await bay.tools()).toEqual(["one"]);
+});
+
+test("a date centuries ahead gives valid ids", () => {
+  setDate(Date.UTC(2300, 0));
+  const first = firstNumber(0);
+  expect(numberOfId(idText(first))).toBe(first);
 });
 
 test("a date that is set back keeps the order, and gives no id twice", async () => {

@@ -6,7 +6,7 @@ const ID = new RegExp(`^[0-9a-z]{${LENGTH}}$`);
 /** More calls than this do not end in a millisecond. */
 const PER_MS = 500;
 /** Leaves room for the records of a daemon whose date is far in the future. */
-const HIGHEST_START = 36 ** LENGTH * 0.9;
+const HIGHEST_START = Math.floor(36 ** LENGTH * 0.9);
 
 const DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz";
 let latest = { high: -1, text: "" };
