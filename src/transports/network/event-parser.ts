@@ -21,6 +21,10 @@ const DATA = "data:";
 const PLACEHOLDER = "\uffff";
 const SHORTEST_SET_ASIDE = 1024;
 
+/** A copy, if the chunk is a small part of one read. It would keep all of that alive, which no limit counts. */
+const compact = (chunk: Buffer): Buffer =>
+  chunk.length * 4 < chunk.buffer.byteLength ? Buffer.from(new Uint8Array(chunk).buffer) : chunk;
+
 /**
  * Parses an event stream. Chunks from the middle of a long `data` line are set aside and put back into its event, since
  * the library would copy the whole line three times, in one go.
@@ -52,7 +56,7 @@ export class EventParser {
     const from = Math.max(chunk.lastIndexOf(0x0a), chunk.lastIndexOf(0x0d)) + 1;
     if (!from && this.#lineStart === DATA && chunk.length > SHORTEST_SET_ASIDE) {
       // Its first byte may be the space after the colon, which is no part of the data.
-      this.#aside.push(chunk.subarray(1));
+      this.#aside.push(compact(chunk.subarray(1)));
       this.#asideSize += chunk.length - 1;
       return this.#parser.feed(bytesOf(chunk, 0, 1) + PLACEHOLDER);
     }

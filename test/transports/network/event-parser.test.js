@@ -40,3 +40,12 @@ test("the middle of a long line is counted while it is set aside, and is not cop
   const [{ data }] = eventsOf(["data: a", ...LONG, "z\n\n"]).events;
   expect(data).toBeInstanceOf(Rope);
 });
+
+test("a chunk that is set aside does not keep a much larger read alive", () => {
+  const { events, parser } = eventsOf(["data: a"]);
+  const read = Buffer.alloc(65_536, "x");
+  for (const chunk of [read.subarray(0, 1100), read, Buffer.from("\n\n")]) parser.feed(chunk);
+  const [{ data }] = events;
+  expect(flatten(data)).toBe(`a${"x".repeat(66_636)}`);
+  expect(data.buffers.filter(({ buffer }) => buffer === read.buffer).map(({ length }) => length)).toEqual([65_535]);
+});
