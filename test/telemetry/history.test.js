@@ -211,6 +211,11 @@ describe("a running gateway", () => {
     expect(await counts()).toEqual(before);
   });
 
+  test("gives a valid cursor before the first possible id", async ({ bay }) => {
+    const { body } = await bay.api("get", "/api/calls?before=0000000000");
+    expect(body).toMatchObject({ calls: [], cursor: "0000000000" });
+  });
+
   test.for([
     ["/api/calls?since=yesterday", 400],
     ["/api/calls?limit=0", 400],

@@ -99,7 +99,7 @@ export class History {
       found.push(each);
     }
     if (from === "latest") found.reverse();
-    const cursor = more && from === "oldest" ? found.at(-1)!.number : Math.min(latest, before - 1);
+    const cursor = more && from === "oldest" ? found.at(-1)!.number : Math.min(latest, Math.max(before - 1, 0));
     const isBehind = from === "oldest" && start + 1 < this.#segments.removedBelow;
     const warnings = [
       !this.runtime.settings.history && 'the history is off ("history": false), so no call is recorded',

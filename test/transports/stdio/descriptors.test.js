@@ -21,10 +21,8 @@ test.runIf(hasPrlimit).for([2, 6])("a start with %i free descriptors fails, and 
   const before = openIn(pid);
   leaveFree(pid, count);
   expect((await client.call("s__echo")).error.message).toContain("too many open files");
-  expect(
-    openIn(pid).filter((fd) => !before.includes(fd)),
-    "new descriptors",
-  ).toEqual([]);
+  // The history's file is open for a moment.
+  await expect.poll(() => openIn(pid).filter((fd) => !before.includes(fd)), { message: "new descriptors" }).toEqual([]);
   leaveFree(pid, 100);
   await expect.poll(() => client.ask("s__whoami")).toMatchObject({ pid: expect.any(Number) });
   expect(log()).not.toContain("TypeError");
