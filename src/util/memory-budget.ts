@@ -1,4 +1,3 @@
-import { keepFreedMemory } from "./allocator.js";
 import { type Clock, every } from "./clock.js";
 
 /** A message up to this size needs no share. A message that has come this much further has moved. */
@@ -94,7 +93,6 @@ export class MemoryBudget {
   }
 
   share(holder: Holder): Share {
-    keepFreedMemory();
     const owned = this.#owners.get(holder.owner) ?? { messages: 0, used: 0, hasRead: false };
     if (holder.owner !== undefined) this.#owners.set(holder.owner, owned);
     owned.messages++;
