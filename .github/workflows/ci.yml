@@ -29,4 +29,4 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y nginx-light bubblewrap socat ripgrep
       - name: Allow the user namespaces that sandboxes and the conformance suite run in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: .ci/run all
