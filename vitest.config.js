@@ -3,9 +3,17 @@ import { fileURLToPath } from "node:url";
 
 const cliTests = fileURLToPath(new URL("test/cli/", import.meta.url));
 
+/** These take the most processor time, and run with ALL_TESTS=1. */
+const HEAVY = [
+  "test/project/deploy.test.js",
+  "test/project/differential.test.js",
+  "test/transports/stdio/backpressure.test.js",
+];
+
 export default {
   test: {
     include: ["test/**/*.test.js"],
+    exclude: process.env.ALL_TESTS ? [] : HEAVY,
     globalSetup: ["test/support/folder.js", "test/support/build.js"],
     // These limits only end a test that hangs, so they leave room for a slow machine.
     testTimeout: 60_000,
